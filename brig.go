@@ -1,0 +1,38 @@
+// Package brig is the vocabulary of a sandbox for untrusted code.
+//
+// A [Runner] takes a [Request] and returns a [Result], which names the [Tier] of the wall that stood
+// around the code. Package local has a Runner that works inside your process, and package client has one
+// that calls a daemon.
+//
+// What the code did is a result, with a [Status]. An error means that brig did not do its job; it is an
+// [*Error], and [NothingRan] tells whether the request is safe to send again.
+package brig
+
+import (
+	"context"
+
+	"github.com/brig-sandbox/brig/internal/sealed"
+)
+
+// A Runner runs untrusted code. It is safe for concurrent use.
+//
+// Later releases may add methods, so wrap a Runner by embedding it.
+type Runner interface {
+	// Run runs one request in a sandbox that nobody has used, and destroys the sandbox.
+	// Cancelling ctx kills everything in it.
+	Run(ctx context.Context, req Request) (*Result, error)
+
+	// OpenSession starts a sandbox that keeps its files and interpreters between calls.
+	OpenSession(ctx context.Context, req SessionRequest) (Session, error)
+
+	// Session finds a live session. Another caller's or owner's is ErrNotFound.
+	Session(ctx context.Context, id, owner string) (Session, error)
+
+	// Info reports what this Runner can run, and behind which walls.
+	Info(ctx context.Context) (*Info, error)
+
+	// Close releases the Runner and destroys the sandboxes that this process holds.
+	Close() error
+
+	sealed.Interface
+}

@@ -1,0 +1,76 @@
+package brig
+
+import "io"
+
+// A Request is a program and everything that it may see. Set either Language and Code, or Argv.
+type Request struct {
+	// Language is a name or alias in any letter case, such as "python" or "C++".
+	Language string `json:"language,omitempty"`
+	Code     string `json:"code,omitempty"`
+	// Args are the arguments that Code is run with.
+	Args []string `json:"args,omitempty"`
+
+	// Argv is a command. Argv[0] is looked up in the sandbox's PATH.
+	Argv []string `json:"argv,omitempty"`
+
+	// Files are written to /box, the working directory.
+	Files []File `json:"files,omitempty"`
+	// Stdin is text input and StdinBytes is binary input. Set at most one of them and Live.Stdin.
+	Stdin      string            `json:"stdin,omitempty"`
+	StdinBytes []byte            `json:"stdin_base64,omitempty"`
+	Env        map[string]string `json:"env,omitempty"`
+	Limits     Limits            `json:"limits,omitzero"`
+
+	// MinimumIsolation is the floor: behind a weaker wall nothing runs.
+	MinimumIsolation Tier `json:"min_tier,omitempty"`
+	// Strict refuses the request where a limit could only be sampled, or not enforced.
+	Strict bool `json:"strict,omitempty"`
+	// Cold forbids a warm interpreter, so that the usage includes the program's whole start.
+	Cold bool `json:"cold,omitempty"`
+
+	// Owner is the caller's own customer. It scopes sessions and templates, is the subject of
+	// credentials, and fills {owner} in a grant's routes.
+	Owner string `json:"owner,omitempty"`
+	// Grants names the operator's grants that the code may call.
+	Grants []string `json:"grants,omitempty"`
+	// Collect lists the files to return, as globs relative to /box; ** crosses directories.
+	Collect []string `json:"collect,omitempty"`
+	// Nonce is copied into the receipt.
+	Nonce string `json:"nonce,omitempty"`
+
+	Live Live `json:"-"`
+}
+
+// Live connects a run to streams while it goes on. The Result still holds the output.
+// Stdout, Stderr and Display are never called at the same time, nor after the run has returned.
+// One that blocks holds up the program, and a write that fails ends the run with an error.
+type Live struct {
+	// Stdin is read as the program runs. A Read that is blocked when the run ends is abandoned.
+	Stdin   io.Reader
+	Stdout  io.Writer
+	Stderr  io.Writer
+	Display func(Display)
+}
+
+// A File goes into a sandbox or comes out of one.
+type File struct {
+	// Path is relative to /box, with forward slashes and no "..".
+	Path string `json:"path"`
+	// Text or Bytes is the content. A Result always uses Bytes.
+	Text       string `json:"text,omitempty"`
+	Bytes      []byte `json:"base64,omitempty"`
+	Executable bool   `json:"executable,omitempty"`
+	// AfterCompile hides the file from the compiler, so that runs which differ only in such files
+	// share one compilation.
+	AfterCompile bool `json:"after_compile,omitempty"`
+}
+
+// Content returns the file's bytes, whichever field holds them.
+func (f File) Content() []byte { return either(f.Bytes, f.Text) }
+
+func either(exact []byte, text string) []byte {
+	if len(exact) > 0 {
+		return exact
+	}
+	return []byte(text)
+}
