@@ -1,0 +1,92 @@
+// Package engine is the one place where a request is validated, compared with the floor, given to a
+// provider and signed.
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/language"
+	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/sealed"
+)
+
+// Config is the operator's policy. A request can only narrow it.
+type Config struct {
+	// Providers are tried in order. The engine closes them.
+	Providers []provider.Provider
+	MinTier   brig.Tier
+	// Ceilings bound a request's limits; a zero field takes the built-in ceiling.
+	Ceilings  brig.Limits
+	Languages *language.Set
+	// EvidenceDir, if set, keeps probes' evidence from one process to the next.
+	EvidenceDir string
+
+	Receipts ReceiptConfig
+	Sessions SessionConfig
+	Grants   GrantConfig
+}
+
+// An Engine is a brig.Runner. The caller's name comes from each call's context.
+type Engine struct {
+	sealed.Type
+	config Config
+	offers []*offer
+
+	builds   builds
+	sessions sessions
+
+	mu     sync.Mutex // orders enter and Close
+	life   context.Context
+	end    context.CancelCauseFunc
+	active sync.WaitGroup
+	closed func() error
+}
+
+var _ brig.Runner = (*Engine)(nil)
+
+// New returns an engine. Each provider is probed when it is first needed.
+func New(config Config) *Engine {
+	config.Ceilings = fill(config.Ceilings, builtinCeilings)
+	e := &Engine{config: config}
+	e.life, e.end = context.WithCancelCause(context.Background())
+	e.closed = sync.OnceValue(e.shutDown)
+	for _, p := range config.Providers {
+		e.offers = append(e.offers, &offer{Provider: p, cacheDir: config.EvidenceDir})
+	}
+	return e
+}
+
+// Languages returns the languages that the engine knows, whether or not a provider can run them.
+func (e *Engine) Languages() *language.Set { return e.config.Languages }
+
+// enter registers a call, so that Close cancels it and waits until leave is called.
+func (e *Engine) enter(ctx context.Context) (_ context.Context, leave func(), err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.life.Err() != nil {
+		return nil, nil, fault.Before(context.Cause(e.life))
+	}
+	e.active.Add(1)
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(e.life, func() { cancel(context.Cause(e.life)) })
+	return ctx, func() { stop(); cancel(nil); e.active.Done() }, nil
+}
+
+// Close kills what is running, and returns when every sandbox is gone.
+func (e *Engine) Close() error { return e.closed() }
+
+func (e *Engine) shutDown() error {
+	e.mu.Lock()
+	e.end(fault.New(brig.ErrDisabled, "the runner is closed"))
+	e.mu.Unlock()
+	e.active.Wait()
+	errs := []error{e.closeSessions()}
+	for _, o := range e.offers {
+		errs = append(errs, o.Close())
+	}
+	return errors.Join(append(errs, e.closeReceipts())...)
+}

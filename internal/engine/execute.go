@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/provider"
+)
+
+// A program is a job made ready for a box.
+type program struct {
+	// files are written before the request's own: the source, or what the compiler made of it.
+	files   []brig.File
+	argv    []string
+	builtin bool
+	// env and path lie beneath the request's environment.
+	env    map[string]string
+	path   []string
+	mounts []string
+
+	compileOutput string
+	// failed is the job's whole outcome where the code did not compile.
+	failed *outcome
+}
+
+// An outcome is a result that has not been signed, with what only its receipt holds.
+type outcome struct {
+	result *brig.Result
+	// stdin is what the program was offered; stdout and stderr are whole, before any cut.
+	stdin, stdout, stderr digest
+}
+
+// execute runs a program in a box, from writing its files to collecting the job's.
+func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*outcome, error) {
+	if err := writeFiles(ctx, box, j.limits, prog.files, j.req.Files); err != nil {
+		return nil, fault.Before(err)
+	}
+	if ctx.Err() != nil {
+		return nil, fault.Before(context.Cause(ctx))
+	}
+	streams := newStreams(j)
+	process, err := box.Start(ctx, provider.Command{
+		Argv: prog.argv, Builtin: prog.builtin, Env: environ(j, prog),
+		Stdin: streams.stdin(), Stdout: &streams.stdout, Stderr: &streams.stderr,
+		CPU: j.limits.CPU + j.limits.ExtraCPU, Wall: j.limits.Wall,
+	})
+	if err != nil {
+		return nil, fault.From(err)
+	}
+	streams.onStop(process.Kill)
+	stop := context.AfterFunc(ctx, process.Kill)
+	exit, err := process.Wait()
+	if !stop() {
+		err = context.Cause(ctx)
+	}
+	out, streamErr := streams.finish(j, exit)
+	if err == nil {
+		err = streamErr
+	}
+	if err == nil {
+		err = collect(ctx, box, j.req.Collect, j.limits, out.result)
+	}
+	if err != nil {
+		return nil, fault.After(err)
+	}
+	return out, nil
+}
+
+// environ is the program's whole environment. Nothing of brig's own is in it.
+func environ(j *job, prog *program) []string {
+	env := map[string]string{
+		"PATH": strings.Join(append(slices.Clip(prog.path), provider.Path), ":"),
+		"HOME": "/tmp",
+		"LANG": "C.UTF-8",
+	}
+	maps.Copy(env, prog.env)
+	maps.Copy(env, j.req.Env)
+	list := make([]string, 0, len(env))
+	for name, value := range env {
+		list = append(list, name+"="+value)
+	}
+	slices.Sort(list)
+	return list
+}
