@@ -1,0 +1,10 @@
+// Command brig runs untrusted code, and says how strong the wall around it was.
+package main
+
+import (
+	"os"
+
+	"github.com/brig-sandbox/brig/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }
