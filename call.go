@@ -6,10 +6,13 @@ type Call struct {
 	Method string `json:"method"`
 	// Route is the grant's route that matched; it is empty when none did.
 	Route string `json:"route,omitempty"`
-	// Status is the HTTP status that the code was given.
+	// Status is the HTTP status that the code was given, or zero if the call was cancelled before that.
 	Status int `json:"status"`
-	// Refused says why the broker did not pass the call, or its reply, on.
+	// Refused names the reason why the broker did not pass the call, or all of its reply, on, such as
+	// "route" or "timeout". Later releases may add reasons.
 	Refused string `json:"refused,omitempty"`
+	// Omitted is set on one last entry where a grant refused too many calls to list, and counts the rest.
+	Omitted int `json:"omitted,omitempty"`
 }
 
 // GrantInfo describes a grant without its address or credential.
