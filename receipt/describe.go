@@ -1,0 +1,101 @@
+package receipt
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/dsse"
+)
+
+// shownBytes bounds what a List shows of its items.
+const shownBytes = 16 << 10
+
+// DescribeRequest returns what a receipt says of req. It does not read req.Live.Stdin.
+func DescribeRequest(req brig.Request) *Request {
+	r := &Request{
+		Language: req.Language, Code: dsse.Sum([]byte(req.Code)), Args: words(req.Args), Argv: words(req.Argv),
+		Stdin: dsse.Sum(brig.File{Text: req.Stdin, Bytes: req.StdinBytes}.Content()), Files: files(req.Files),
+		Limits: req.Limits, MinimumIsolation: req.MinimumIsolation, Strict: req.Strict, Cold: req.Cold,
+		Grants: words(req.Grants), Collect: words(req.Collect),
+	}
+	if len(req.Env) > 0 {
+		r.Env = list(slices.Sorted(maps.Keys(req.Env)), func(name string) []string { return []string{name, req.Env[name]} }).SHA256
+	}
+	return r
+}
+
+// DescribeResult returns what a receipt says of res, taking its streams to be whole.
+func DescribeResult(res *brig.Result) *Result {
+	r := &Result{
+		Status: res.Status, ExitCode: res.ExitCode, Signal: res.Signal,
+		Stdout: stream(res.Stdout, res.StdoutBytes), Stderr: stream(res.Stderr, res.StderrBytes),
+		DroppedBytes: res.DroppedBytes, CompileOutput: text(res.CompileOutput), Fresh: res.Fresh, Warm: res.Warm,
+		Usage: res.Usage, LimitsHit: res.LimitsHit, Files: files(res.Files), FilesOmitted: res.FilesOmitted,
+		Calls: list(res.Calls, func(c brig.Call) []string {
+			return []string{c.Grant, c.Method, c.Route, strconv.Itoa(c.Status), c.Refused}
+		}),
+		Value: text(res.Value),
+		Displays: list(res.Displays, func(d brig.Display) []string {
+			return []string{d.MIME, dsse.Sum([]byte(d.Text)), dsse.Sum(d.Bytes)}
+		}).SHA256,
+	}
+	if e := res.Exception; e != nil {
+		r.Exception = words([]string{e.Name, e.Message, e.Traceback}).SHA256
+	}
+	return r
+}
+
+func stream(asText string, exact []byte) Stream {
+	if len(exact) == 0 {
+		return Stream{SHA256: dsse.Sum([]byte(asText)), Size: int64(len(asText))}
+	}
+	return Stream{SHA256: dsse.Sum(exact), Size: int64(len(exact)), Text: dsse.Sum([]byte(asText))}
+}
+
+func text(s string) string {
+	if s == "" {
+		return ""
+	}
+	return dsse.Sum([]byte(s))
+}
+
+func words(items []string) List[string] {
+	return list(items, func(s string) []string { return []string{s} })
+}
+
+func files(items []brig.File) List[File] {
+	described := make([]File, len(items))
+	for i, f := range items {
+		content := f.Content()
+		described[i] = File{f.Path, dsse.Sum(content), int64(len(content)), f.Executable, f.AfterCompile}
+	}
+	return list(described, func(f File) []string {
+		return []string{f.Path, f.SHA256, strconv.FormatBool(f.Executable), strconv.FormatBool(f.AfterCompile)}
+	})
+}
+
+// list hashes the fields of each item in turn, each as a netstring: "5:hello,".
+func list[T any](items []T, fields func(T) []string) List[T] {
+	if len(items) == 0 {
+		return List[T]{}
+	}
+	h := sha256.New()
+	var buf []byte
+	size, shown := 0, 0
+	for _, item := range items {
+		buf = buf[:0]
+		for _, field := range fields(item) {
+			buf = append(strconv.AppendInt(buf, int64(len(field)), 10), ':')
+			buf = append(append(buf, field...), ',')
+		}
+		h.Write(buf)
+		if size += len(buf); size <= shownBytes {
+			shown++
+		}
+	}
+	return List[T]{len(items), hex.EncodeToString(h.Sum(nil)), items[:shown:shown]}
+}
