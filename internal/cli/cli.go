@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -40,24 +41,60 @@ type exitCode int
 
 func (c exitCode) Error() string { return "exit code " + strconv.Itoa(int(c)) }
 
-// Main runs the command, and returns its exit code. SIGINT and SIGTERM cancel the command's context.
+// An interruption is the cause of a context that a signal cancelled.
+type interruption syscall.Signal
+
+func (i interruption) Error() string { return "stopped by a signal: " + syscall.Signal(i).String() }
+
+func (interruption) Is(target error) bool { return target == context.Canceled }
+
+// Main runs the command, and returns its exit code.
 func Main(args []string) int {
 	a := &app{}
+	understood := false
 	root := &cobra.Command{
 		Use: "brig", Short: "Run untrusted code behind a stated wall", Version: version.String(),
 		SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRun: func(*cobra.Command, []string) { understood = true },
 	}
 	root.PersistentFlags().StringVar(&a.configPath, "config", "", "configuration `FILE`")
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fault.Hint(fault.Refuse(brig.ErrInvalidRequest, "%w", err), `see "%s --help"`, cmd.CommandPath())
-	})
 	for _, command := range commands {
 		root.AddCommand(command(a))
 	}
 	root.SetArgs(args)
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	return a.report(root.ExecuteContext(ctx))
+	ctx := untilSignal()
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !understood {
+		// Parsing stops at the first mistake, which may come before --json.
+		if dash := slices.Index(args, "--"); dash >= 0 {
+			args = args[:dash]
+		}
+		a.json = a.json || cmd.Flags().Lookup("json") != nil && slices.Contains(args, "--json")
+		err = misuse(cmd, "%s", strings.TrimSpace(err.Error()))
+	}
+	code := a.report(err)
+	if by, ok := errors.AsType[interruption](context.Cause(ctx)); ok && code == exitRefused {
+		return 128 + int(by)
+	}
+	return code
+}
+
+// untilSignal returns a context that SIGINT or SIGTERM cancels. A second signal ends brig at once.
+func untilSignal() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		first := <-signals
+		signal.Stop(signals)
+		cancel(interruption(first.(syscall.Signal)))
+	}()
+	return ctx
+}
+
+// misuse is the error for a mistake in the command line.
+func misuse(cmd *cobra.Command, format string, args ...any) error {
+	return fault.Hint(fault.Refuse(brig.ErrInvalidRequest, format, args...), `see "%s --help"`, cmd.CommandPath())
 }
 
 func (a *app) report(err error) int {
@@ -71,11 +108,16 @@ func (a *app) report(err error) int {
 	if a.json && printJSON(e) == nil {
 		return exitRefused
 	}
-	fmt.Fprintln(os.Stderr, "brig:", printable(e.Error()))
+	say("%s", e.Error())
 	if e.Hint != "" {
 		fmt.Fprintln(os.Stderr, "hint:", printable(e.Hint))
 	}
 	return exitRefused
+}
+
+// say prints one of brig's own messages on stderr.
+func say(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "brig:", printable(fmt.Sprintf(format, args...)))
 }
 
 // settings reads the configuration file.
