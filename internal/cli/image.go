@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/image"
+	"github.com/brig-sandbox/brig/internal/units"
+)
+
+func init() { commands = append(commands, imageCommand) }
+
+func imageCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "image", Short: "Keep OCI images as roots for native, gvisor and qemu", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(imageImport(), imageList(a), &cobra.Command{
+		Use: "remove NAME", Aliases: []string{"rm"}, Short: "Delete an imported image", Args: oneImageArgument,
+		RunE: func(_ *cobra.Command, args []string) error { return withoutRunClaim(image.Remove("", args[0])) },
+	})
+	return cmd
+}
+
+func oneImageArgument(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fault.New(brig.ErrInvalidRequest, "usage: %s", cmd.UseLine())
+	}
+	return nil
+}
+
+// withoutRunClaim keeps "nothing ran" out of the errors of a command that never runs code.
+func withoutRunClaim(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.After(err)
+}
+
+func imageImport() *cobra.Command {
+	var options image.Options
+	maxSize := units.Size(image.DefaultMaxBytes)
+	cmd := &cobra.Command{
+		Use: "import REFERENCE|ARCHIVE", Short: "Unpack an image from a registry or an archive, and print its name",
+		Example: "  brig image import python:3.13-slim\n  brig image import saved.tar --name tools",
+		Args:    oneImageArgument,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options.MaxBytes, options.Progress = int64(maxSize), cmd.ErrOrStderr()
+			img, err := image.Import(cmd.Context(), "", args[0], options)
+			if err != nil {
+				return withoutRunClaim(err)
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "to use it, set root = %q under [native], [gvisor] or [qemu]\n", img.Name)
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), img.Name)
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&options.Name, "name", "", "the `NAME` to keep it under (default: the reference, or the archive's name)")
+	cmd.Flags().BoolVar(&options.Replace, "replace", false, "overwrite another image of that name")
+	cmd.Flags().Var(&maxSize, "max-size", "refuse an image that unpacks to more")
+	return cmd
+}
+
+func imageList(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list", Aliases: []string{"ls"}, Short: "Show the imported images", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			images, err := image.List("")
+			if err != nil {
+				return withoutRunClaim(err)
+			}
+			if a.json {
+				return printJSON(images)
+			}
+			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "NAME\tID\tSIZE\tSOURCE")
+			for _, img := range images {
+				fmt.Fprintf(table, "%s\t%.12s\t%s\t%s\n", img.Name, strings.TrimPrefix(img.Digest, "sha256:"), units.Size(img.Bytes), printable(img.Source))
+			}
+			return table.Flush()
+		},
+	}
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return cmd
+}
