@@ -8,7 +8,6 @@ package conformance
 
 import (
 	"cmp"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/local"
+	"github.com/brig-sandbox/brig/receipt"
 )
 
 // A Target is a provider, and a way to reach it.
@@ -75,8 +75,7 @@ func Run(t *testing.T, target Target) {
 		target.New = Local
 	}
 	suite := T{T: t, Target: target, has: row.has}
-	suite.Runner = suite.NewRunner("")
-	suite.Offered = suite.offered()
+	suite = *suite.With("")
 
 	slots := make(chan struct{}, cmp.Or(target.Parallel, 4))
 	// The group returns only when its parallel cases have, so a caller's deferred calls come after them.
@@ -144,7 +143,7 @@ func (t *T) NewRunner(config string) brig.Runner {
 }
 
 func merge(into, from map[string]any) {
-	for key := range maps.Keys(from) {
+	for key := range from {
 		old, _ := into[key].(map[string]any)
 		if table, ok := from[key].(map[string]any); ok && old != nil {
 			merge(old, table)
@@ -154,16 +153,20 @@ func merge(into, from map[string]any) {
 	}
 }
 
-func (t *T) offered() brig.ProviderInfo {
+// With returns a T whose Runner is a new one, with more TOML.
+func (t *T) With(config string) *T {
 	t.Helper()
-	info, err := t.Runner.Info(t.Ctx())
+	other := *t
+	other.Runner = t.NewRunner(config)
+	info, err := other.Runner.Info(t.Ctx())
 	t.Check(err)
-	for _, p := range info.Providers {
-		if p.Name == t.Target.Provider {
-			return p
-		}
+	i := slices.IndexFunc(info.Providers, func(p brig.ProviderInfo) bool { return p.Name == t.Target.Provider })
+	if i < 0 {
+		_, err = other.Runner.Run(t.Ctx(), JavaScript("0"))
+		t.Fatalf("provider %s is not ready: %v", t.Target.Provider, err)
 	}
-	_, err = t.Runner.Run(t.Ctx(), brig.Request{Language: "javascript", Code: "0"})
-	t.Fatalf("provider %s is not ready: %v", t.Target.Provider, err)
-	return brig.ProviderInfo{}
+	other.Offered = info.Providers[i]
+	other.Keys, err = receipt.ParseKeys([]byte(info.PublicKey))
+	t.Check(err)
+	return &other
 }

@@ -10,11 +10,11 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/receipt"
 )
 
 // patience is how long anything may take on a heavily loaded machine before it counts as hung.
@@ -28,16 +28,10 @@ type T struct {
 	Runner brig.Runner
 	// Offered is what the Runner's Info says of the provider.
 	Offered brig.ProviderInfo
+	// Keys verify the Runner's receipts.
+	Keys *receipt.Keys
 
 	has Need
-}
-
-// With returns a T whose Runner is a new one, with more TOML.
-func (t *T) With(config string) *T {
-	t.Helper()
-	other := *t
-	other.Runner = t.NewRunner(config)
-	return &other
 }
 
 // Ctx returns a context that ends with the case, or when a call has hung.
@@ -97,6 +91,9 @@ func (t *T) Try(ctx context.Context, req brig.Request) (*brig.Result, error) {
 	}
 	if !maps.Equal(res.Enforced, t.Offered.Enforced) {
 		t.Errorf("the result says enforced %v, and Info said %v", res.Enforced, t.Offered.Enforced)
+	}
+	if _, err := t.Keys.VerifyRun(req, res); err != nil {
+		t.Errorf("the receipt: %v", err)
 	}
 	return res, nil
 }
@@ -204,66 +201,4 @@ func (t *T) Eventually(what string, holds func() bool) {
 func Describe(res *brig.Result) string {
 	return fmt.Sprintf("%s (exit %d, %s at tier %s, fresh %t, hit %v, usage %+v)\nstdout: %.1000q\nstderr: %.2000q",
 		res.Status, res.ExitCode, res.Provider, res.Tier, res.Fresh, res.LimitsHit, res.Usage, res.Stdout, res.Stderr)
-}
-
-// A Watcher holds live output, and can be read while the run goes on.
-type Watcher struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (w *Watcher) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.text.Write(p)
-}
-
-func (w *Watcher) String() string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.text.String()
-}
-
-// A Background is a run that goes on while its case does something else.
-type Background struct {
-	Stdout Watcher
-	Cancel context.CancelFunc
-
-	t    *T
-	done chan struct{}
-	res  *brig.Result
-	err  error
-}
-
-// Begin starts a run. It is cancelled when the case ends.
-func (t *T) Begin(req brig.Request) *Background {
-	ctx, cancel := context.WithCancel(t.Ctx())
-	b := &Background{Cancel: cancel, t: t, done: make(chan struct{})}
-	req.Live.Stdout = &b.Stdout
-	go func() {
-		defer close(b.done)
-		b.res, b.err = t.Try(ctx, req)
-	}()
-	t.Cleanup(func() { cancel(); <-b.done })
-	return b
-}
-
-// Await returns once the program has printed the text, and requires that the run has not returned yet.
-func (b *Background) Await(text string) {
-	b.t.Helper()
-	b.t.Eventually(fmt.Sprintf("the program prints %q", text), func() bool {
-		select {
-		case <-b.done:
-			b.t.Check(b.err)
-			b.t.Fatalf("the run ended while %q was awaited: %s", text, Describe(b.res))
-		default:
-		}
-		return strings.Contains(b.Stdout.String(), text)
-	})
-}
-
-// Wait returns what the run returned.
-func (b *Background) Wait() (*brig.Result, error) {
-	<-b.done
-	return b.res, b.err
 }
