@@ -20,6 +20,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/assemble"
 	"github.com/brig-sandbox/brig/internal/config"
 	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/language"
 	"github.com/brig-sandbox/brig/internal/version"
 )
 
@@ -34,6 +35,8 @@ type app struct {
 	configPath string
 	// json is bound to --json by the commands that have it. Errors then go to stdout as problems.
 	json bool
+	// languages are those of the engine, once there is one.
+	languages *language.Set
 }
 
 // An exitCode ends the command without a message.

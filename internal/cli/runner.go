@@ -61,5 +61,9 @@ func (a *app) engine(f *runnerFlags) (*engine.Engine, error) {
 		return nil, err
 	}
 	s.Providers, s.Fallback, s.MinTier, s.OneShot = f.providers, []string{assemble.Auto}, f.minTier, true
-	return assemble.Engine(s)
+	e, err := assemble.Engine(s)
+	if err == nil {
+		a.languages = e.Languages()
+	}
+	return e, err
 }

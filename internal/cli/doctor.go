@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/assemble"
+	"github.com/brig-sandbox/brig/internal/engine"
+	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/version"
+)
+
+func init() { commands = append(commands, doctorCommand) }
+
+// A checkup is what brig doctor found, and its JSON.
+type checkup struct {
+	Version  string    `json:"version"`
+	Platform string    `json:"platform"`
+	Config   string    `json:"config,omitempty"`
+	MinTier  brig.Tier `json:"min_tier"`
+	// Tier is the strongest that is ready.
+	Tier brig.Tier `json:"tier"`
+	// Ready says that a provider which brig run would try is ready, and meets the floor.
+	Ready     bool            `json:"ready"`
+	Providers []providerState `json:"providers"`
+}
+
+type providerState struct {
+	brig.ProviderInfo
+	Ready bool `json:"ready"`
+	// Selected is false for a provider that the configuration's list leaves out.
+	Selected bool   `json:"selected"`
+	Problem  string `json:"problem,omitempty"`
+	// Fixes would make the provider ready, or stronger.
+	Fixes            []string          `json:"fixes,omitempty"`
+	MissingLanguages map[string]string `json:"missing_languages,omitempty"`
+}
+
+func doctorCommand(a *app) *cobra.Command {
+	var where runnerFlags
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Show what this machine can run, at which tier, and how to get the rest",
+		Long: `Make a real run on each provider, and show its tier, its limits and its languages, or what it lacks.
+A paid provider is tried only if the configuration or --provider names it.
+
+The exit code is 0 if "brig run" has a provider that meets the floor, and otherwise 1.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := a.examine(cmd.Context(), &where)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				err = printJSON(c)
+			} else {
+				_, err = fmt.Print(printable(c.String()))
+			}
+			if err == nil && !c.Ready {
+				return exitCode(1)
+			}
+			return err
+		},
+	}
+	where.bindLocal(cmd.Flags())
+	cmd.Flags().BoolVar(&a.json, "json", false, "print the findings as JSON")
+	return cmd
+}
+
+func (a *app) examine(ctx context.Context, where *runnerFlags) (*checkup, error) {
+	s, err := a.settings()
+	if err != nil {
+		return nil, err
+	}
+	selected := where.providers
+	if s.Providers = selected; len(selected) == 0 {
+		selected = assemble.Configured(s)
+		s.Providers = append(slices.Clone(selected), assemble.Auto)
+	}
+	c := &checkup{Version: version.String(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Config: s.File.Path}
+	s.MinTier = where.minTier
+	s.Adjust = append(s.Adjust, func(config *engine.Config) error { c.MinTier = config.MinTier; return nil })
+	e, err := assemble.Engine(s)
+	if err != nil {
+		return nil, err
+	}
+	defer e.Close()
+	// What brig run remembers is forgotten, so that it cannot disagree with what is found now.
+	if dir, err := s.Home.Cache("evidence"); err == nil {
+		os.RemoveAll(dir)
+	}
+
+	for _, r := range e.Survey(ctx) {
+		p := stateOf(r)
+		p.Selected = len(selected) == 0 || slices.ContainsFunc(selected, func(name string) bool {
+			name = strings.ToLower(strings.TrimSpace(name))
+			return name == p.Name || name == assemble.Auto
+		})
+		c.Tier = max(c.Tier, p.Tier)
+		c.Ready = c.Ready || p.Ready && p.Selected && p.Tier >= c.MinTier
+		c.Providers = append(c.Providers, p)
+	}
+	return c, context.Cause(ctx)
+}
+
+func stateOf(r engine.Report) providerState {
+	p := providerState{ProviderInfo: r.ProviderInfo, Ready: r.Err == nil, Fixes: r.Advice, MissingLanguages: map[string]string{}}
+	if r.Err != nil {
+		e := fault.From(r.Err)
+		if p.Problem = e.Detail; e.Hint != "" {
+			p.Fixes = []string{e.Hint}
+		}
+	}
+	for name, err := range r.Missing {
+		e := fault.From(err)
+		p.MissingLanguages[name] = strings.TrimSuffix(e.Detail+"; "+e.Hint, "; ")
+	}
+	return p
+}
+
+func (c *checkup) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "brig %s on %s\n", c.Version, c.Platform)
+	if c.Config != "" {
+		fmt.Fprintf(&b, "configuration: %s\n", c.Config)
+	}
+	for _, p := range c.Providers {
+		b.WriteString("\n")
+		p.write(&b, c.MinTier)
+	}
+	switch {
+	case c.Ready:
+		fmt.Fprintf(&b, "\nReady. The strongest tier here is %s.\n", c.Tier)
+	case c.Tier == brig.TierNone:
+		b.WriteString("\nNothing can run: no provider is ready.\n")
+	case c.Tier < c.MinTier:
+		fmt.Fprintf(&b, "\nNothing can run: the floor is %s and the strongest tier here is %s.\n", c.MinTier, c.Tier)
+	default:
+		b.WriteString("\nNothing can run: add a provider that is ready, and meets the floor, to `providers` in the configuration.\n")
+	}
+	return b.String()
+}
+
+func (p providerState) write(b *strings.Builder, floor brig.Tier) {
+	headline := "not ready"
+	if p.Ready {
+		headline = "ready, tier " + p.Tier.String()
+		if p.Tier < floor {
+			headline += ", below the floor"
+		}
+	}
+	if !p.Selected {
+		headline += " (not among the configured providers)"
+	}
+	fmt.Fprintf(b, "%s: %s\n", p.Name, headline)
+	row := func(label string, lines ...string) {
+		for _, line := range lines {
+			if line != "" {
+				fmt.Fprintf(b, "  %-10s %s\n", label, strings.ReplaceAll(line, "\n", "\n"+strings.Repeat(" ", 13)))
+				label = ""
+			}
+		}
+	}
+	row("problem", p.Problem)
+	var limits []string
+	for _, means := range slices.Compact(slices.Sorted(maps.Values(p.Enforced))) {
+		limits = append(limits, describeMeans(means)+": "+limitsHeldBy(p.Enforced, means))
+	}
+	row("limits", strings.Join(limits, "; "))
+	row("evidence", pairs(p.Evidence)...)
+	row("languages", strings.Join(p.Languages, ", "))
+	// A provider at the process tier has only what is built in, and nothing can be installed for it.
+	if p.Tier > brig.TierProcess || len(p.Languages) == 0 {
+		row("missing", pairs(p.MissingLanguages)...)
+	}
+	row("fix", p.Fixes...)
+}
+
+func pairs(m map[string]string) (lines []string) {
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		lines = append(lines, key+": "+m[key])
+	}
+	return lines
+}

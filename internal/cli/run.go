@@ -1,0 +1,190 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/fault"
+)
+
+func init() { commands = append(commands, runCommand) }
+
+const (
+	exitLimit      = 124
+	exitBrokenPipe = 128 + 13
+)
+
+type runFlags struct {
+	where runnerFlags
+	req   brig.Request
+
+	files, env       []string
+	stdin, out       string
+	overwrite, quiet bool
+}
+
+func runCommand(a *app) *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] FILE [ARG...] | -l LANGUAGE -e CODE | -- ARGV...",
+		Short: "Run code or a command in a fresh sandbox",
+		Long: `Run code or a command in a fresh sandbox, passing stdin and output through.
+
+The exit code is the program's (128+n for a signal), 124 for a limit, and 125 when brig refused or failed.
+The default limits are 10s of CPU, 30s by the clock, 512MiB of memory, 256 processes, 256MiB of disk and
+256MiB of output.`,
+		Example: `  brig run -l js -e 'console.log(6 * 7)'
+  brig run --cpu 1s --memory 256MiB solution.cpp < input.txt
+  brig run --file data.csv --collect '*.png' plot.py
+  brig run --min-tier container -- ls -l /`,
+		DisableFlagsInUseLine: true,
+		RunE:                  func(cmd *cobra.Command, args []string) error { return a.run(cmd, args, &f) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVarP(&f.req.Language, "language", "l", "", "the code's `LANGUAGE` (default: from FILE's extension)")
+	flags.StringVarP(&f.req.Code, "eval", "e", "", "run `CODE` in place of a FILE")
+	f.where.bind(flags)
+	bindLimits(flags, &f.req.Limits)
+	flags.BoolVar(&f.req.Strict, "strict", false, "refuse to run where a limit could only be sampled, or not enforced")
+	flags.StringArrayVar(&f.files, "file", nil, "copy a file or directory into /box, as `PATH` or NAME=PATH (repeatable)")
+	flags.StringArrayVar(&f.req.Collect, "collect", nil, "bring back the files in /box that match `GLOB` (repeatable)")
+	flags.StringVar(&f.out, "out", "", "save collected files in `DIR` (default: the current directory; with --json, nowhere)")
+	flags.BoolVar(&f.overwrite, "overwrite", false, "let collected files replace existing ones, instead of being numbered")
+	flags.StringVar(&f.stdin, "stdin", "", "read the program's input from `FILE`; with - a daemon's run waits for all of stdin")
+	flags.StringArrayVar(&f.env, "env", nil, "set a variable in the sandbox, as `K=V` (repeatable)")
+	flags.StringArrayVar(&f.req.Grants, "grant", nil, "let the code call the grant `NAME` (repeatable)")
+	flags.StringVar(&f.req.Owner, "owner", "", "the `CUSTOMER` on whose behalf the code runs")
+	flags.StringVar(&f.req.Nonce, "nonce", "", "`TEXT` to put in the receipt")
+	flags.BoolVar(&a.json, "json", false, "print one result or error as JSON, in place of the program's output")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "leave out the status line when the program ends by itself")
+	return cmd
+}
+
+func (a *app) run(cmd *cobra.Command, args []string, f *runFlags) error {
+	runner, err := a.runner(&f.where)
+	if err != nil {
+		return err
+	}
+	defer runner.Close()
+
+	req := f.req
+	req.MinimumIsolation = f.where.minTier
+	// Reading the input may block on a pipe, and Ctrl-C must work then too.
+	if err := interruptibly(cmd.Context(), func() error { return a.readInput(cmd, args, f, &req) }); err != nil {
+		return err
+	}
+	var out *outputDir
+	if len(req.Collect) > 0 && (f.out != "" || !a.json) {
+		if out, err = openOutputDir(cmp.Or(f.out, "."), f.overwrite); err != nil {
+			return err
+		}
+		defer out.Close()
+	}
+	var screen passThrough
+	if !a.json {
+		req.Live.Stdout, req.Live.Stderr = screen.streams()
+		// Without this, a reader that goes away would kill brig before it has cleaned up.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	}
+
+	res, err := runner.Run(cmd.Context(), req)
+	if errors.Is(screen.err, syscall.EPIPE) {
+		return exitCode(exitBrokenPipe)
+	}
+	if err != nil {
+		screen.endLine()
+		return err
+	}
+	return a.finishRun(res, f, out, &screen)
+}
+
+func (a *app) finishRun(res *brig.Result, f *runFlags, out *outputDir, screen *passThrough) error {
+	code := exitCodeOf(res)
+	var notes []string
+	var saveErr error
+	if out != nil {
+		notes, saveErr = out.saveAll(res)
+	}
+	if a.json {
+		// The files are in the result, so it is printed even where they could not be saved.
+		if err := printJSON(res); err != nil {
+			return err
+		}
+		a.json = false
+	} else if !f.quiet || code == exitLimit && res.Status != brig.Failed {
+		notes = append(notes, statusLine(res))
+	}
+	for _, note := range notes {
+		screen.endLine()
+		say("%s", note)
+	}
+	if saveErr != nil {
+		return saveErr
+	}
+	return exitCode(code)
+}
+
+// readInput fills in all that comes from files and stdin.
+func (a *app) readInput(cmd *cobra.Command, args []string, f *runFlags, req *brig.Request) (err error) {
+	eval, isArgv := cmd.Flags().Changed("eval"), cmd.ArgsLenAtDash() == 0
+	switch {
+	case eval && req.Language == "":
+		return misuse(cmd, "-e needs a language, as in -l python")
+	case eval && len(args) > 0 && !isArgv:
+		return misuse(cmd, "give either -e or the file %q; arguments for the code go after --", args[0])
+	case eval:
+		req.Args = args
+	case len(args) == 0:
+		return misuse(cmd, "there is nothing to run: give a FILE, or -l LANGUAGE -e CODE, or -- ARGV")
+	case isArgv && req.Language != "":
+		return misuse(cmd, "-l is for code, and what follows -- is a command: put the FILE before --")
+	case isArgv:
+		req.Argv = args
+	default:
+		if req.Language, req.Code, err = a.readSource(args[0], req.Language); err != nil {
+			return fault.Hint(fault.From(err), `-l LANGUAGE names a file's language, and "brig run -- %s" runs a command`, args[0])
+		}
+		req.Args = args[1:]
+	}
+	if req.Env, err = parseEnv(f.env); err != nil {
+		return err
+	}
+	if req.Files, err = readFiles(f.files, req.Limits.DiskBytes); err != nil {
+		return err
+	}
+	req.Live.Stdin, err = openStdin(f.stdin, f.where.daemon() != "")
+	return err
+}
+
+// interruptibly returns what work returns, or abandons it when ctx ends.
+func interruptibly(ctx context.Context, work func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- work() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return fault.Before(context.Cause(ctx))
+	}
+}
+
+func exitCodeOf(res *brig.Result) int {
+	switch res.Status {
+	case brig.OK:
+		return 0
+	case brig.CPULimit, brig.WallLimit, brig.MemoryLimit, brig.OutputLimit, brig.DiskLimit:
+		return exitLimit
+	}
+	if res.ExitCode < 1 || res.ExitCode > 255 {
+		return 1
+	}
+	return res.ExitCode
+}
