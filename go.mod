@@ -15,6 +15,8 @@ require (
 	github.com/spf13/pflag v1.0.10
 	golang.org/x/sys v0.51.0
 	golang.org/x/term v0.49.0
+	github.com/xtaci/smux v1.5.58
+	golang.org/x/sys v0.51.0
 	golang.org/x/text v0.45.0
 )
 

@@ -1,0 +1,244 @@
+// Package guest turns one byte stream to the agent in a sandbox into a box.
+//
+// Nothing that arrives on the stream is trusted. Frames, streams and buffers are bounded, time limits are
+// kept out here, and an agent that stalls or talks nonsense loses its sandbox.
+package guest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/xtaci/smux"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/meter"
+	"github.com/brig-sandbox/brig/internal/provider"
+)
+
+// Role is the argv[0] that makes this program the agent. A provider adds Tasks and MemoryBytes to the
+// limits that it puts on the whole sandbox.
+const (
+	Role        = agent.Role
+	Tasks       = agent.Tasks
+	MemoryBytes = agent.MemoryBytes
+)
+
+// ErrGone is in every error that a box returns once its sandbox has ended.
+var ErrGone = errors.New("the sandbox has ended")
+
+// Options describe the sandbox around an agent.
+type Options struct {
+	Spec provider.Spec
+	// Meter watches the sandbox from outside, and is not read after Destroy. Without one, usage is the
+	// agent's word.
+	Meter meter.Meter
+	// Destroy ends the sandbox, whatever the agent does. It is called once.
+	Destroy func() error
+	// Died, if set, is called once, before Destroy, when the stream ends by itself. It names the limit
+	// that killed the sandbox, or else returns what the provider knows, such as the runtime's stderr.
+	Died func() (brig.Limit, error)
+
+	// UID, for an agent that starts as root, is the user that commands run as and that files belong to.
+	UID int
+	// LimitProcesses sets RLIMIT_NPROC for commands. Without UID, it allows for the agent's threads.
+	LimitProcesses bool
+	// SampleMemory, where nothing else holds the memory limit, kills the largest process past it.
+	SampleMemory bool
+	// Cgroup is a directory inside the sandbox whose cgroup.procs commands join, for a root agent.
+	Cgroup string
+	// MemoryEvents and ProcessEvents are files inside the sandbox whose "oom_kill" and "max" lines count
+	// for this box, such as memory.events or /proc/vmstat, and pids.events. ReadInside reports them.
+	MemoryEvents, ProcessEvents string
+	// MeterSeesOnlyCPU takes the rest of each reading from ReadInside.
+	MeterSeesOnlyCPU bool
+
+	// Patience is how long the agent may take over an answer or a kill. The default is 5 s.
+	Patience time.Duration
+	// WorkDir replaces /box.
+	WorkDir string
+}
+
+// A Box is a provider.KeptBox, which also serves where the Spec did not ask for a kept one.
+type Box struct {
+	options Options
+	mux     *smux.Session
+	lastID  atomic.Uint32
+
+	ending sync.Once
+	gone   chan struct{}
+	// These are set before gone is closed.
+	cause      error
+	killedFor  brig.Limit
+	destroyErr error
+
+	gauge gauge
+}
+
+var _ provider.KeptBox = (*Box)(nil)
+
+// Connect greets the agent at the other end of stream, for as long as ctx allows. The box owns the stream
+// and the sandbox: if Connect fails, both are gone. Closing the stream must end its reads and writes.
+func Connect(ctx context.Context, stream io.ReadWriteCloser, options Options) (*Box, error) {
+	options.Patience = cmp.Or(options.Patience, 5*time.Second)
+	b := &Box{options: options, gone: make(chan struct{})}
+	var err error
+	if b.mux, err = wire.Mux(stream, true); err != nil {
+		return nil, errors.Join(err, stream.Close(), options.Destroy())
+	}
+	go b.accept()
+	stop := context.AfterFunc(ctx, func() { b.end(context.Cause(ctx)) })
+	c, err := b.call(context.WithoutCancel(ctx), wire.Request{Op: wire.Hello, Setup: b.setup()}, 0)
+	if err == nil {
+		_, err = c.receive()
+		c.close()
+	}
+	if !stop() && err == nil {
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		b.end(err)
+		return nil, fmt.Errorf("greeting the sandbox's agent: %w", err)
+	}
+	if options.SampleMemory {
+		go b.holdMemory()
+	}
+	return b, nil
+}
+
+// Join makes one stream of the pipes from and to an agent.
+func Join(from io.ReadCloser, to io.WriteCloser) io.ReadWriteCloser { return pipes{from, to} }
+
+type pipes struct {
+	io.ReadCloser
+	io.WriteCloser
+}
+
+func (p pipes) Close() error { return errors.Join(p.WriteCloser.Close(), p.ReadCloser.Close()) }
+
+func (b *Box) setup() *wire.Setup {
+	o, limits := b.options, b.options.Spec.Limits
+	setup := &wire.Setup{
+		Version: wire.Version, WorkDir: cmp.Or(o.WorkDir, provider.WorkDir), Kept: o.Spec.Kept, UID: o.UID,
+		Cgroup: o.Cgroup, MemoryEvents: o.MemoryEvents, ProcessEvents: o.ProcessEvents,
+		StackBytes: limits.StackBytes, OpenFiles: limits.OpenFiles, FileBytes: limits.FileBytes,
+	}
+	if o.LimitProcesses {
+		if setup.Processes = limits.Processes; o.UID == 0 {
+			setup.Processes += Tasks
+		}
+	}
+	for i := range o.Spec.Grants {
+		setup.Listen = append(setup.Listen, provider.GrantAddress(i))
+	}
+	return setup
+}
+
+// Close destroys the sandbox.
+func (b *Box) Close() error {
+	b.end(errors.New("it was closed"))
+	return b.destroyErr
+}
+
+// Gone is closed once the sandbox has been destroyed, for whatever reason.
+func (b *Box) Gone() <-chan struct{} { return b.gone }
+
+// end destroys the sandbox, and returns the error that its calls now fail with. A nil cause means that the
+// stream ended by itself.
+func (b *Box) end(cause error) error {
+	b.ending.Do(func() {
+		b.retireMeter()
+		if cause == nil {
+			cause = b.askWhy()
+		}
+		b.cause = fmt.Errorf("%w: %w", ErrGone, cause)
+		b.mux.Close()
+		b.destroyErr = b.options.Destroy()
+		close(b.gone)
+	})
+	return b.cause
+}
+
+// errDied is the cause where the code may well have ended the sandbox, by killing the agent.
+var errDied = errors.New("its agent died")
+
+func (b *Box) askWhy() (err error) {
+	if b.options.Died != nil {
+		b.killedFor, err = b.options.Died()
+	}
+	switch {
+	case b.killedFor != "":
+		b.gauge.killedFor(b.killedFor)
+		return fmt.Errorf("it passed its %s limit", b.killedFor)
+	case err != nil:
+		return fmt.Errorf("%w: %w", errDied, err)
+	}
+	return errDied
+}
+
+// accept serves the agent's streams, and is the first to see the end of the link.
+func (b *Box) accept() {
+	// The agent frees a slot a moment before this side does.
+	slots := make(chan struct{}, 2*wire.MaxConnections*len(b.options.Spec.Grants))
+	for {
+		s, err := b.mux.AcceptStream()
+		switch {
+		case errors.Is(err, smux.ErrInvalidProtocol):
+			_ = b.end(wire.ErrMalformed)
+			return
+		case err != nil:
+			_ = b.end(nil)
+			return
+		case cap(slots) == 0:
+			_ = b.end(errors.New("its agent opened a stream unasked"))
+			return
+		}
+		select {
+		case slots <- struct{}{}:
+			go func() {
+				defer func() { <-slots }()
+				b.serveGrant(s)
+			}()
+		default:
+			s.Close()
+		}
+	}
+}
+
+func (b *Box) serveGrant(s *smux.Stream) {
+	var dial wire.Dial
+	grants := b.options.Spec.Grants
+	if wire.NewReader(s).Receive(&dial) != nil || dial.Grant < 0 || dial.Grant >= len(grants) {
+		s.Close()
+		return
+	}
+	conn := &grantConn{Conn: s, closed: make(chan struct{})}
+	b.options.Spec.Serve(grants[dial.Grant], conn)
+	select {
+	case <-conn.closed:
+	case <-b.gone:
+	}
+}
+
+// A grantConn holds its slot until it is closed, which may be after Serve has returned.
+type grantConn struct {
+	net.Conn
+	once   sync.Once
+	closed chan struct{}
+}
+
+func (c *grantConn) Close() error {
+	defer c.once.Do(func() { close(c.closed) })
+	return c.Conn.Close()
+}
+
+func (c *grantConn) LocalAddr() net.Addr  { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
+func (c *grantConn) RemoteAddr() net.Addr { return c.LocalAddr() }

@@ -1,0 +1,162 @@
+package guest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/xtaci/smux"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/meter"
+	"github.com/brig-sandbox/brig/internal/provider"
+)
+
+type idle struct{}
+
+func (idle) Read() (meter.Reading, error) { return meter.Reading{}, nil }
+
+// impostor returns a box whose agent greets properly, and leaves every other request to answer.
+func impostor(t *testing.T, options Options, answer func(wire.Request, *smux.Stream, *smux.Session)) *Box {
+	near, far := net.Pipe()
+	mux, _ := wire.Mux(far, false)
+	go func() {
+		for {
+			s, err := mux.AcceptStream()
+			if err != nil {
+				return
+			}
+			go func() {
+				var req wire.Request
+				if wire.NewReader(s).Receive(&req) == nil && req.Op != wire.Hello {
+					answer(req, s, mux)
+				} else {
+					_ = wire.Send(s, wire.Reply{})
+				}
+			}()
+		}
+	}()
+	options.Meter, options.Destroy = idle{}, func() error { mux.Close(); return nil }
+	box, err := Connect(t.Context(), near, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { box.Close() })
+	return box
+}
+
+func runIn(box *Box, wall time.Duration) (provider.Exit, error) {
+	p, err := box.Start(context.Background(), provider.Command{Argv: []string{"x"}, Stdout: io.Discard, Stderr: io.Discard, Wall: wall})
+	if err != nil {
+		return provider.Exit{}, err
+	}
+	return p.Wait()
+}
+
+func TestLyingAgentCannotOutlastTheWallLimit(t *testing.T) {
+	for name, after := range map[string]func(io.Writer) error{
+		"silence": func(io.Writer) error { return io.EOF },
+		"a flood": func(w io.Writer) error {
+			_, err := w.Write(wire.Append(nil, wire.Stdout, make([]byte, wire.Chunk)))
+			return err
+		},
+		"a trickle": func(w io.Writer) error {
+			time.Sleep(time.Millisecond)
+			_, err := w.Write(wire.Append(nil, wire.Stdout, []byte("x")))
+			return err
+		},
+	} {
+		box := impostor(t, Options{Patience: 500 * time.Millisecond}, func(req wire.Request, s *smux.Stream, _ *smux.Session) {
+			_ = wire.Send(s, wire.Reply{})
+			for req.Op == wire.Start && after(s) == nil {
+			}
+		})
+		if exit, err := runIn(box, 20*time.Millisecond); err != nil || !slices.Contains(exit.Hit, brig.LimitWall) {
+			t.Errorf("%s: %+v, %v", name, exit, err)
+		}
+		<-box.Gone()
+	}
+}
+
+func TestDeathIsAResultOnlyWhenItsCauseIsKnown(t *testing.T) {
+	die := func(_ wire.Request, _ *smux.Stream, mux *smux.Session) { mux.Close() }
+	box := impostor(t, Options{Died: func() (brig.Limit, error) { return brig.LimitMemory, nil }}, die)
+	if exit, err := runIn(box, 0); err != nil || exit.Signal != 9 || !slices.Equal(exit.Hit, []brig.Limit{brig.LimitMemory}) {
+		t.Errorf("out of memory: %+v, %v", exit, err)
+	}
+	box = impostor(t, Options{Died: func() (brig.Limit, error) { return "", errors.New("the runtime crashed") }}, die)
+	if _, err := runIn(box, 0); !errors.Is(err, ErrGone) || brig.NothingRan(err) || !strings.Contains(err.Error(), "crashed") {
+		t.Errorf("a crash: %v", err)
+	}
+}
+
+func TestListingCannotNameAnotherDirectory(t *testing.T) {
+	for name, honest := range map[string]bool{"file": true, "../file": false, "..": false} {
+		box := impostor(t, Options{}, func(_ wire.Request, s *smux.Stream, _ *smux.Session) {
+			_ = wire.Send(s, wire.Reply{Entries: []brig.FileInfo{{Name: name, Type: brig.RegularFile}}})
+		})
+		if _, err := box.List(t.Context(), "."); (err == nil) != honest {
+			t.Errorf("%q: %v", name, err)
+		}
+	}
+}
+
+// FuzzAnswers has the agent answer every operation with the same bytes.
+func FuzzAnswers(f *testing.F) {
+	message := func(text string) []byte { return wire.Append(nil, wire.Message, []byte(text)) }
+	f.Add(slices.Concat(message(`{}`), wire.Append(nil, wire.Stdout, []byte("x")), message(`{"exit":{"code":3}}`)))
+	f.Add(slices.Concat(message(`{}`), wire.Append(nil, wire.Data, []byte("x")), wire.Append(nil, wire.End, nil)))
+	f.Add(message(`{"entries":[{"name":"a","type":"file"}],"more":true}`))
+	f.Add(message(`{"error":"\u001b[31m","errno":2}`))
+	f.Add([]byte{1, 255, 255, 255, 255})
+	f.Fuzz(func(t *testing.T, answer []byte) {
+		for _, op := range []func(*Box) error{
+			func(b *Box) error { _, err := runIn(b, time.Second); return err },
+			func(b *Box) error { _, err := b.List(t.Context(), "."); return err },
+			func(b *Box) error { _, err := b.Stat(t.Context(), "."); return err },
+			func(b *Box) error { _, err := b.ReadInside(); return err },
+			func(b *Box) error { return b.WriteFile(t.Context(), "a", strings.NewReader("x"), 0o644) },
+			func(b *Box) error {
+				r, err := b.ReadFile(t.Context(), "a")
+				if err == nil {
+					_, err = io.ReadAll(r)
+				}
+				return err
+			},
+		} {
+			err := op(impostor(t, Options{}, func(_ wire.Request, s *smux.Stream, _ *smux.Session) {
+				_, _ = s.Write(answer)
+				s.Close()
+			}))
+			if err != nil && strings.Contains(err.Error(), "\x1b") {
+				t.Errorf("an error holds a control byte: %q", err)
+			}
+		}
+	})
+}
+
+// FuzzLink puts the bytes on the link itself, beneath the multiplexer.
+func FuzzLink(f *testing.F) {
+	f.Add([]byte("\x02\x00\x00\x00\x02\x00\x00\x00\x02\x02\x07\x00\x02\x00\x00\x00\x01\x00\x00\x00\x02{}"))
+	f.Add([]byte("\x02\x02\x07\x00\x03\x00\x00\x00\x01\x00\x00\x00\x02{}"))
+	f.Add([]byte("Segmentation fault\n"))
+	f.Fuzz(func(t *testing.T, link []byte) {
+		destroyed := make(chan struct{})
+		stream := struct {
+			io.ReadCloser
+			io.Writer
+		}{io.NopCloser(bytes.NewReader(link)), io.Discard}
+		spec := provider.Spec{Grants: []string{"a"}, Serve: func(_ string, conn net.Conn) { conn.Close() }}
+		if box, err := Connect(t.Context(), stream, Options{Spec: spec, Destroy: func() error { close(destroyed); return nil }}); err == nil {
+			box.Close()
+		}
+		<-destroyed
+	})
+}
