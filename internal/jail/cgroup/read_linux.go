@@ -1,0 +1,116 @@
+package cgroup
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/meter"
+)
+
+// Read returns what the group's controllers know; the other fields are zero.
+func (g *Group) Read() (meter.Reading, error) { return g.read(true) }
+
+// Totals is Read without the memory resident now, which is the dearest part.
+func (g *Group) Totals() (meter.Reading, error) { return g.read(false) }
+
+func (g *Group) read(resident bool) (r meter.Reading, err error) {
+	for _, d := range g.dirs {
+		// get returns the named values of one file. A file that is a single number has the name "".
+		get := func(file string, names ...string) (values [3]int64) {
+			text, readErr := d.read(file)
+			if readErr != nil {
+				err = readErr
+			}
+			for i, name := range names {
+				values[i] = field(text, name)
+			}
+			return values
+		}
+		// Files on a tmpfs are "shmem" too, and only the mapped ones are the program's memory.
+		memory := func(v [3]int64) int64 { return v[0] + min(v[1], v[2]) }
+		if d.cpu && d.v2 {
+			r.CPU = time.Duration(get("cpu.stat", "usage_usec")[0]) * time.Microsecond
+		} else if d.cpu {
+			r.CPU = time.Duration(get("cpuacct.usage", "")[0])
+		}
+		if d.memory && d.v2 {
+			r.OutOfMemory = get("memory.events", "oom_kill")[0]
+			if resident {
+				r.MemoryBytes = memory(get("memory.stat", "anon", "shmem", "file_mapped"))
+			}
+		} else if d.memory {
+			r.OutOfMemory = get("memory.oom_control", "oom_kill")[0]
+			if resident {
+				r.MemoryBytes = memory(get("memory.stat", "rss", "shmem", "mapped_file"))
+			}
+		}
+		if d.pids {
+			r.OutOfProcesses = get("pids.events", "max")[0]
+		}
+	}
+	return r, err
+}
+
+func field(text, name string) int64 {
+	for line := range strings.Lines(text) {
+		if rest, ok := strings.CutPrefix(line, name); ok && (name == "" || strings.HasPrefix(rest, " ")) {
+			n, _ := strconv.ParseInt(strings.TrimSpace(rest), 10, 64)
+			return n
+		}
+	}
+	return 0
+}
+
+func (d dir) read(name string) (string, error) {
+	text, err := ReadAt(d.fd, name)
+	if err != nil {
+		return "", &os.PathError{Op: "read", Path: filepath.Join(d.path, name), Err: err}
+	}
+	return text, nil
+}
+
+// ReadAt reads a small kernel file, without the set-up that an os.File costs.
+func ReadAt(dirfd int, name string) (string, error) {
+	fd, err := unix.Openat(dirfd, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", err
+	}
+	defer unix.Close(fd)
+	var text strings.Builder
+	var buffer [2048]byte
+	for {
+		n, err := unix.Read(fd, buffer[:])
+		if n <= 0 && err != unix.EINTR {
+			return text.String(), err
+		}
+		text.Write(buffer[:max(n, 0)])
+	}
+}
+
+// Settle brings the CPU counter up to date. The kernel charges a running thread only at its next timer
+// tick, up to 10 ms later, or when the thread's scheduling changes; so change it, and change it back.
+func (g *Group) Settle() {
+	const mostThreads = 64
+	for _, d := range g.dirs {
+		if !d.cpu {
+			continue
+		}
+		list := "tasks"
+		if d.v2 {
+			list = "cgroup.threads"
+		}
+		threads := d.ids(list)
+		for _, tid := range threads[:min(len(threads), mostThreads)] {
+			if attr, err := unix.SchedGetAttr(tid, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
+				for _, attr.Policy = range []uint32{unix.SCHED_BATCH, unix.SCHED_NORMAL} {
+					_ = unix.SchedSetAttr(tid, attr, 0)
+				}
+			}
+		}
+	}
+}

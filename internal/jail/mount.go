@@ -1,0 +1,217 @@
+//go:build linux && (amd64 || arm64)
+
+package jail
+
+import (
+	"errors"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/jail/script"
+	"github.com/brig-sandbox/brig/internal/rootfs"
+)
+
+// rootBuilder fills a new tmpfs. The tmpfs is the working directory, so a relative path is inside the
+// sandbox and an absolute one is still the host's.
+type rootBuilder struct {
+	*launch
+	made map[string]bool
+	// foreign are the paths beneath which someone else decides what there is.
+	foreign []string
+	trees   []uintptr
+}
+
+func (l *launch) buildRoot() error {
+	for _, m := range l.spec.Mounts {
+		if m.Kind == Bind && m.Tree != 0 {
+			l.trees = append(l.trees, m.Tree)
+		}
+	}
+	b := rootBuilder{launch: l, made: map[string]bool{"/": true}, trees: l.receive("receive the mounts", len(l.trees))}
+	l.Call("make mounts private", "", unix.SYS_MOUNT, 0, l.String("/"), 0, unix.MS_REC|unix.MS_PRIVATE)
+	l.Call("set the umask", "", unix.SYS_UMASK, 0)
+
+	root := b.newFileSystem("tmpfs", b.rootOptions(), unix.MOUNT_ATTR_NOSUID)
+	l.Call("mount the root", "", unix.SYS_MOVE_MOUNT, root, l.String(""), cwd, l.String("/"), unix.MOVE_MOUNT_F_EMPTY_PATH)
+	l.Call("enter the root", "", unix.SYS_FCHDIR, root)
+	l.close(root)
+	for _, m := range l.spec.Mounts {
+		if err := b.add(m); err != nil {
+			return &SetupError{"mount", m.Target, err}
+		}
+	}
+
+	// Sent now, so that the supervisor writes the program's files while the rest is built.
+	var handles []uintptr
+	for _, dir := range l.handles {
+		handles = append(handles, l.openFile("."+dir, unix.O_RDONLY|unix.O_DIRECTORY, 0))
+	}
+	l.send(script.Value(l.Script, note{kind: noteMounted}), noteSize, handles...)
+	l.close(handles...)
+	return nil
+}
+
+// rootOptions sizes the tmpfs so that the root's own files do not count against the program.
+func (b *rootBuilder) rootOptions() string {
+	page := int64(os.Getpagesize())
+	pages := func(bytes int64) int64 { return (bytes + page - 1) / page }
+	blocks, inodes := max(1, pages(b.spec.ScratchBytes)), 1024+b.spec.ScratchBytes/4096
+	for _, m := range b.spec.Mounts {
+		inodes += int64(strings.Count(m.Target, "/"))
+		const longestInlineLink = 127
+		if m.Kind == File || m.Kind == Link && len(m.Source) > longestInlineLink {
+			blocks += pages(int64(len(m.Source)))
+		}
+	}
+	return "mode=755,nr_blocks=" + strconv.FormatInt(blocks, 10) + ",nr_inodes=" + strconv.FormatInt(inodes, 10)
+}
+
+func (b *rootBuilder) add(m Mount) error {
+	if m.Target != path.Clean("/"+m.Target) || m.Target == "/" || hasNUL(m.Target, m.Options) || m.Kind != File && hasNUL(m.Source) {
+		return errors.New("the path is not clean and absolute")
+	}
+	inside := b.String(m.Target[1:])
+	nested := slices.ContainsFunc(b.foreign, func(dir string) bool { return rootfs.Within(m.Target, dir) })
+	if m.Kind == Device && (nested || !b.privileged) {
+		m = Mount{Kind: Bind, Target: m.Target, Source: m.Source, IsFile: true, Devices: true, NoExec: true}
+	}
+	switch {
+	case !nested:
+		b.makeDirs(path.Dir(m.Target))
+	case m.Kind != Bind && m.Kind != FileSystem:
+		return errors.New("nothing can be made beneath another mount")
+	}
+
+	switch m.Kind {
+	case Link:
+		b.Call("make the link", m.Target, unix.SYS_SYMLINKAT, b.String(m.Source), cwd, inside)
+	case File:
+		b.writeFile(m.Target[1:], m.Source, unix.O_CREAT|unix.O_EXCL)
+	case Directory:
+		b.makeDirs(m.Target)
+		return nil
+	case Device:
+		var stat unix.Stat_t
+		if err := unix.Stat(m.Source, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFCHR {
+			return errors.Join(errors.New("the source is not a character device"), err)
+		}
+		b.Call("make the device", m.Target, unix.SYS_MKNODAT, cwd, inside, unix.S_IFCHR|0o666, uintptr(stat.Rdev))
+	case Scratch:
+		b.makeDirs(m.Target)
+		if b.privileged {
+			b.Call("give away", m.Target, unix.SYS_FCHOWNAT, cwd, inside, uintptr(b.uid), uintptr(b.gid), unix.AT_SYMLINK_NOFOLLOW)
+		}
+		// A mount of its own stays writable when the root becomes read-only.
+		b.attach(b.cloneTree(Mount{Target: m.Target, Source: m.Target[1:], Writable: true}), m, false)
+		return nil
+	case FileSystem:
+		b.attach(b.newFileSystem(m.Source, m.Options, attributes(m)), m, nested)
+		if m.Source == "tmpfs" && m.Writable && !nested {
+			b.forgetBeneath(m.Target)
+			return nil
+		}
+	case Bind:
+		b.attach(b.cloneTree(m), m, nested)
+	}
+	b.foreign = append(b.foreign, m.Target)
+	return nil
+}
+
+func (b *rootBuilder) makeDirs(dir string) {
+	if !b.made[dir] {
+		b.makeDirs(path.Dir(dir))
+		b.Call("make the directory", dir, unix.SYS_MKDIRAT, cwd, b.String(dir[1:]), 0o755)
+		b.made[dir] = true
+	}
+}
+
+func (b *rootBuilder) forgetBeneath(dir string) {
+	for made := range b.made {
+		if made != dir && rootfs.Within(made, dir) {
+			delete(b.made, made)
+		}
+	}
+}
+
+func attributes(m Mount) uintptr {
+	set := uintptr(unix.MOUNT_ATTR_NOSUID)
+	if !m.Writable {
+		set |= unix.MOUNT_ATTR_RDONLY
+	}
+	if !m.Devices {
+		set |= unix.MOUNT_ATTR_NODEV
+	}
+	if m.NoExec {
+		set |= unix.MOUNT_ATTR_NOEXEC
+	}
+	return set
+}
+
+// cloneTree returns a detached mount that already has its restrictions.
+func (b *rootBuilder) cloneTree(m Mount) (tree uintptr) {
+	if m.Tree != 0 {
+		tree, b.trees = b.trees[0], b.trees[1:]
+	} else {
+		flags := uintptr(unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_RECURSIVE)
+		if m.NotRecursive {
+			flags &^= unix.AT_RECURSIVE
+		}
+		tree = b.opened(b.Call("bind", m.Source, unix.SYS_OPEN_TREE, cwd, b.String(m.Source), flags))
+	}
+	attr := unix.MountAttr{Attr_set: uint64(attributes(m)), Propagation: unix.MS_PRIVATE}
+	b.Call("restrict", m.Target, unix.SYS_MOUNT_SETATTR, tree, b.String(""), unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
+		script.Value(b.Script, attr), unix.MOUNT_ATTR_SIZE_VER0)
+	return tree
+}
+
+// newFileSystem returns a detached mount of a new file system.
+func (b *rootBuilder) newFileSystem(kind, options string, attributes uintptr) uintptr {
+	const what = "make a file system of type"
+	context := b.opened(b.Call(what, kind, unix.SYS_FSOPEN, b.String(kind), unix.FSOPEN_CLOEXEC))
+	for option := range strings.FieldsFuncSeq(options, func(r rune) bool { return r == ',' }) {
+		if key, value, ok := strings.Cut(option, "="); ok {
+			b.Call(what, kind, unix.SYS_FSCONFIG, context, unix.FSCONFIG_SET_STRING, b.String(key), b.String(value))
+		} else {
+			b.Call(what, kind, unix.SYS_FSCONFIG, context, unix.FSCONFIG_SET_FLAG, b.String(key))
+		}
+	}
+	b.Call(what, kind, unix.SYS_FSCONFIG, context, unix.FSCONFIG_CMD_CREATE)
+	mount := b.opened(b.Call(what, kind, unix.SYS_FSMOUNT, context, unix.FSMOUNT_CLOEXEC, attributes))
+	b.close(context)
+	return mount
+}
+
+// attach puts a detached mount on its target. In our own tmpfs, which nobody else can reach, the target is
+// made and named by path. Elsewhere it is opened without following links, and named by descriptor.
+func (b *rootBuilder) attach(mount uintptr, m Mount, nested bool) {
+	empty, inside := b.String(""), b.String(m.Target[1:])
+	if nested {
+		how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
+		target := b.opened(b.Call("find the mount point", m.Target, unix.SYS_OPENAT2, cwd, inside, script.Value(b.Script, how), unix.SizeofOpenHow))
+		b.Call("mount", m.Target, unix.SYS_MOVE_MOUNT, mount, empty, target, empty, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+		b.close(target, mount)
+		return
+	}
+	if m.IsFile {
+		b.Call("make the mount point", m.Target, unix.SYS_MKNODAT, cwd, inside, unix.S_IFREG|0o444, 0)
+	} else {
+		b.makeDirs(m.Target)
+	}
+	b.Call("mount", m.Target, unix.SYS_MOVE_MOUNT, mount, empty, cwd, inside, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	b.close(mount)
+}
+
+// pivot makes the new root read-only, moves into it, and lets go of the host's.
+func (l *launch) pivot() {
+	here := l.String(".")
+	l.Call("make the root read-only", "", unix.SYS_MOUNT_SETATTR, cwd, here, 0,
+		script.Value(l.Script, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}), unix.MOUNT_ATTR_SIZE_VER0)
+	l.Call("change the root", "", unix.SYS_PIVOT_ROOT, here, here)
+	l.Call("detach the host's root", "", unix.SYS_UMOUNT2, here, unix.MNT_DETACH)
+	l.Call("enter the root", "", unix.SYS_CHDIR, l.String("/"))
+}

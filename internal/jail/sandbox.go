@@ -1,0 +1,319 @@
+//go:build linux && (amd64 || arm64)
+
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/jail/cgroup"
+	"github.com/brig-sandbox/brig/internal/jail/script"
+)
+
+// tamper lets a test break a step.
+var tamper func(*script.Script)
+
+// A Sandbox is built or being built. Ready, Dir, Exec and Wait belong to one goroutine at a time; the
+// other methods may be called from any.
+type Sandbox struct {
+	// Pid is process 1's id on the host.
+	Pid int
+
+	launch    *launch
+	first     *script.Script
+	execution *execution
+	pidfd     int
+	release   func() // gives the uid back
+
+	// What the notes have said so far.
+	mounted, parked bool
+	ended           *note
+	failure         error
+
+	// inUse keeps Close from taking the descriptors from under a call that is waiting for a note.
+	inUse sync.Mutex
+
+	mu        sync.Mutex
+	socket    int // -1 once closed
+	group     *cgroup.Group
+	dir, proc int
+	setupCPU  time.Duration
+	sampler   sampler
+	killed    bool
+}
+
+// Start begins to build a sandbox, and returns without waiting. Its error is a *SetupError.
+func Start(spec Spec) (*Sandbox, error) {
+	s := &Sandbox{socket: -1, pidfd: -1, dir: -1, proc: -1, group: &cgroup.Group{}}
+	s.launch = &launch{plan: newPlan(script.New(script.Base)), spec: &spec, privileged: Privileged()}
+	if err := s.start(); err != nil {
+		s.Close()
+		if _, ok := errors.AsType[*SetupError](err); !ok {
+			err = &SetupError{Step: "start a sandbox", Err: err}
+		}
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Sandbox) start() (err error) {
+	l := s.launch
+	if err := s.chooseUser(); err != nil {
+		return err
+	}
+	if l.spec.WorkDir != "" {
+		l.handles = append(l.handles, l.spec.WorkDir)
+	}
+	if slices.ContainsFunc(l.spec.Mounts, func(m Mount) bool { return m.Kind == FileSystem && m.Source == "proc" && m.Target == Proc.Target }) {
+		l.handles = append(l.handles, Proc.Target)
+	} else if l.spec.Limits.MemoryBytes > 0 && !l.spec.Cgroups.Memory() {
+		return errors.New("a memory limit needs a cgroup or /proc")
+	}
+	if err := s.spawn(); err != nil {
+		return err
+	}
+	if err := l.write(); err != nil {
+		return err
+	}
+	if tamper != nil {
+		tamper(l.Script)
+	}
+	if err := s.send(l.Link(), nil); err != nil {
+		return err
+	}
+	if err := s.sendFDs(l.trees); err != nil {
+		return err
+	}
+	// The cgroup is made here while process 1 makes the namespaces.
+	group, err := l.spec.Cgroups.New(l.spec.Limits)
+	if err != nil {
+		return err
+	}
+	s.group = group
+	doors, err := group.Doors()
+	defer closeAll(doors...)
+	if err != nil {
+		return err
+	}
+	return s.sendFDs(doors)
+}
+
+func (s *Sandbox) chooseUser() (err error) {
+	l := s.launch
+	switch {
+	case !l.privileged:
+		l.uid, l.gid = os.Geteuid(), os.Getegid()
+	case l.spec.HostUID == 0 && l.spec.HostGID == 0:
+		l.uid, s.release, err = LeaseUID(l.spec.UIDBase)
+		l.gid = l.uid
+	case l.spec.HostUID <= 0 || l.spec.HostGID <= 0:
+		return errors.New("a sandbox cannot run as root's user or group")
+	default:
+		l.uid, l.gid = l.spec.HostUID, l.spec.HostGID
+	}
+	return err
+}
+
+func (s *Sandbox) spawn() error {
+	stub, err := script.Stub()
+	if err != nil {
+		return err
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(pair[1])
+	s.socket = pair[0]
+	flags, what := uint64(unix.CLONE_NEWPID), "make a pid namespace"
+	if !s.launch.privileged {
+		flags, what = flags|unix.CLONE_NEWUSER, "make a user namespace"
+	}
+	pid, pidfd, first, err := script.Spawn(flags, func(first *script.Script) { s.launch.enterStub(first, pair[1], stub) })
+	if err != nil {
+		return &SetupError{Step: what, Err: err}
+	}
+	s.Pid, s.pidfd, s.first = pid, pidfd, first
+	return nil
+}
+
+func (s *Sandbox) sendFDs(fds []int) error {
+	if len(fds) == 0 {
+		return nil
+	}
+	return s.send([]byte{0}, fds)
+}
+
+// send writes to the sandbox. If that has already given up, the error is the one that it left.
+func (s *Sandbox) send(data []byte, fds []int) error {
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
+	err := s.write(data, fds)
+	if err == unix.EPIPE || err == unix.ECONNRESET {
+		if failure := s.until(func() bool { return s.ended != nil }); failure != nil {
+			return failure
+		}
+	}
+	if err != nil {
+		return &SetupError{Step: "write to the sandbox", Err: err}
+	}
+	return nil
+}
+
+func (s *Sandbox) write(data []byte, fds []int) (err error) {
+	if len(data) > lastWordsOffset {
+		return unix.E2BIG
+	}
+	var rights []byte
+	if len(fds) > 0 {
+		rights = unix.UnixRights(fds...)
+	}
+	for err = unix.EINTR; err == unix.EINTR; {
+		err = unix.Sendmsg(s.socket, data, rights, nil, unix.MSG_NOSIGNAL)
+	}
+	return err
+}
+
+// until reads notes until the condition holds or the sandbox has failed.
+func (s *Sandbox) until(done func() bool) error {
+	for s.failure == nil && !done() {
+		s.readNote()
+	}
+	return s.failure
+}
+
+func (s *Sandbox) readNote() {
+	var n note
+	var rights [64]byte
+	size, rightsSize, _, _, err := unix.Recvmsg(s.socket, script.Memory(&n), rights[:], unix.MSG_CMSG_CLOEXEC)
+	switch {
+	case err == unix.EINTR || err == unix.ECONNRESET: // a reset is reported once, ahead of the notes still queued
+	case err != nil || size == 0:
+		s.failure = fmt.Errorf("the sandbox's init ended without a report: %w", errors.Join(err, io.ErrUnexpectedEOF))
+		if s.execution == nil {
+			s.failure = &SetupError{Step: "build the sandbox", Err: s.failure}
+		}
+	case n.kind == noteMounted:
+		s.takeHandles(rights[:rightsSize])
+	case n.kind == noteParked:
+		s.mu.Lock()
+		s.parked, s.setupCPU = true, time.Duration(n.setupCPU.Nano())
+		s.mu.Unlock()
+	case n.kind == noteEnded:
+		if s.ended = new(n); !s.parked {
+			s.failure = &SetupError{Step: "build the sandbox", Err: errors.New("it was killed before it was ready")}
+		}
+	case s.execution != nil && s.execution.lastTry != nil && n.kind == s.execution.lastTry.ID():
+		_ = s.write(s.execution.lastWords(unix.Errno(-n.result)), nil) // fails only if the sandbox is being killed
+	default:
+		s.failure = s.explain(script.Report{ID: n.kind, Result: n.result})
+	}
+}
+
+func (s *Sandbox) explain(r script.Report) error {
+	scripts := []*script.Script{s.first, s.launch.Script}
+	if s.execution != nil {
+		scripts = append(scripts, s.execution.Script)
+	}
+	for _, from := range scripts {
+		what, object, err := from.Explain(r)
+		switch {
+		case err != nil && r.ID >= s.launch.reapFrom && r.ID <= s.launch.reapTo: // the program may be running
+			return fmt.Errorf("the sandbox's init failed: %s: %w", what, err)
+		case err != nil:
+			return &SetupError{what, object, err}
+		}
+	}
+	return &SetupError{Step: "start the sandbox's init", Err: fmt.Errorf("result %d", r.Result)}
+}
+
+func (s *Sandbox) takeHandles(rights []byte) {
+	var fds []int
+	if messages, _ := unix.ParseSocketControlMessage(rights); len(messages) == 1 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	if len(fds) != len(s.launch.handles) {
+		closeAll(fds...)
+		s.failure = &SetupError{Step: "receive the sandbox's directories", Err: unix.EMFILE}
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, name := range s.launch.handles {
+		if name == Proc.Target {
+			s.proc = fds[i]
+		} else {
+			s.dir = fds[i]
+		}
+	}
+	s.mounted = true
+}
+
+// Ready waits until the sandbox is built, and parked.
+func (s *Sandbox) Ready() error {
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
+	return s.until(func() bool { return s.parked })
+}
+
+// Owner returns the ids that the program has on the host.
+func (s *Sandbox) Owner() (uid, gid int) { return s.launch.uid, s.launch.gid }
+
+// Signal sends a signal to the program's process group. Use Kill for SIGKILL.
+func (s *Sandbox) Signal(sig unix.Signal) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.socket < 0 || sig == unix.SIGKILL || sig == unix.SIGSTOP { // these two would reach process 1
+		return unix.EINVAL
+	}
+	return unix.Kill(-s.Pid, sig)
+}
+
+// Kill asks process 1 to kill everything and to report. It does not block.
+func (s *Sandbox) Kill() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.killed = true; s.socket >= 0 {
+		_ = unix.Shutdown(s.socket, unix.SHUT_WR)
+	}
+}
+
+// Close kills the sandbox, and returns when nothing is left of it.
+func (s *Sandbox) Close() error {
+	s.Kill()
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
+	if s.pidfd >= 0 {
+		_ = unix.PidfdSendSignal(s.pidfd, unix.SIGKILL, nil, 0)
+		for unix.Waitid(unix.P_PIDFD, s.pidfd, new(unix.Siginfo), unix.WEXITED, nil) == unix.EINTR {
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	closeAll(s.socket, s.pidfd, s.dir, s.proc)
+	s.socket, s.pidfd, s.dir, s.proc = -1, -1, -1, -1
+	if s.failure == nil {
+		s.failure = os.ErrClosed
+	}
+	err := s.group.Remove()
+	if s.release != nil {
+		s.release()
+		s.release = nil
+	}
+	return err
+}
+
+func closeAll(fds ...int) {
+	for _, fd := range fds {
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+}

@@ -1,0 +1,133 @@
+//go:build linux && (amd64 || arm64)
+
+package script
+
+import (
+	"bytes"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The stub's memory, apart from its code.
+const (
+	stubPage = 0x10000000
+	stubData = stubPage + 0x200 // holds the one step that the stub is born with
+	// Base is where the stub reads its script to, and MaxSize is how long that may be.
+	Base    = stubData + 0x100
+	MaxSize = 200 << 10
+	// SecondBase is room for a script that the first one reads.
+	SecondBase = Base + MaxSize
+)
+
+// CloneArgs is the kernel's struct clone_args.
+type CloneArgs struct {
+	Flags, PidFD, ChildTID, ParentTID, ExitSignal, Stack, StackSize, TLS, SetTID, SetTIDSize, Cgroup uint64
+}
+
+// cloneAndRun calls clone3, and runs the loop from first in the child.
+//
+//go:noescape
+func cloneAndRun(args *CloneArgs, size, first uintptr) (result int)
+
+// stubEntry runs the loop from stubData. It is never called, only copied.
+func stubEntry()
+
+// stubCode returns the address of stubEntry's instructions.
+func stubCode() *[256]byte
+
+// Spawn starts a process that runs a script in this process's memory, and returns once the script has
+// called execve or failed. Nothing is copied, so the cost does not grow with the Go heap. The script must
+// not change the child's user or group: that would mark the shared memory as not dumpable.
+func Spawn(flags uint64, write func(*Script)) (pid, pidfd int, s *Script, err error) {
+	type shared struct {
+		memory [1024]uint64
+		pidfd  int32
+	}
+	var pin runtime.Pinner
+	defer pin.Unpin()
+	m := new(shared)
+	pin.Pin(m)
+	s = New(uintptr(unsafe.Pointer(m)))
+	write(s)
+	if linked := s.Link(); copy(Memory(&m.memory), linked) < len(linked) {
+		return 0, 0, nil, errors.New("the first script is too long")
+	}
+	// Go's signal handlers must not run in the child, which has no stack of its own.
+	args := CloneArgs{
+		Flags: flags | unix.CLONE_VM | unix.CLONE_VFORK | unix.CLONE_CLEAR_SIGHAND | unix.CLONE_PIDFD,
+		PidFD: uint64(uintptr(unsafe.Pointer(&m.pidfd))), ExitSignal: uint64(unix.SIGCHLD),
+	}
+	syscall.ForkLock.RLock()
+	pid = cloneAndRun(&args, unsafe.Sizeof(args), s.base)
+	syscall.ForkLock.RUnlock()
+	if pid < 0 {
+		return 0, 0, nil, unix.Errno(-pid)
+	}
+	return pid, int(m.pidfd), s, nil
+}
+
+// Stub returns the descriptor of a sealed executable that reads a script from descriptor 0 to Base, and
+// runs it. Executing it leaves this process's memory behind, and with it this process's secrets and size.
+var Stub = sync.OnceValues(func() (int, error) { return Seal("brig-init", stubImage(), 0o555) })
+
+// Seal returns the descriptor of an executable in memory that nobody can change.
+func Seal(name string, image []byte, mode uint32) (int, error) {
+	const flags = unix.MFD_CLOEXEC | unix.MFD_ALLOW_SEALING
+	fd, err := unix.MemfdCreate(name, flags|unix.MFD_EXEC)
+	if err == unix.EINVAL { // before Linux 6.3
+		fd, err = unix.MemfdCreate(name, flags)
+	}
+	if err != nil {
+		return -1, fmt.Errorf("making an executable in memory (is vm.memfd_noexec set?): %w", err)
+	}
+	for n := 0; err == nil && len(image) > 0; image = image[max(n, 0):] {
+		n, err = unix.Write(fd, image)
+	}
+	_, sealErr := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL)
+	if err = errors.Join(err, sealErr, unix.Fchmod(fd, mode)); err != nil {
+		unix.Close(fd)
+		return -1, fmt.Errorf("writing an executable to memory: %w", err)
+	}
+	return fd, nil
+}
+
+// stubImage is an ELF file with two segments: the loop, and the memory that its scripts arrive in.
+func stubImage() []byte {
+	const (
+		codeAddress = 0x400000
+		align       = 1 << 16 // a multiple of every page size
+		dataOffset  = stubData - stubPage
+		codeOffset  = unsafe.Sizeof(elf.Header64{}) + 3*unsafe.Sizeof(elf.Prog64{})
+	)
+	boot := New(stubData)
+	boot.Call("read the script", "", unix.SYS_READ, 0, Base, MaxSize).OnZero(Fail).OnMore(At(Base))
+	data, code := boot.Link(), stubCode()
+	machine := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH]
+	codeEnd := uint64(codeOffset) + uint64(len(code))
+
+	var image bytes.Buffer
+	image.Write(Memory(&elf.Header64{
+		Ident: [16]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)},
+		Type:  uint16(elf.ET_EXEC), Machine: uint16(machine), Version: uint32(elf.EV_CURRENT),
+		Entry: uint64(codeAddress + codeOffset), Phoff: 64, Ehsize: 64, Phentsize: 56, Phnum: 3,
+	}))
+	image.Write(Memory(&[3]elf.Prog64{
+		{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: codeAddress, Filesz: codeEnd, Memsz: codeEnd, Align: align},
+		{
+			Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_W), Off: dataOffset, Vaddr: stubData,
+			Filesz: uint64(len(data)), Memsz: SecondBase + MaxSize - stubData, Align: align,
+		},
+		{Type: uint32(elf.PT_GNU_STACK), Flags: uint32(elf.PF_R | elf.PF_W)},
+	}))
+	image.Write(code[:])
+	image.Write(make([]byte, dataOffset-image.Len()))
+	image.Write(data)
+	return image.Bytes()
+}
