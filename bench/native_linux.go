@@ -1,0 +1,144 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"time"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/tinyelf"
+)
+
+var emptyFlag = flag.String("empty", "", "a static `program` to use as the empty one (default: one of three instructions)")
+
+func init() {
+	scenarios = append(scenarios,
+		scenario{"launch", "a static empty program through the Go API, with nothing prepared ahead", 500, launch},
+		scenario{"throughput", "the same without a pause, on every core", 0, throughput},
+		scenario{"command", "the whole brig run command", 300, wholeCommand},
+		scenario{"overshoot", "how far a program gets past its CPU limit", 30, overshoot},
+		scenario{"memory", "the memory that is reported", 20, reportedMemory},
+	)
+}
+
+// emptyProgram returns the path of a static program that only exits.
+func (b *bench) emptyProgram() string {
+	if *emptyFlag == "" {
+		return b.file("program", tinyelf.Empty())
+	}
+	content, err := os.ReadFile(*emptyFlag)
+	b.check(err)
+	return b.file("program", content)
+}
+
+// programRequest carries a program as a file, and runs it.
+func (b *bench) programRequest(path string) brig.Request {
+	content, err := os.ReadFile(path)
+	b.check(err)
+	return brig.Request{Argv: []string{"./program"}, Files: []brig.File{{Path: "program", Bytes: content, Executable: true}}}
+}
+
+// native returns a Runner that prepares nothing ahead, and notes how it holds its limits here.
+func (b *bench) native() brig.Runner {
+	runner := b.runner(`providers = ["native"]`)
+	res, err := b.expect(runner, b.programRequest(b.emptyProgram()), brig.OK)
+	b.check(err)
+	b.note("brig enforces cpu by %s, memory by %s and processes by %s",
+		res.Enforced[brig.LimitCPU], res.Enforced[brig.LimitMemory], res.Enforced[brig.LimitProcesses])
+	return runner
+}
+
+func (b *bench) bareAndBrig(program string) []contender {
+	return []contender{b.process("bare fork and exec", program), b.request("brig", b.native(), b.programRequest(program))}
+}
+
+func launch(b *bench) error {
+	program := b.emptyProgram()
+	pair := b.bareAndBrig(program)
+	small := b.compare("to the result", append(pair, b.peers(program)...)...).row("brig")
+
+	heap := make([]byte, 512<<20)
+	for i := 0; i < len(heap); i += os.Getpagesize() {
+		heap[i] = 1
+	}
+	b.cleanup(debug.FreeOSMemory)
+	large := b.compare("with a heap of 512 MB", pair...).row("brig")
+	runtime.KeepAlive(heap)
+
+	b.atMost("brig over bare", small.Ratio, 3.5)
+	b.atMost("that ratio with the large heap, over that without", large.Ratio/small.Ratio, 1.5)
+	return nil
+}
+
+func throughput(b *bench) error {
+	program := b.emptyProgram()
+	b.sustain(fmt.Sprint(runtime.NumCPU(), " at once"), runtime.NumCPU(), append(b.bareAndBrig(program), b.peers(program)...)...)
+	return nil
+}
+
+func wholeCommand(b *bench) error {
+	program := b.emptyProgram()
+	contenders := b.bubblewrap(program)
+	if len(contenders) == 0 {
+		return errors.New("install bubblewrap, or name it with -bwrap")
+	}
+	command := b.binary("brig")
+	t := b.compare("from exec to exit", append(contenders,
+		b.process("brig run", command, "run", "--min-tier", "container", "--file", program, "--", "./program"),
+		b.process("brig --version, for its start-up alone", command, "--version"))...)
+	b.atMost("brig run over bubblewrap", t.row("brig run").Ratio, 2.5)
+	return nil
+}
+
+func overshoot(b *bench) error {
+	// It is no multiple of a usual polling interval.
+	const limit = 123 * time.Millisecond
+	program := b.file("program", tinyelf.Spin())
+	runner, req := b.native(), b.programRequest(program)
+	req.Limits.CPU = limit
+	contenders := []contender{{name: "brig", value: func() (float64, error) {
+		res, err := b.expect(runner, req, brig.CPULimit)
+		if err != nil {
+			return 0, err
+		}
+		return milliseconds(res.Usage.CPU - limit), nil
+	}}}
+	for _, box := range b.isolates(program) {
+		contenders = append(contenders, contender{name: box.name, value: func() (float64, error) {
+			seconds, err := box.meta("time", fmt.Sprint("--time=", limit.Seconds()))
+			return 1000*seconds - milliseconds(limit), err
+		}})
+	}
+	b.atMost("brig's overshoot in ms", b.sample("past a limit of "+limit.String(), "ms", contenders...).row("brig").Median, 2)
+	return nil
+}
+
+func reportedMemory(b *bench) error {
+	runner := b.native()
+	megabytes := func(title, program string) float64 {
+		req := b.programRequest(program)
+		contenders := []contender{{name: "brig", value: func() (float64, error) {
+			res, err := b.expect(runner, req, brig.OK)
+			if err != nil {
+				return 0, err
+			}
+			return float64(res.Usage.MemoryBytes) / 1e6, nil
+		}}}
+		for _, box := range b.isolates(program) {
+			contenders = append(contenders, contender{name: box.name, value: func() (float64, error) {
+				kibibytes, err := box.meta("max-rss")
+				return kibibytes * 1024 / 1e6, err
+			}})
+		}
+		return b.sample(title, "MB", contenders...).row("brig").Median
+	}
+	b.atMost("the empty program's MB", megabytes("the empty program", b.emptyProgram()), 2)
+	touched := megabytes("one that touches 100 MB", b.file("program", tinyelf.Touch(100e6)))
+	b.atMost("the error on 100 MB, in percent", math.Abs(touched-100), 3)
+	return nil
+}
