@@ -1,0 +1,230 @@
+// Package problem reads contest problems, in whatever layout, into one form: a manifest that names each
+// file by its SHA-256.
+package problem
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/compare"
+	"github.com/brig-sandbox/brig/internal/fault"
+)
+
+// Version is the version of the manifest that this release reads and writes.
+const Version = 1
+
+// A Manifest is all that decides a verdict. A zero limit stands for the judge's default.
+type Manifest struct {
+	Version       int    `json:"version"`
+	Limits        Limits `json:"limits,omitzero"`
+	CheckerLimits Limits `json:"checker_limits,omitzero"`
+	CodeBytes     int64  `json:"code_bytes,omitempty"`
+	// Languages, if any, are the only ones allowed.
+	Languages []string `json:"languages,omitempty"`
+	// Include holds files to put beside a solution, by its language or else under "default".
+	Include map[string][]File `json:"include,omitempty"`
+	// Timing gives the time limit where Limits has none.
+	Timing *Timing `json:"timing,omitempty"`
+
+	Interactor *Program `json:"interactor,omitempty"`
+	// Checkers must all accept. After an interactor, they are given what it wrote to its output file.
+	Checkers []Program `json:"checkers,omitempty"`
+	// Passes, above zero, is how often a validator may have the solution run.
+	Passes int    `json:"passes,omitempty"`
+	Tests  []Test `json:"tests"`
+	// Notes tell the user of what the judge leaves aside.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Limits are those that a problem can state.
+type Limits struct {
+	CPU         time.Duration `json:"cpu_ns,omitempty"`
+	Wall        time.Duration `json:"wall_ns,omitempty"`
+	MemoryBytes int64         `json:"memory_bytes,omitempty"`
+	OutputBytes int64         `json:"output_bytes,omitempty"`
+}
+
+// Timing derives a time limit: the slowest accepted run, times Multiplier, rounded up to Resolution.
+type Timing struct {
+	Accepted   []Program     `json:"accepted"`
+	Multiplier float64       `json:"multiplier"`
+	Resolution time.Duration `json:"resolution_ns"`
+}
+
+// A Test is one input and how its output is judged.
+type Test struct {
+	Name   string `json:"name"`
+	Input  Sum    `json:"input"`
+	Answer Sum    `json:"answer"`
+	// Compare, if set, is applied before any checker.
+	Compare     *compare.Rules `json:"compare,omitempty"`
+	CheckerArgs []string       `json:"checker_args,omitempty"`
+	// Args and Files go to the solution.
+	Args  []string `json:"args,omitempty"`
+	Files []File   `json:"files,omitempty"`
+}
+
+// A Sum names some content by its SHA-256, in hex.
+type Sum string
+
+func sum(data []byte) Sum {
+	s := sha256.Sum256(data)
+	return Sum(hex.EncodeToString(s[:]))
+}
+
+// A File is content with a name.
+type File struct {
+	Path       string `json:"path"`
+	Content    Sum    `json:"content"`
+	Executable bool   `json:"executable,omitempty"`
+}
+
+// A Problem is a manifest and the means to read its content. It is safe for concurrent use.
+type Problem struct {
+	Manifest
+	// Digest is the SHA-256 of the manifest's JSON, and so covers every file.
+	Digest Sum
+
+	json    []byte
+	content map[Sum]source
+	closer  io.Closer
+}
+
+// A source is a file, and what makes it into the content.
+type source struct {
+	entry
+	clean cleaner
+}
+
+// Open reads a folder or an archive of one.
+func Open(name string, s Settings) (*Problem, error) {
+	t, closer, err := openTree(name)
+	if err == nil {
+		var p *Problem
+		if p, err = load(t, s); err == nil {
+			p.closer = closer
+			return p, nil
+		}
+		closer.Close()
+	}
+	if errors.Is(err, brig.ErrTooLarge) || errors.Is(err, brig.ErrUnsupported) || errors.Is(err, brig.ErrInternal) {
+		return nil, fault.Before(err)
+	}
+	return nil, fault.Refuse(brig.ErrInvalidRequest, "reading the problem: %w", err)
+}
+
+// A loader builds a Problem from a tree.
+type loader struct {
+	*Problem
+	tree tree
+	// hashed counts the bytes read, which links can multiply.
+	hashed int64
+	// constants replaces a package's {{names}} in programs and settings.
+	constants cleaner
+}
+
+func load(t tree, s Settings) (_ *Problem, err error) {
+	l := &loader{Problem: &Problem{content: map[Sum]source{}}, tree: t.unwrapped(), constants: asIs}
+	if _, ok := l.tree[manifestName]; ok {
+		if s != (Settings{}) {
+			return nil, errors.New("a stored problem cannot be given other settings: use the folder that it was made from")
+		}
+		return l.Problem, l.stored()
+	}
+	l.Version = Version
+	if s, err = l.settings(s); err != nil {
+		return nil, err
+	}
+	if l.tree.isPackage() {
+		err = l.kattis(s)
+	} else {
+		err = l.folder(s)
+	}
+	if err == nil {
+		err = l.validate()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if l.json, err = json.Marshal(l.Manifest); len(l.json) > maxManifestBytes {
+		return nil, tooLarge("the list of the problem's tests and settings", maxManifestBytes)
+	}
+	l.Digest = sum(l.json)
+	return l.Problem, err
+}
+
+// add makes a file part of the problem.
+func (l *loader) add(e entry, clean cleaner) (Sum, error) {
+	data, err := source{e, clean}.read()
+	if err != nil {
+		return "", err
+	}
+	if l.hashed += max(e.size, int64(len(data))); l.hashed > maxTotalBytes {
+		return "", tooLarge("the problem's content", maxTotalBytes)
+	}
+	s := sum(data)
+	l.content[s] = source{e, clean}
+	return s, nil
+}
+
+// addAll adds every file of a tree.
+func (l *loader) addAll(t tree, clean cleaner) (files []File, err error) {
+	for _, name := range t.names() {
+		f := File{Path: name, Executable: t[name].executable}
+		if f.Content, err = l.add(t[name], clean); err != nil {
+			return nil, err
+		}
+		files = append(files, f)
+	}
+	return files, nil
+}
+
+func (s source) read() ([]byte, error) {
+	data, err := s.entry.read(maxFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	if data, err = s.clean(data); err != nil {
+		return nil, fmt.Errorf("%s: %w", s.name, err)
+	}
+	return data, nil
+}
+
+// Read returns some of the problem's content. What was changed since Open is an error, because the
+// Digest would no longer describe it.
+func (p *Problem) Read(s Sum) ([]byte, error) {
+	from := p.content[s]
+	data, err := from.read()
+	if err == nil && sum(data) != s {
+		err = fmt.Errorf("%s has changed since the problem was read: read it again", from.name)
+	}
+	return data, err
+}
+
+// ReadFiles returns files as a request takes them.
+func (p *Problem) ReadFiles(files []File) ([]brig.File, error) {
+	out := make([]brig.File, len(files))
+	for i, f := range files {
+		data, err := p.Read(f.Content)
+		if err != nil {
+			return nil, err
+		}
+		out[i] = brig.File{Path: f.Path, Bytes: data, Executable: f.Executable}
+	}
+	return out, nil
+}
+
+// Close releases the folder or archive.
+func (p *Problem) Close() error { return p.closer.Close() }
+
+func extension(name string) string { return strings.ToLower(path.Ext(name)) }
+
+func stem(name string) string { return strings.TrimSuffix(name, path.Ext(name)) }
