@@ -1,0 +1,79 @@
+package judge
+
+import "github.com/brig-sandbox/brig"
+
+// A Submission is a solution, and the terms on which it is judged.
+type Submission struct {
+	Language string `json:"language"`
+	Code     string `json:"code"`
+	// Each limit that is set replaces the problem's. CPU is then multiplied by the language's time factor.
+	Limits brig.Limits `json:"limits,omitzero"`
+
+	// MinimumIsolation, Strict and Owner apply to every sandbox, as in a brig.Request.
+	MinimumIsolation brig.Tier `json:"min_tier,omitempty"`
+	Strict           bool      `json:"strict,omitempty"`
+	Owner            string    `json:"owner,omitempty"`
+	// Nonce is copied into the receipt.
+	Nonce string `json:"nonce,omitempty"`
+
+	// Jobs is how many tests run at once: by default one fewer than the physical cores, and at least one.
+	Jobs int `json:"jobs,omitempty"`
+	// FailFast leaves out the tests after the first that fails.
+	FailFast bool `json:"fail_fast,omitempty"`
+	// Progress is given each test as it ends, in order, and one at a time.
+	Progress func(Test) `json:"-"`
+}
+
+// A Verdict is the judge's finding. Later releases may add verdicts; only Accepted is a pass.
+type Verdict string
+
+// The verdicts.
+const (
+	Accepted     Verdict = "AC"
+	WrongAnswer  Verdict = "WA"
+	TimeLimit    Verdict = "TLE"
+	MemoryLimit  Verdict = "MLE"
+	OutputLimit  Verdict = "OLE"
+	RuntimeError Verdict = "RE"
+	CompileError Verdict = "CE"
+	// JudgeError is a fault of the problem's own, such as a checker that crashes. It says nothing of the solution.
+	JudgeError Verdict = "JE"
+)
+
+// A Result is a judgement.
+type Result struct {
+	// Verdict is that of the first test that failed.
+	Verdict Verdict `json:"verdict"`
+	// Message explains a verdict that no test gave.
+	Message       string `json:"message,omitempty"`
+	CompileOutput string `json:"compile_output"`
+	// Tests are in the problem's order. They stop at a JudgeError, and with FailFast at any failure.
+	Tests      []Test `json:"tests"`
+	TotalTests int    `json:"total_tests"`
+
+	// Tier, Provider and Enforced describe the weakest sandbox that the solution was given.
+	Tier     brig.Tier                       `json:"tier"`
+	Provider string                          `json:"provider"`
+	Enforced map[brig.Limit]brig.Enforcement `json:"enforced"`
+	// Limits are what each test was held to; those that are zero took the Runner's defaults.
+	Limits brig.Limits `json:"limits"`
+	// Notes are for the problem's author, such as where the time limit came from.
+	Notes []string `json:"notes,omitempty"`
+
+	ProblemSHA256 string `json:"problem_sha256"`
+	CodeSHA256    string `json:"code_sha256"`
+	// Receipt covers all of the above but the messages and notes, and so gives no answer away.
+	// It is nil where the Runner is a wrapper, which hides the signer.
+	Receipt *brig.Receipt `json:"receipt"`
+}
+
+// A Test is the judgement of one input.
+type Test struct {
+	Name    string     `json:"name"`
+	Verdict Verdict    `json:"verdict"`
+	Usage   brig.Usage `json:"usage"`
+	// Message is the first difference, the checker's comment or how the solution ended, and Stderr is an
+	// excerpt from a failed solution's. Both can give away a secret test: do not show them to contestants.
+	Message string `json:"message,omitempty"`
+	Stderr  string `json:"stderr,omitempty"`
+}

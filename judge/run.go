@@ -1,0 +1,258 @@
+package judge
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/cores"
+	"github.com/brig-sandbox/brig/internal/engine"
+	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/judging"
+	"github.com/brig-sandbox/brig/internal/language"
+	"github.com/brig-sandbox/brig/internal/problem"
+)
+
+// Run judges a submission. What the solution or a checker did is a verdict; an error means that brig did
+// not do its job. With a daemon's client, the problem is uploaded once and judged there.
+func Run(ctx context.Context, runner brig.Runner, p *Problem, s Submission) (*Result, error) {
+	const maxJobs = 1024
+	if s.Jobs < 0 || s.Jobs > maxJobs {
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "jobs is %d: use 1 to %d, or 0 for the default", s.Jobs, maxJobs)
+	}
+	if s.Language == "" {
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "the submission has no language")
+	}
+	if err := s.request().Validate(); err != nil {
+		return nil, err
+	}
+	if far, ok := runner.(judging.Forwarder); ok {
+		return forward(ctx, far, p, s)
+	}
+	j := &judgement{runner: runner, problem: p.p, Submission: s, result: newResult(p, s)}
+	j.engine, _ = runner.(ownEngine)
+	started := time.Now()
+	err := j.judge(ctx)
+	if fail, ok := errors.AsType[judgeError](err); ok && ctx.Err() == nil {
+		j.result.Verdict, j.result.Message, err = JudgeError, fail.Error(), nil
+	}
+	if err == nil {
+		err = j.sign(ctx, started)
+	}
+	switch {
+	case err == nil:
+		return j.result, nil
+	case j.ran.Load():
+		return nil, fault.After(err)
+	}
+	return nil, fault.Before(err)
+}
+
+// ownEngine is what a Runner in this process offers beyond running.
+type ownEngine interface {
+	Languages() *language.Set
+	Ceilings() brig.Limits
+	Attest(context.Context, engine.Attestation) (*brig.Receipt, error)
+}
+
+// A judgeError is a fault in one of the problem's programs.
+type judgeError string
+
+func (e judgeError) Error() string { return string(e) }
+
+func judgeErrorf(format string, args ...any) error {
+	return judgeError(fmt.Sprintf(format, args...))
+}
+
+// A judgement is one submission being judged.
+type judgement struct {
+	Submission
+	runner  brig.Runner
+	engine  ownEngine // nil behind a wrapper
+	problem *problem.Problem
+
+	solution   brig.Request
+	factor     float64 // by which its language stretches the time limit
+	interactor *validator
+	checkers   []*validator
+
+	ran    atomic.Bool
+	mu     sync.Mutex
+	result *Result
+	// weakest is the run of the solution that had the lowest tier.
+	weakest *brig.Result
+}
+
+func (s Submission) request() brig.Request {
+	return brig.Request{
+		Language: s.Language, Code: s.Code, Limits: s.Limits, Cold: true,
+		MinimumIsolation: s.MinimumIsolation, Strict: s.Strict, Owner: s.Owner, Nonce: s.Nonce,
+	}
+}
+
+func sha256Of(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:])
+}
+
+func newResult(p *Problem, s Submission) *Result {
+	return &Result{
+		Verdict: Accepted, Tests: []Test{}, TotalTests: len(p.p.Tests), Notes: slices.Clone(p.p.Notes),
+		Enforced: map[brig.Limit]brig.Enforcement{}, ProblemSHA256: p.SHA256(), CodeSHA256: sha256Of(s.Code),
+	}
+}
+
+func (j *judgement) judge(ctx context.Context) error {
+	err := j.prepare(ctx)
+	if err == nil {
+		err = j.runTests(ctx)
+	}
+	if errors.Is(err, errNotCompiled) {
+		j.result.Verdict, j.result.Tests, err = CompileError, []Test{}, nil
+	}
+	return err
+}
+
+var errNotCompiled = errors.New("the solution does not compile")
+
+func (j *judgement) prepare(ctx context.Context) (err error) {
+	lang, err := j.language(j.Language)
+	if err != nil {
+		return err
+	}
+	if allowed := j.problem.Languages; len(allowed) > 0 && !slices.Contains(allowed, lang.Name) {
+		return fault.New(brig.ErrInvalidRequest, "the problem allows only %s", strings.Join(allowed, ", "))
+	}
+	if most := j.problem.CodeBytes; most > 0 && int64(len(j.Code)) > most {
+		return fault.New(brig.ErrTooLarge, "the code has %d bytes and the problem allows %d", len(j.Code), most)
+	}
+	if j.solution, err = j.asSolution(j.request(), lang); err != nil {
+		return err
+	}
+	cpu := cmp.Or(j.Limits.CPU, j.problem.Limits.CPU)
+	measure := cpu == 0 && j.problem.Timing != nil
+	j.setLimits(cpu, lang)
+	if !measure && j.problem.Interactor == nil && len(j.problem.Checkers) == 0 {
+		return nil
+	}
+	// Compile everything first, so that no clock runs while the other side of a dialogue is being built.
+	if _, err := j.runSolution(ctx, onlyCompile(j.solution)); err != nil {
+		return err
+	}
+	if err := j.buildValidators(ctx); err != nil || !measure {
+		return err
+	}
+	if cpu, err = j.measuredTimeLimit(ctx); err == nil {
+		j.setLimits(cpu, lang)
+	}
+	return err
+}
+
+// onlyCompile leaves a request's code in the Runner's cache of compiled programs, and ends its run at once.
+func onlyCompile(req brig.Request) brig.Request {
+	req.Limits.Wall = 10 * time.Millisecond
+	return req
+}
+
+func (j *judgement) language(name string) (*language.Language, error) {
+	if j.engine != nil {
+		return j.engine.Languages().Lookup(name)
+	}
+	builtin, err := language.NewSet(nil, "")
+	if err != nil {
+		return nil, err
+	}
+	if lang, err := builtin.Lookup(name); err == nil {
+		return lang, nil
+	}
+	return &language.Language{Name: name}, nil // the operator's own, or else the Runner will refuse it
+}
+
+// run is the way to the Runner.
+func (j *judgement) run(ctx context.Context, req brig.Request) (*brig.Result, error) {
+	res, err := j.runner.Run(ctx, req)
+	if !brig.NothingRan(err) {
+		j.ran.Store(true)
+	}
+	return res, err
+}
+
+// runSolution runs the contestant's code, and keeps what the result must say of it.
+func (j *judgement) runSolution(ctx context.Context, req brig.Request) (*brig.Result, error) {
+	res, err := j.run(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.weakest == nil || res.Tier < j.weakest.Tier {
+		j.weakest = res
+		j.result.Tier, j.result.Provider, j.result.Enforced = res.Tier, res.Provider, res.Enforced
+		j.result.CompileOutput = res.CompileOutput
+	}
+	if res.Status == brig.CompileError {
+		j.result.CompileOutput = res.CompileOutput
+		return nil, errNotCompiled
+	}
+	return res, nil
+}
+
+func (j *judgement) runTests(ctx context.Context) error {
+	return j.eachTest(ctx, j.solution, j.runSolution, func(t Test) (more bool) {
+		j.result.Tests = append(j.result.Tests, t)
+		if j.result.Verdict == Accepted {
+			j.result.Verdict = t.Verdict
+		}
+		if j.Progress != nil {
+			j.Progress(t)
+		}
+		return t.Verdict == Accepted || t.Verdict != JudgeError && !j.FailFast
+	})
+}
+
+// A runFunc runs one of a solution's requests.
+type runFunc func(context.Context, brig.Request) (*brig.Result, error)
+
+// eachTest runs the tests in parallel and reports them in order, so that the outcome is the same for any
+// number of jobs. It returns when every sandbox has ended.
+func (j *judgement) eachTest(ctx context.Context, solution brig.Request, run runFunc, report func(Test) (more bool)) error {
+	type outcome struct {
+		Test
+		err error
+	}
+	tests := j.problem.Tests
+	outcomes := make([]chan outcome, len(tests))
+	for i := range outcomes {
+		outcomes[i] = make(chan outcome, 1)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer cancel()
+	var taken atomic.Int64
+	for range min(len(tests), cmp.Or(j.Jobs, cores.Spare())) {
+		workers.Go(func() {
+			for i := int(taken.Add(1)) - 1; i < len(tests); i = int(taken.Add(1)) - 1 {
+				t, err := j.test(ctx, &tests[i], solution, run)
+				if outcomes[i] <- (outcome{t, err}); err != nil {
+					return
+				}
+			}
+		})
+	}
+	for _, next := range outcomes {
+		if o := <-next; o.err != nil || !report(o.Test) {
+			return o.err
+		}
+	}
+	return nil
+}

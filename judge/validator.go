@@ -1,0 +1,208 @@
+package judge
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/problem"
+	"github.com/brig-sandbox/brig/internal/provider"
+)
+
+// Where a validator finds a test, in its own sandbox.
+const (
+	inputFile    = ".test/input"
+	answerFile   = ".test/answer"
+	outputFile   = ".test/output"
+	feedbackDir  = ".test/feedback/"
+	feedbackKeep = feedbackDir + ".keep" // a request makes a directory only for a file
+	nextPassFile = feedbackDir + "nextpass.in"
+)
+
+// A validator is a checker or an interactor, ready to run.
+type validator struct {
+	problem.Program
+	// title names it in messages.
+	title string
+	req   brig.Request
+}
+
+func (j *judgement) buildValidators(ctx context.Context) (err error) {
+	if p := j.problem.Interactor; p != nil {
+		if j.interactor, err = j.build(ctx, "interactor", *p); err != nil {
+			return err
+		}
+	}
+	for _, p := range j.problem.Checkers {
+		checker, err := j.build(ctx, "checker", p)
+		if err != nil {
+			return err
+		}
+		j.checkers = append(j.checkers, checker)
+	}
+	return nil
+}
+
+func (j *judgement) build(ctx context.Context, role string, p problem.Program) (*validator, error) {
+	req, err := j.programRequest(p)
+	if err != nil {
+		return nil, err
+	}
+	req.Limits = j.validatorLimits()
+	v := &validator{Program: p, title: "the " + role + " " + p.Name, req: req}
+	scripted := p.Language == ""
+	switch {
+	case !scripted:
+		req = onlyCompile(req)
+	case slices.ContainsFunc(req.Files, func(f brig.File) bool { return f.Path == "build" }):
+		req.Argv, req.Collect = script("./build"), []string{"**"}
+	default:
+		return v, nil
+	}
+	res, err := j.run(ctx, req)
+	switch {
+	case err != nil:
+		return nil, judgeErrorf("%s cannot be run: %v", v.title, err)
+	case res.Status == brig.CompileError:
+		return nil, judgeErrorf("%s does not compile:\n%s", v.title, excerpt(res.CompileOutput))
+	case scripted && res.Status != brig.OK:
+		return nil, judgeErrorf("the build script of %s %s:\n%s", v.title, ending(res, req.Limits), excerpt(res.Stderr))
+	case scripted:
+		v.req.Files = res.Files
+	}
+	return v, nil
+}
+
+// script runs a file by way of the shell, which also takes one that has no #! line.
+func script(name string) []string { return []string{"sh", "-c", name + ` "$@"`, name} }
+
+// programRequest turns one of the problem's programs into a request, without limits.
+func (j *judgement) programRequest(p problem.Program) (req brig.Request, err error) {
+	req = j.request()
+	req.Language, req.Code = p.Language, ""
+	if req.Files, err = j.problem.ReadFiles(p.Files); err != nil {
+		return req, err
+	}
+	switch p.Language {
+	case "":
+		req.Argv = script("./run")
+	case "c", "cpp":
+		// A request has one source. Including the real ones keeps their names in the compiler's messages.
+		const dir = "source/"
+		for i := range req.Files {
+			req.Files[i].Path = dir + req.Files[i].Path
+		}
+		for _, name := range p.Sources {
+			req.Code += `#include "` + dir + name + "\"\n"
+		}
+	default:
+		main := slices.IndexFunc(req.Files, func(f brig.File) bool { return f.Path == p.Sources[0] })
+		req.Code, req.Files = string(req.Files[main].Bytes), slices.Delete(req.Files, main, main+1)
+	}
+	return req, nil
+}
+
+// request gives the validator a test. Its arguments are the files named, in that order, then the problem's flags.
+func (v *validator) request(p *pass, args []string, more ...brig.File) brig.Request {
+	req := v.req
+	files := append(more, brig.File{Path: inputFile, Bytes: p.input}, brig.File{Path: answerFile, Bytes: p.answer})
+	if v.Convention == problem.Kattis {
+		if files = append(files, p.feedback...); len(p.feedback) == 0 {
+			files = append(files, brig.File{Path: feedbackKeep})
+		}
+		req.Collect = []string{feedbackDir + "*"}
+	}
+	for i := range files {
+		files[i].AfterCompile = true
+	}
+	req.Files = slices.Concat(req.Files, files)
+	for _, name := range args {
+		req.Args = append(req.Args, provider.WorkDir+"/"+name)
+	}
+	if req.Args = append(req.Args, p.CheckerArgs...); req.Language == "" {
+		req.Argv, req.Args = slices.Concat(req.Argv, req.Args), nil
+	}
+	return req
+}
+
+func (v *validator) checking(p *pass, output []byte) brig.Request {
+	if v.Convention == problem.Testlib {
+		return v.request(p, []string{inputFile, outputFile, answerFile}, brig.File{Path: outputFile, Bytes: output})
+	}
+	req := v.request(p, []string{inputFile, answerFile, feedbackDir})
+	req.StdinBytes = output
+	return req
+}
+
+func (v *validator) interacting(p *pass) brig.Request {
+	if v.Convention == problem.Kattis {
+		return v.request(p, []string{inputFile, answerFile, feedbackDir})
+	}
+	req := v.request(p, []string{inputFile, outputFile, answerFile})
+	req.Collect = []string{outputFile}
+	return req
+}
+
+// verdicts gives the meaning of an exit code. Testlib's 2, 4 and 8 are kinds of malformed output.
+var verdicts = map[string]map[int]Verdict{
+	problem.Kattis:  {42: Accepted, 43: WrongAnswer},
+	problem.Testlib: {0: Accepted, 1: WrongAnswer, 2: WrongAnswer, 4: WrongAnswer, 8: WrongAnswer},
+}
+
+// crashSigns are what a runtime prints when a program dies. It then exits with 1 or 2, which by
+// testlib's convention would blame the contestant.
+var crashSigns = map[string][]string{
+	"python":     {"\nTraceback (most recent call last):", "\nSyntaxError: ", "\nIndentationError: ", "\nTabError: "},
+	"java":       {"\nException in thread \"", "\nError: Main method ", "\nError: Could not find or load main class"},
+	"javascript": {"\nNode.js v"},
+	"typescript": {"\nNode.js v"},
+	"go":         {"\ngoroutine "},
+	"bash":       {"\nmain.sh: line "},
+}
+
+func (v *validator) crashed(stderr string) bool {
+	for language, signs := range crashSigns {
+		// A script may start any runtime.
+		if (v.Language == language || v.Language == "") && slices.ContainsFunc(signs, func(s string) bool { return strings.Contains("\n"+stderr, s) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// finding reads a validator's run. Whatever is not a verdict is a judgeError.
+func (v *validator) finding(res *brig.Result, err error) (finding, error) {
+	if err != nil {
+		return finding{}, judgeErrorf("%s cannot be run: %v", v.title, err)
+	}
+	content := func(name string) []byte {
+		if i := slices.IndexFunc(res.Files, func(f brig.File) bool { return f.Path == name }); i >= 0 {
+			return res.Files[i].Bytes
+		}
+		return nil
+	}
+	said := excerpt(cmp.Or(string(content(feedbackDir+"judgemessage.txt")), string(content(feedbackDir+"teammessage.txt")), res.Stderr))
+	verdict, known := verdicts[v.Convention][res.ExitCode]
+	exited := res.Status == brig.OK || res.Status == brig.Failed
+	why := ending(res, v.req.Limits)
+	switch testlib := v.Convention == problem.Testlib; {
+	case !exited:
+	case res.FilesOmitted:
+		why = "left files that cannot be read back"
+	case testlib && verdict == WrongAnswer && v.crashed(res.Stderr):
+		why = "crashed"
+	case known:
+		return finding{verdict: verdict, message: said, feedback: res.Files, output: content(outputFile)}, nil
+	case testlib && (res.ExitCode == 42 || res.ExitCode == 43):
+		why += `, as a Kattis validator does: set the convention to "kattis"`
+	case testlib && res.ExitCode == 7:
+		why = "gave points, and brig does not score"
+	case !testlib:
+		why += ", and a Kattis validator exits with 42 or 43"
+		said = excerpt(cmp.Or(res.Stderr, said))
+	}
+	return finding{}, judgeError(strings.TrimSpace(fmt.Sprintf("%s %s\n%s", v.title, why, said)))
+}
