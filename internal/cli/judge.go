@@ -1,0 +1,199 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/judge"
+)
+
+func init() { commands = append(commands, judgeCommand) }
+
+func judgeCommand(a *app) *cobra.Command {
+	var (
+		where    runnerFlags
+		settings judge.Settings
+		s        judge.Submission
+	)
+	cmd := &cobra.Command{
+		Use:   "judge PROBLEM SOLUTION",
+		Short: "Judge a solution to a contest problem",
+		Long: `Judge a solution to a contest problem.
+
+PROBLEM is a folder of *.in files with *.out or *.ans files beside them, an ICPC/Kattis
+problem package, or a zip or tar.gz of either. Flags replace the problem's own settings.
+The CPU limit is multiplied by the language's time_factor.
+
+The exit code is 0 for AC, 1 for a solution that fails, and 125 for JE or if brig fails.`,
+		Example: "  brig judge problems/sum sum.cpp --cpu 2s --memory 512MiB\n  brig judge tests/ solve.py --checker check.cpp --json",
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if len(args) != 2 {
+				return misuse(cmd, "name a problem and then a solution")
+			}
+			if cmd.Flags().Changed("tolerance") && settings.Tolerance == 0 {
+				return misuse(cmd, "--tolerance must be above zero, such as 1e-6")
+			}
+			problem, err := judge.Load(args[0], settings)
+			if err != nil {
+				return err
+			}
+			defer problem.Close()
+			if s.Language, s.Code, err = a.readSource(args[1], s.Language); err != nil {
+				return err
+			}
+			runner, err := a.runner(&where)
+			if err != nil {
+				return err
+			}
+			defer runner.Close()
+			table := newJudgeTable(problem.Tests(), !a.json)
+			s.MinimumIsolation, s.Progress = where.minTier, table.add
+			table.showProgress()
+			res, err := judge.Run(cmd.Context(), runner, problem, s)
+			table.hideProgress()
+			if err != nil {
+				return err
+			}
+			return a.reportJudgement(res)
+		},
+	}
+	flags := cmd.Flags()
+	where.bind(flags)
+	bindLimits(flags, &s.Limits, "cpu", "extra-cpu", "wall", "memory", "output", "processes", "stack")
+	flags.StringVarP(&s.Language, "language", "l", "", "the solution's `LANGUAGE` (default: by its extension)")
+	flags.IntVarP(&s.Jobs, "jobs", "j", 0, "run `N` tests at once (default: one fewer than the physical cores)")
+	flags.BoolVar(&s.FailFast, "fail-fast", false, "stop at the first test that fails")
+	flags.BoolVar(&s.Strict, "strict", false, "refuse where a limit could only be sampled, or not enforced")
+	flags.StringVar(&s.Nonce, "nonce", "", "`TEXT` to put in the receipt")
+	flags.StringVar(&settings.Compare, "compare", "", "`HOW` to compare output: tokens (the default), exact or float")
+	flags.Float64Var(&settings.Tolerance, "tolerance", 0, "compare by float, within this absolute or relative `ERROR` (default 1e-6)")
+	flags.StringVar(&settings.Checker, "checker", "", "judge output with this `PROGRAM`")
+	flags.StringVar(&settings.Interactor, "interactor", "", "have the solution talk to this `PROGRAM`")
+	flags.StringVar(&settings.Convention, "convention", "", "`NAME` of the checker's and interactor's convention: testlib (the default) or kattis")
+	flags.BoolVar(&settings.Raw, "raw", false, "take test files byte for byte, without cleaning line ends and trailing blanks")
+	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
+	return cmd
+}
+
+func (a *app) reportJudgement(res *judge.Result) error {
+	if !a.json {
+		fmt.Print(printable(judgeSummary(res)))
+	} else if err := printJSON(res); err != nil {
+		return err
+	}
+	switch res.Verdict {
+	case judge.Accepted:
+		return nil
+	case judge.JudgeError:
+		return exitCode(exitRefused)
+	}
+	return exitCode(1)
+}
+
+// A judgeTable prints a row as each test ends, and on a terminal a count beneath the rows.
+type judgeTable struct {
+	rows, counter      bool
+	width, done, total int
+}
+
+func newJudgeTable(names []string, rows bool) *judgeTable {
+	t := &judgeTable{rows: rows, counter: term.IsTerminal(int(os.Stderr.Fd())), width: len("TEST"), total: len(names)}
+	for _, name := range names {
+		t.width = max(t.width, min(utf8.RuneCountInString(name), 60))
+	}
+	return t
+}
+
+func (t *judgeTable) add(test judge.Test) {
+	t.hideProgress()
+	if t.rows {
+		const row = "%-*s  %-7s  %8s  %8s  %9s\n"
+		if t.done == 0 {
+			fmt.Printf(row, t.width, "TEST", "VERDICT", "CPU", "WALL", "MEMORY")
+		}
+		u := test.Usage
+		fmt.Printf(row, t.width, oneCell(test.Name), oneCell(string(test.Verdict)), inSeconds(u.CPU), inSeconds(u.Wall), inMiB(u.MemoryBytes))
+	}
+	t.done++
+	t.showProgress()
+}
+
+func (t *judgeTable) showProgress() {
+	if t.counter {
+		fmt.Fprintf(os.Stderr, "judging: %d of %d tests done", t.done, t.total)
+	}
+}
+
+func (t *judgeTable) hideProgress() {
+	if t.counter {
+		fmt.Fprintf(os.Stderr, "\r%40s\r", "")
+	}
+}
+
+// oneCell keeps a test's name from passing for further rows.
+func oneCell(text string) string {
+	return strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(printable(text))
+}
+
+func inSeconds(d time.Duration) string { return fmt.Sprintf("%.3f s", d.Seconds()) }
+
+func inMiB(n int64) string { return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20)) }
+
+// judgeSummary explains the first failure, then gives the verdict and the terms on which it was reached.
+func judgeSummary(res *judge.Result) string {
+	var b strings.Builder
+	// What the solution or a checker wrote is indented, so that it cannot pass for brig's verdict.
+	quote := func(heading, text string) {
+		if text = strings.TrimSpace(text); text != "" {
+			fmt.Fprintf(&b, "\n%s:\n  %s\n", heading, strings.ReplaceAll(text, "\n", "\n  "))
+		}
+	}
+	if res.Verdict == judge.CompileError {
+		quote("the compiler said", res.CompileOutput)
+	}
+	quote("the problem is at fault", res.Message)
+	var worst brig.Usage
+	passed, firstFailure := 0, ""
+	for _, t := range res.Tests {
+		worst = brig.Usage{CPU: max(worst.CPU, t.Usage.CPU), MemoryBytes: max(worst.MemoryBytes, t.Usage.MemoryBytes), Source: t.Usage.Source}
+		switch {
+		case t.Verdict == judge.Accepted:
+			passed++
+		case firstFailure == "":
+			firstFailure = " on test " + oneCell(t.Name)
+			quote("test "+oneCell(t.Name), t.Message)
+			quote("the solution's stderr", t.Stderr)
+		case t.Verdict == judge.JudgeError:
+			quote("test "+oneCell(t.Name), t.Message)
+		}
+	}
+	fmt.Fprintf(&b, "\n%s%s: %d of %d tests passed, tier %s (%s)\n", res.Verdict, firstFailure, passed, res.TotalTests, res.Tier, res.Provider)
+	if len(res.Tests) > 0 {
+		fmt.Fprintf(&b, "at most %s of %v CPU (%s), %s of %v memory (%s)\n", inSeconds(worst.CPU), res.Limits.CPU, res.Enforced[brig.LimitCPU],
+			inMiB(worst.MemoryBytes), units.Size(res.Limits.MemoryBytes), res.Enforced[brig.LimitMemory])
+		switch worst.Source {
+		case brig.FromGuest:
+			b.WriteString("note: time and memory were reported from inside the sandbox, where a solution might falsify them\n")
+		case brig.FromSandbox:
+			b.WriteString("note: time and memory include the sandbox's own runtime\n")
+		}
+		if res.Provider != "native" {
+			b.WriteString("note: only the native provider measures to contest precision\n")
+		}
+	}
+	for _, note := range res.Notes {
+		fmt.Fprintf(&b, "note: %s\n", oneCell(note))
+	}
+	if len(res.Tests) == 0 {
+		return strings.TrimPrefix(b.String(), "\n") // there is no table above
+	}
+	return b.String()
+}
