@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -116,9 +115,6 @@ func TestStoredFormat(t *testing.T) {
 	fresh := open(t, write(t, legacyPackage), Settings{})
 	var again bytes.Buffer
 	must(t, fresh.WriteArchive(&again))
-	if os.Getenv("MAKE") != "" {
-		os.WriteFile("testdata/v1.zip", again.Bytes(), 0o644) //MAKE
-	}
 	for _, name := range []string{"testdata/v1.zip", saved(t, again.Bytes())} {
 		p := open(t, name, Settings{})
 		equal(t, p.Digest, fresh.Digest)

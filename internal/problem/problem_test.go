@@ -132,7 +132,7 @@ func TestBadProblemsNameTheCause(t *testing.T) {
 		"both a checker":                    with("checker.py", "", "judge.toml", `compare = "exact"`),
 		`unknown limit "memroy"`:            with("problem.yaml", "limits: {memroy: 1}"),
 		"negative or absurd":                with("problem.yaml", "limits: {memory: -1}"),
-		"problem.yaml: line 1":              with("problem.yaml", "limits: [}"),
+		"problem.yaml: did not":             with("problem.yaml", "limits: [}"),
 		`problem_format_version "2099-01"`:  with("problem.yaml", "problem_format_version: 2099-01"),
 		`"submit-answer"`:                   with("problem.yaml", "type: submit-answer"),
 		"asks for a validator":              with("problem.yaml", "validation: custom"),
