@@ -36,7 +36,7 @@ func DescribeResult(res *brig.Result) *Result {
 		DroppedBytes: res.DroppedBytes, CompileOutput: text(res.CompileOutput), Fresh: res.Fresh, Warm: res.Warm,
 		Usage: res.Usage, LimitsHit: res.LimitsHit, Files: files(res.Files), FilesOmitted: res.FilesOmitted,
 		Calls: list(res.Calls, func(c brig.Call) []string {
-			return []string{c.Grant, c.Method, c.Route, strconv.Itoa(c.Status), c.Refused}
+			return []string{c.Grant, c.Method, c.Route, strconv.Itoa(c.Status), c.Refused, strconv.Itoa(c.Omitted)}
 		}),
 		Value: text(res.Value),
 		Displays: list(res.Displays, func(d brig.Display) []string {

@@ -92,7 +92,7 @@ func (r *Record) CheckRequest(req brig.Request) error {
 		{"env", got.Env == want.Env},
 		{"files", got.Files.SHA256 == want.Files.SHA256 && !slices.ContainsFunc(req.Files, hasBoth)},
 		{"limits", got.Limits == want.Limits},
-		{"min_tier", got.MinimumIsolation == want.MinimumIsolation},
+		{"min_tier", got.MinimumIsolation <= want.MinimumIsolation}, // a client may raise it
 		{"strict", got.Strict == want.Strict},
 		{"cold", got.Cold == want.Cold},
 		{"grants", got.Grants.SHA256 == want.Grants.SHA256 || inSession && len(req.Grants) == 0},

@@ -136,3 +136,6 @@ func (e *Engine) closeReceipts() error {
 	}
 	return s.log.Close()
 }
+
+// PublicKey returns, as PEM, the keys that verify this engine's receipts. It probes nothing.
+func (e *Engine) PublicKey() string { return e.publicKey() }

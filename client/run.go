@@ -1,0 +1,152 @@
+package client
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"hash"
+	"io"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/httpapi"
+	"github.com/brig-sandbox/brig/internal/remote"
+	"github.com/brig-sandbox/brig/receipt"
+)
+
+// Run runs one request in a fresh sandbox. Live.Stdin is ErrUnsupported. Live output is passed on as it
+// comes, and can be verified only when the run ends.
+func (c *Client) Run(ctx context.Context, req brig.Request) (*brig.Result, error) {
+	req.MinimumIsolation = max(req.MinimumIsolation, c.conn.Floor)
+	res, record, err := run(ctx, c.conn, remote.Call{Path: "/v1/runs"}, req)
+	if err == nil && record.Session != nil {
+		return nil, c.conn.Unverified(mismatch("the receipt is of a call in a session, not of a fresh sandbox"))
+	}
+	return res, err
+}
+
+func mismatch(what string) error { return fmt.Errorf("%w: %s", receipt.ErrInvalid, what) }
+
+func run(ctx context.Context, conn *remote.Conn, call remote.Call, req brig.Request) (*brig.Result, *receipt.Record, error) {
+	req, err := forWire(req)
+	if err != nil {
+		return nil, nil, err
+	}
+	keys, err := conn.Keys(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	call.Method, call.In = "POST", req
+	var res brig.Result
+	var live *liveOutput
+	if l := req.Live; l.Stdout == nil && l.Stderr == nil && l.Display == nil {
+		err = conn.JSON(ctx, call, &res)
+	} else {
+		live = &liveOutput{stream{l.Stdout, sha256.New()}, stream{l.Stderr, sha256.New()}, l.Display}
+		err = conn.Events(ctx, call, live.event, &res)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := checkTier(res.Tier, req.MinimumIsolation); err != nil {
+		return nil, nil, err
+	}
+	record, err := keys.VerifyRun(req, &res)
+	if err == nil && live != nil {
+		err = live.check(record.Result)
+	}
+	if err != nil {
+		return nil, nil, conn.Unverified(err)
+	}
+	return &res, record, nil
+}
+
+// checkTier makes no claim that nothing ran: a daemon that ignored the floor may have run anything.
+func checkTier(tier, floor brig.Tier) error {
+	if tier < floor {
+		return fault.New(brig.ErrInsufficientIsolation, "the daemon answered with the tier %q, below the floor %q", tier, floor)
+	}
+	return nil
+}
+
+// forWire moves what is not UTF-8 into the fields for bytes, because JSON would alter it.
+func forWire(req brig.Request) (brig.Request, error) {
+	if err := req.Validate(); err != nil {
+		return req, err
+	}
+	switch {
+	case req.Live.Stdin != nil:
+		return req, fault.Refuse(brig.ErrUnsupported, "a daemon takes no live stdin: read it first, and set Stdin or StdinBytes")
+	case !utf8.ValidString(req.Code):
+		return req, fault.Refuse(brig.ErrUnsupported, "a daemon takes code only in UTF-8: convert it, or send it as a file")
+	case !utf8.ValidString(req.Stdin):
+		req.Stdin, req.StdinBytes = "", []byte(req.Stdin)
+	}
+	req.Files = slices.Clone(req.Files)
+	for i, f := range req.Files {
+		if !utf8.ValidString(f.Text) {
+			req.Files[i].Text, req.Files[i].Bytes = "", []byte(f.Text)
+		}
+	}
+	return req, nil
+}
+
+type liveOutput struct {
+	stdout, stderr stream
+	display        func(brig.Display)
+}
+
+type stream struct {
+	to   io.Writer
+	seen hash.Hash
+}
+
+// event passes over the kinds that a later daemon may add.
+func (l *liveOutput) event(name string, data []byte) error {
+	switch {
+	case name == "stdout":
+		return l.stdout.pass(data)
+	case name == "stderr":
+		return l.stderr.pass(data)
+	case name == "display" && l.display != nil:
+		var d brig.Display
+		if err := json.Unmarshal(data, &d); err != nil {
+			return fmt.Errorf("reading a display event: %w", err)
+		}
+		l.display(d)
+	}
+	return nil
+}
+
+func (s stream) pass(data []byte) error {
+	if s.to == nil {
+		return nil
+	}
+	var chunk httpapi.Chunk
+	if err := json.Unmarshal(data, &chunk); err != nil {
+		return fmt.Errorf("reading an output event: %w", err)
+	}
+	p := brig.File{Text: chunk.Text, Bytes: chunk.Bytes}.Content()
+	s.seen.Write(p)
+	if _, err := s.to.Write(p); err != nil {
+		return fmt.Errorf("passing on the program's output: %w", err)
+	}
+	return nil
+}
+
+func (l *liveOutput) check(signed *receipt.Result) error {
+	// A compiler's complaints are in the result, and need not have been streamed.
+	unstreamed := signed.Status == brig.CompileError && l.stderr.is(hex.EncodeToString(sha256.New().Sum(nil)))
+	if !l.stdout.is(signed.Stdout.SHA256) || !unstreamed && !l.stderr.is(signed.Stderr.SHA256) {
+		return mismatch("the streamed output is not what the receipt records")
+	}
+	return nil
+}
+
+func (s stream) is(digest string) bool {
+	return s.to == nil || hex.EncodeToString(s.seen.Sum(nil)) == digest
+}

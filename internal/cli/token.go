@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brig-sandbox/brig/internal/tokens"
+)
+
+func init() { commands = append(commands, tokenCommand) }
+
+func tokenCommand(*app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "token", Short: "Add, list and revoke the daemon's callers", Args: cobra.NoArgs,
+		Long: "A running daemon with the same BRIG_HOME follows each change from its next request.",
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	add := func(use, short string, args int, run func(*tokens.Store, []string) error) {
+		cmd.AddCommand(&cobra.Command{Use: use, Short: short, RunE: func(cmd *cobra.Command, given []string) error {
+			if len(given) != args {
+				return misuse(cmd, "write it as: brig token %s", use)
+			}
+			store, err := tokens.Open("")
+			if err != nil {
+				return err
+			}
+			return run(store, given)
+		}})
+	}
+	add("add NAME", "Make a caller, and print its token, which is shown only this once", 1, func(s *tokens.Store, args []string) error {
+		token, err := s.Add(args[0])
+		if err == nil {
+			_, err = fmt.Println(token)
+		}
+		return err
+	})
+	add("list", "List the callers, and when each was added", 0, func(s *tokens.Store, _ []string) error {
+		entries, err := s.List()
+		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+		defer table.Flush()
+		for _, e := range entries {
+			fmt.Fprintf(table, "%s\t%s\n", e.Name, e.Created.Format(time.RFC3339))
+		}
+		return err
+	})
+	add("revoke NAME", "Take a caller's token away", 1, func(s *tokens.Store, args []string) error { return s.Revoke(args[0]) })
+	return cmd
+}

@@ -1,0 +1,178 @@
+// Package server is the daemon: the HTTP API in front of any brig.Runner.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/caller"
+	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/tokens"
+)
+
+// Config is what a Server is made of.
+type Config struct {
+	Runner brig.Runner
+	// Check returns the name of a token's caller, or tokens.ErrUnknown.
+	Check    func(token string) (string, error)
+	Log      *slog.Logger
+	Settings Settings
+}
+
+// A Server is an http.Handler. Add routes and listeners before Serve.
+type Server struct {
+	runner   brig.Runner
+	check    func(string) (string, error)
+	log      *slog.Logger
+	settings Settings
+
+	mux       *http.ServeMux
+	routes    []Route
+	queue     *queue
+	metrics   metrics
+	accounts  sync.Map // caller → *account
+	listeners []listener
+	draining  chan struct{}
+}
+
+// A Route is one operation of the API.
+type Route struct {
+	// Method and Path are as in a ServeMux pattern. A route without a Method takes all, and is left out of
+	// the OpenAPI document.
+	Method, Path string
+	// ID and Summary name and describe it in the OpenAPI document.
+	ID, Summary string
+	// In and Out are zero values of the bodies' types. Either may be a Media, a OneOf or nil.
+	In, Out any
+	// Query describes each query parameter, by name.
+	Query map[string]string
+	// Public routes need no token.
+	Public bool
+	// Handler returns the value to send as JSON, or nil if it has written the reply itself.
+	Handler func(*Call) (any, error)
+}
+
+// Media is the type of a body that is not JSON.
+type Media string
+
+// OneOf lists the alternatives for a body.
+type OneOf []any
+
+// New returns a server with the routes for runs, sessions and operations.
+func New(c Config) *Server {
+	s := &Server{
+		runner: c.Runner, check: c.Check, log: c.Log, settings: c.Settings.withDefaults(),
+		mux: http.NewServeMux(), draining: make(chan struct{}),
+	}
+	s.queue = newQueue(s.settings)
+	for _, route := range slices.Concat(s.runRoutes(), s.sessionRoutes(), s.operationRoutes()) {
+		s.Handle(route)
+	}
+	s.mux.HandleFunc("/", s.unrouted)
+	return s
+}
+
+// Log returns the daemon's log. Write no code, output, file name or secret to it.
+func (s *Server) Log() *slog.Logger { return s.log }
+
+// Handle adds a route.
+func (s *Server) Handle(route Route) {
+	s.routes = append(s.routes, route)
+	pattern := strings.TrimSpace(route.Method + " " + route.Path)
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, pattern, route.Public, route.Handler) })
+}
+
+// ServeHTTP answers one request.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// ServeMux would redirect such a path, and a client would repeat its PUT or DELETE somewhere else.
+	if p := r.URL.EscapedPath(); p != path.Clean(p) && p != path.Clean(p)+"/" {
+		s.serve(w, r, "other", false, func(*Call) (any, error) {
+			return nil, fault.Refuse(brig.ErrInvalidRequest, `the path has an empty, "." or ".." segment: a file's path is relative to /box`)
+		})
+		return
+	}
+	s.mux.ServeHTTP(w, r)
+}
+
+func (s *Server) unrouted(w http.ResponseWriter, r *http.Request) {
+	s.serve(w, r, "other", !strings.HasPrefix(r.URL.Path, "/v1/"), func(c *Call) (any, error) {
+		var allowed []string
+		for _, method := range []string{"GET", "POST", "PUT", "DELETE"} {
+			if _, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
+				allowed = append(allowed, method)
+			}
+		}
+		if allowed == nil {
+			return nil, fault.Hint(fault.Refuse(brig.ErrNotFound, "there is no route %.100q", r.URL.Path), "/openapi.json lists the routes")
+		}
+		c.Writer.Header().Set("Allow", strings.Join(allowed, ", "))
+		c.errorStatus = http.StatusMethodNotAllowed
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "this route takes %s, not %.20s", strings.Join(allowed, " or "), r.Method)
+	})
+}
+
+// Authenticate returns a context whose calls are made in the name of the token's caller.
+func (s *Server) Authenticate(ctx context.Context, token string) (context.Context, error) {
+	if token == "" {
+		return nil, fault.Hint(fault.Refuse(brig.ErrUnauthenticated, "the request has no token"),
+			`make one with "brig token add NAME", and set BRIG_TOKEN or send "Authorization: Bearer TOKEN"`)
+	}
+	name, err := s.check(token)
+	if err != nil {
+		// Why a file could not be read is the operator's business, not a stranger's.
+		if !errors.Is(err, tokens.ErrUnknown) {
+			s.log.Error("reading a token", "error", err)
+		}
+		return nil, fault.Hint(fault.Refuse(brig.ErrUnauthenticated, "the token is unknown or revoked"),
+			`"brig token list", with the daemon's BRIG_HOME, shows the callers`)
+	}
+	return caller.With(ctx, name), nil
+}
+
+func bearer(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+// serve is the whole life of a request.
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, route string, public bool, handler func(*Call) (any, error)) {
+	started := time.Now()
+	c := s.newCall(w, r)
+	defer func() { s.record(c, route, time.Since(started)) }()
+	out, err := c.handle(public, handler)
+	c.answer(out, err)
+}
+
+// record logs nothing that the caller wrote: no path, and no detail of an error that was theirs.
+func (s *Server) record(c *Call, route string, took time.Duration) {
+	s.metrics.answered(route, c.reply.status)
+	level := slog.LevelInfo
+	attrs := append(make([]slog.Attr, 0, 10), slog.String("route", route), slog.Int("status", c.reply.status),
+		slog.Float64("ms", float64(took.Microseconds())/1000), slog.String("remote", c.Request.RemoteAddr))
+	if c.Caller != "" {
+		attrs = append(attrs, slog.String("caller", c.Caller))
+	} else if c.reply.status != http.StatusUnauthorized {
+		level = slog.LevelDebug
+	}
+	if res := c.result; res != nil {
+		attrs = append(attrs, slog.String("result", string(res.Status)), slog.String("provider", res.Provider),
+			slog.String("tier", res.Tier.String()), slog.String("record_sha256", res.RecordSHA256))
+	}
+	if e := c.failure; e != nil {
+		attrs = append(attrs, slog.String("error", e.Code))
+		if e.Is(brig.ErrInternal) && c.reply.status != statusClientGone {
+			level, attrs = slog.LevelError, append(attrs, slog.String("detail", e.Detail))
+		}
+	}
+	s.log.LogAttrs(c.Context(), level, "request", attrs...)
+}
