@@ -81,8 +81,11 @@ type grant struct {
 }
 
 func compile(d Definition) (*grant, error) {
+	if err := CheckName(d.Name); err != nil {
+		return nil, err
+	}
 	g := &grant{name: d.Name, description: strings.TrimSpace(d.Description), credential: d.Credential}
-	for _, step := range []func(Definition) error{checkName, g.setBase, g.setCallers, g.setRoutes, g.headers.set, g.setBudget} {
+	for _, step := range []func(Definition) error{g.setBase, g.setCallers, g.setRoutes, g.headers.set, g.setBudget} {
 		if err := step(d); err != nil {
 			return nil, err
 		}
@@ -96,9 +99,10 @@ func compile(d Definition) (*grant, error) {
 	return g, nil
 }
 
-func checkName(d Definition) error {
-	if d.Name == "" || len(d.Name) > 64 || strings.Trim(d.Name, alphanumerics+"-_") != "" {
-		return errors.New(`a name has 1 to 64 letters, digits, "-" and "_"`)
+// CheckName reports why a grant cannot have a name.
+func CheckName(name string) error {
+	if name == "" || len(name) > 64 || strings.Trim(name, alphanumerics+"-_") != "" {
+		return errors.New(`a grant's name has 1 to 64 letters, digits, "-" and "_"`)
 	}
 	return nil
 }
