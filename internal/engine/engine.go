@@ -88,5 +88,6 @@ func (e *Engine) shutDown() error {
 	for _, o := range e.offers {
 		errs = append(errs, o.Close())
 	}
+	e.config.Grants.Close()
 	return errors.Join(append(errs, e.closeReceipts())...)
 }

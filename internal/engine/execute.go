@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -57,7 +58,11 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 	if !stop() {
 		err = context.Cause(ctx)
 	}
+	if never, ok := errors.AsType[provider.NeverStarted](err); ok {
+		return nil, fault.Before(never.Err)
+	}
 	out, streamErr := streams.finish(j, exit)
+	blameHeap(j, out.result)
 	if err == nil {
 		err = streamErr
 	}
@@ -79,6 +84,7 @@ func environ(j *job, prog *program) []string {
 	}
 	maps.Copy(env, prog.env)
 	maps.Copy(env, j.req.Env)
+	keepClients(env, prog)
 	list := make([]string, 0, len(env))
 	for name, value := range env {
 		list = append(list, name+"="+value)

@@ -66,8 +66,10 @@ func (e *Engine) admit(ctx context.Context, req brig.Request) (j *job, err error
 			return nil, err
 		}
 	}
-	j.choice, err = e.choose(ctx, n)
-	return j, err
+	if j.choice, err = e.choose(ctx, n); err != nil {
+		return nil, err
+	}
+	return j, e.ReadyToSign()
 }
 
 func newJob(ctx context.Context, req brig.Request) *job {

@@ -20,6 +20,11 @@ var (
 	ErrDiskFull     = errors.New("the sandbox's disk is full")
 )
 
+// NeverStarted is Wait's error where the box turned out, with certainty, not to have started the command.
+type NeverStarted struct{ Err error }
+
+func (e NeverStarted) Error() string { return e.Err.Error() }
+
 // GrantAddress is where a box's i'th grant listens, on the box's own loopback.
 func GrantAddress(i int) string {
 	const firstPort = 29100 // below the ephemeral range, and clear of the usual development ports

@@ -35,6 +35,7 @@ func run(m *testing.M) int {
 		os.Unsetenv(name)
 	}
 	os.Setenv("BRIG_HOME", filepath.Join(dir, "home"))
+	os.Setenv("DOCKER_HOST", "unix://"+filepath.Join(dir, "none.sock")) // no test may reach the machine's own engine
 	return m.Run()
 }
 

@@ -7,6 +7,8 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"runtime"
 	"sync"
 	"syscall"
@@ -75,27 +77,30 @@ func Spawn(flags uint64, write func(*Script)) (pid, pidfd int, s *Script, err er
 
 // Stub returns the descriptor of a sealed executable that reads a script from descriptor 0 to Base, and
 // runs it. Executing it leaves this process's memory behind, and with it this process's secrets and size.
-var Stub = sync.OnceValues(func() (int, error) { return Seal("brig-init", stubImage(), 0o555) })
+var Stub = sync.OnceValues(func() (int, error) { return Seal("brig-init", bytes.NewReader(stubImage()), 0o555) })
 
 // Seal returns the descriptor of an executable in memory that nobody can change.
-func Seal(name string, image []byte, mode uint32) (int, error) {
+func Seal(name string, image io.Reader, mode os.FileMode) (int, error) {
 	const flags = unix.MFD_CLOEXEC | unix.MFD_ALLOW_SEALING
+	seals := unix.F_SEAL_WRITE | unix.F_SEAL_GROW | unix.F_SEAL_SHRINK | unix.F_SEAL_SEAL | unix.F_SEAL_EXEC
 	fd, err := unix.MemfdCreate(name, flags|unix.MFD_EXEC)
 	if err == unix.EINVAL { // before Linux 6.3
+		seals &^= unix.F_SEAL_EXEC
 		fd, err = unix.MemfdCreate(name, flags)
 	}
 	if err != nil {
 		return -1, fmt.Errorf("making an executable in memory (is vm.memfd_noexec set?): %w", err)
 	}
-	for n := 0; err == nil && len(image) > 0; image = image[max(n, 0):] {
-		n, err = unix.Write(fd, image)
+	f := os.NewFile(uintptr(fd), name)
+	defer f.Close()
+	_, err = io.Copy(f, image)
+	if err = errors.Join(err, f.Chmod(mode)); err == nil {
+		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals)
 	}
-	_, sealErr := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL)
-	if err = errors.Join(err, sealErr, unix.Fchmod(fd, mode)); err != nil {
-		unix.Close(fd)
+	if err != nil {
 		return -1, fmt.Errorf("writing an executable to memory: %w", err)
 	}
-	return fd, nil
+	return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
 }
 
 // stubImage is an ELF file with two segments: the loop, and the memory that its scripts arrive in.
