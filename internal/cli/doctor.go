@@ -87,7 +87,9 @@ func (a *app) examine(ctx context.Context, where *runnerFlags) (*checkup, error)
 	}
 	c := &checkup{Version: version.String(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Config: s.File.Path}
 	s.MinTier = where.minTier
-	s.Adjust = append(s.Adjust, func(config *engine.Config) error { c.MinTier = config.MinTier; return nil })
+	if c.MinTier, err = assemble.Floor(s); err != nil {
+		return nil, err
+	}
 	e, err := assemble.Engine(s)
 	if err != nil {
 		return nil, err

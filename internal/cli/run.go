@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/internal/fault"
 )
 
@@ -28,6 +29,9 @@ type runFlags struct {
 	files, env       []string
 	stdin, out       string
 	overwrite, quiet bool
+
+	// caveat ends the status line.
+	caveat string
 }
 
 func runCommand(a *app) *cobra.Command {
@@ -103,6 +107,9 @@ func (a *app) run(cmd *cobra.Command, args []string, f *runFlags) error {
 		screen.endLine()
 		return err
 	}
+	if c, ok := runner.(*client.Client); ok && !c.Pinned() {
+		f.caveat = "; key unpinned (set BRIG_PUBLIC_KEY)"
+	}
 	return a.finishRun(res, f, out, &screen)
 }
 
@@ -120,7 +127,7 @@ func (a *app) finishRun(res *brig.Result, f *runFlags, out *outputDir, screen *p
 		}
 		a.json = false
 	} else if !f.quiet || code == exitLimit && res.Status != brig.Failed {
-		notes = append(notes, statusLine(res))
+		notes = append(notes, statusLine(res)+f.caveat)
 	}
 	for _, note := range notes {
 		screen.endLine()
@@ -160,7 +167,13 @@ func (a *app) readInput(cmd *cobra.Command, args []string, f *runFlags, req *bri
 	if req.Files, err = readFiles(f.files, req.Limits.DiskBytes); err != nil {
 		return err
 	}
-	req.Live.Stdin, err = openStdin(f.stdin, f.where.daemon() != "")
+	remote := f.where.daemon() != ""
+	stdin, err := openStdin(f.stdin, remote)
+	if err == nil && stdin != nil && remote {
+		req.StdinBytes, err = readWhole(stdin)
+	} else {
+		req.Live.Stdin = stdin
+	}
 	return err
 }
 

@@ -61,6 +61,19 @@ func openStdin(name string, whole bool) (io.Reader, error) {
 	}
 }
 
+// readWhole reads the input of a run on a daemon, whose own limit may be lower.
+func readWhole(stdin io.Reader) ([]byte, error) {
+	const most = 256 << 20
+	data, err := io.ReadAll(io.LimitReader(stdin, most+1))
+	switch {
+	case err != nil:
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "reading stdin: %w", err)
+	case len(data) > most:
+		return nil, fault.Refuse(brig.ErrTooLarge, "stdin holds more than the %s that can be sent to a daemon: a local run has no such limit", units.Size(most))
+	}
+	return data, nil
+}
+
 // passThrough copies the program's output to brig's own. A Runner never writes to both streams at once.
 type passThrough struct {
 	midLine map[*os.File]bool

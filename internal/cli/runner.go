@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/internal/assemble"
 	"github.com/brig-sandbox/brig/internal/engine"
 	"github.com/brig-sandbox/brig/internal/fault"
@@ -39,7 +40,8 @@ func (f *runnerFlags) daemon() string {
 	return os.Getenv("BRIG_URL")
 }
 
-// runner returns a daemon's client or else an engine. Either holds every request to --min-tier.
+// runner returns a daemon's client or else an engine. Either holds every request to --min-tier, and to
+// the configuration's floor.
 func (a *app) runner(f *runnerFlags) (brig.Runner, error) {
 	if f.daemon() == "" {
 		e, err := a.engine(f)
@@ -51,7 +53,20 @@ func (a *app) runner(f *runnerFlags) (brig.Runner, error) {
 	if len(f.providers) > 0 {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "a daemon chooses its own provider: with --url use --min-tier, not --provider")
 	}
-	return nil, fault.Refuse(brig.ErrUnsupported, "this build has no client")
+	s, err := a.settings()
+	if err != nil {
+		return nil, err
+	}
+	s.MinTier = f.minTier
+	floor, err := assemble.Floor(s)
+	if err != nil {
+		return nil, err
+	}
+	c, err := client.New(f.daemon(), client.WithMinimumIsolation(floor))
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
 // engine returns an engine for a command that makes a few runs and exits.

@@ -37,7 +37,7 @@ type Target struct {
 	Parallel int
 	// Extras selects the cases that need a large toolchain or package; see AllExtras.
 	Extras []string
-	// WholeStdin is set where Live.Stdin is read to its end before the run starts.
+	// WholeStdin is set where all input travels with the request, so that Live.Stdin is refused.
 	WholeStdin bool
 }
 

@@ -114,10 +114,12 @@ func live(t *T) {
 	stdin, typed := io.Pipe()
 	defer stdin.Close()
 	req.Live.Stdin = stdin
-	run := t.Begin(req)
-	if !t.Target.WholeStdin {
-		run.Await("name?\n")
+	if t.Target.WholeStdin {
+		t.Refused(req, brig.ErrUnsupported) // run/cancel shows that output is live
+		return
 	}
+	run := t.Begin(req)
+	run.Await("name?\n")
 	go func() {
 		_, err := io.WriteString(typed, "brig\n")
 		typed.CloseWithError(err)

@@ -36,7 +36,9 @@ func typescript(t *T) {
 
 func pythonLibrary(t *T) { t.Prints(Python(Program("library.py")), "42 [1, 2]\n") }
 
+// pandas is Debian's, whose numpy finds its libraries through /etc/alternatives.
 func pandas(t *T) {
+	t = t.With(`languages.python.command = "/usr/bin/python3"`)
 	t.Prints(Python(`import pandas; print(pandas.DataFrame({"k": [1, 1], "v": [40, 2]}).groupby("k").v.sum()[1])`), "42\n")
 }
 

@@ -47,8 +47,8 @@ func TestConformance(t *testing.T) {
 				target.Extras = nil
 			}
 		}
-		if exec.Command("python3", "-c", "import pandas").Run() != nil {
-			t.Run("pandas", func(t *testing.T) { testenv.Missing(t, "pandas is missing: pip install pandas") })
+		if exec.Command("/usr/bin/python3", "-c", "import pandas").Run() != nil {
+			t.Run("pandas", func(t *testing.T) { testenv.Missing(t, "pandas is missing: apt install python3-pandas") })
 			target.Extras = nil
 		}
 	}

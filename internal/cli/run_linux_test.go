@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/testenv"
+)
+
+// A liveRun is brig run with pipes that the test holds open.
+type liveRun struct {
+	*exec.Cmd
+	t      *testing.T
+	stdin  io.WriteCloser
+	pipe   io.ReadCloser
+	stdout *bufio.Reader
+	stderr strings.Builder
+}
+
+func startRun(t *testing.T, adjust func(*exec.Cmd), args ...string) *liveRun {
+	t.Helper()
+	binary := testenv.Binary(t, "brig")
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	t.Cleanup(cancel)
+	r := &liveRun{Cmd: exec.CommandContext(ctx, binary, append([]string{"run", "--wall", "5m"}, args...)...), t: t}
+	r.Stderr = &r.stderr
+	r.stdin, _ = r.StdinPipe()
+	r.pipe, _ = r.StdoutPipe()
+	r.stdout = bufio.NewReader(r.pipe)
+	if adjust != nil {
+		adjust(r.Cmd)
+	}
+	if err := r.Start(); err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func (r *liveRun) wantLine(want string) {
+	r.t.Helper()
+	if got, err := r.stdout.ReadString('\n'); got != want+"\n" {
+		_ = r.Process.Kill()
+		_ = r.Wait()
+		r.t.Fatalf("got %q and %v, want %q; stderr: %s", got, err, want, &r.stderr)
+	}
+}
+
+func (r *liveRun) wantExit(code int, stderr string) {
+	r.t.Helper()
+	err := r.Wait()
+	if r.ProcessState.ExitCode() != code || !strings.Contains(r.stderr.String(), stderr) {
+		r.t.Errorf("got %v and %q, want exit code %d and %q", err, &r.stderr, code, stderr)
+	}
+}
+
+func TestRunConversesAndDoesNotWaitForAnIdlePipe(t *testing.T) {
+	r := startRun(t, nil, "--", "sh", "-c", `echo name?; read name; echo "hello $name"`)
+	r.wantLine("name?")
+	fmt.Fprintln(r.stdin, "brig")
+	r.wantLine("hello brig")
+	r.wantExit(0, "brig: ok")
+}
+
+func TestRunReadsATerminalWithoutHandingItOver(t *testing.T) {
+	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer keyboard.Close()
+	_ = unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0) // a failure shows in the open below
+	number, _ := unix.IoctlGetInt(int(keyboard.Fd()), unix.TIOCGPTN)
+	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer terminal.Close()
+	onTerminal := func(cmd *exec.Cmd) {
+		cmd.Stdin, cmd.SysProcAttr = terminal, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	}
+
+	r := startRun(t, onTerminal, "--", "sh", "-c", `test -t 0 || echo no terminal; read word; echo "$word"`)
+	r.wantLine("no terminal")
+	fmt.Fprintln(keyboard, "typed")
+	r.wantLine("typed")
+	r.wantExit(0, "brig: ok")
+
+	r = startRun(t, onTerminal, "--", "sh", "-c", "trap '' INT; echo ready; sleep 999")
+	r.wantLine("ready")
+	fmt.Fprint(keyboard, "\x03")
+	r.wantExit(130, "stopped by a signal: interrupt")
+
+	// A job in the background would be stopped if it read the terminal.
+	r = startRun(t, func(cmd *exec.Cmd) {
+		onTerminal(cmd)
+		cmd.Args = append([]string{"bash", "-c", `set -m; "$@" & wait $!`, "bash"}, cmd.Args...)
+		cmd.Path, cmd.Stderr = testenv.Tool(t, "bash", "apt install bash"), terminal
+	}, "--", "sh", "-c", "cat; echo no input")
+	r.wantLine("no input")
+	r.wantExit(0, "")
+}
+
+func TestRunStopsOnSIGTERM(t *testing.T) {
+	r := startRun(t, nil, "--", "sh", "-c", "echo ready; sleep 999")
+	r.wantLine("ready")
+	_ = r.Process.Signal(syscall.SIGTERM)
+	r.wantExit(143, "stopped by a signal: terminated")
+}
+
+func TestRunStopsQuietlyWhenItsReaderLeaves(t *testing.T) {
+	r := startRun(t, nil, "--", "yes")
+	r.wantLine("y")
+	r.pipe.Close()
+	if r.wantExit(141, ""); r.stderr.Len() > 0 {
+		t.Errorf("stderr: %s", &r.stderr)
+	}
+}
+
+func TestRunOnADaemon(t *testing.T) {
+	url, env := daemonForRun(t)
+	withEnv := func(more ...string) func(*exec.Cmd) {
+		return func(cmd *exec.Cmd) { cmd.Env = append(os.Environ(), append(more, env...)...) }
+	}
+	r := startRun(t, withEnv(), "--url", url, "--stdin", "-", "--", "cat")
+	fmt.Fprintln(r.stdin, "sent")
+	r.stdin.Close()
+	r.wantLine("sent")
+	r.wantExit(0, "key unpinned")
+
+	r = startRun(t, withEnv("BRIG_URL="+url), "--", "sh", "-c", "cat; echo no input")
+	r.wantLine("no input")
+	r.wantExit(0, "stdin was idle")
+
+	config := filepath.Join(t.TempDir(), "config.toml")
+	if err := os.WriteFile(config, []byte(`min_tier = "vm"`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	r = startRun(t, withEnv(), "--url", url, "--config", config, "--stdin", os.DevNull, "--", "true")
+	r.wantExit(125, `the floor is "vm"`)
+}
+
+// daemonForRun returns the address of a new brig serve, and the variables that a client of it needs.
+func daemonForRun(t *testing.T) (url string, env []string) {
+	binary, home := testenv.Binary(t, "brig"), "BRIG_HOME="+t.TempDir()
+	add := exec.Command(binary, "token", "add", "tester")
+	add.Env = append(os.Environ(), home)
+	token, err := add.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	serve := exec.Command(binary, "serve", "--listen", "127.0.0.1:0", "--provider", "native")
+	serve.Env = add.Env
+	log, _ := serve.StderrPipe()
+	if err := serve.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = serve.Process.Signal(syscall.SIGTERM); _ = serve.Wait() })
+	for lines := bufio.NewScanner(log); url == "" && lines.Scan(); {
+		url = regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(lines.Text())
+	}
+	go io.Copy(io.Discard, log) //nolint:errcheck // it ends with the daemon
+	return "http://" + url, []string{"BRIG_TOKEN=" + strings.TrimSpace(string(token))}
+}
