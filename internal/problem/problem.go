@@ -107,18 +107,24 @@ type source struct {
 // Open reads a folder or an archive of one.
 func Open(name string, s Settings) (*Problem, error) {
 	t, closer, err := openTree(name)
-	if err == nil {
-		var p *Problem
-		if p, err = load(t, s); err == nil {
-			p.closer = closer
-			return p, nil
-		}
+	if err != nil {
+		return nil, asRefusal(err)
+	}
+	p, err := load(t, s)
+	if err != nil {
 		closer.Close()
+		return nil, asRefusal(err)
 	}
-	if errors.Is(err, brig.ErrTooLarge) || errors.Is(err, brig.ErrUnsupported) || errors.Is(err, brig.ErrInternal) {
-		return nil, fault.Before(err)
+	p.closer = closer
+	return p, nil
+}
+
+// asRefusal takes an error that is of no kind yet to be the problem's fault.
+func asRefusal(err error) error {
+	if _, ok := errors.AsType[*brig.Error](err); ok {
+		return fault.Before(err)
 	}
-	return nil, fault.Refuse(brig.ErrInvalidRequest, "reading the problem: %w", err)
+	return fault.Refuse(brig.ErrInvalidRequest, "reading the problem: %w", err)
 }
 
 // A loader builds a Problem from a tree.

@@ -42,10 +42,10 @@ func (p *Problem) WriteArchive(w io.Writer) error {
 	}
 	for _, s := range slices.Sorted(maps.Keys(p.content)) {
 		data, err := p.Read(s)
-		if err == nil {
-			err = write(contentDir+string(s), data)
-		}
 		if err != nil {
+			return asRefusal(err)
+		}
+		if err := write(contentDir+string(s), data); err != nil {
 			return err
 		}
 	}

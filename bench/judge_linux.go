@@ -1,0 +1,107 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/brig-sandbox/brig/judge"
+)
+
+func init() {
+	scenarios = append(scenarios, scenario{"judge", "200 small tests on every core, against isolate's init, run and cleanup in a loop", 10, judging})
+}
+
+const (
+	judgedTests = 200
+	sumSource   = "#include <stdio.h>\nint main(void) { long a, b; return scanf(\"%ld %ld\", &a, &b) != 2 || printf(\"%ld\\n\", a + b) < 0; }\n"
+)
+
+func sumTest(i int) (input, answer []byte) {
+	return fmt.Appendf(nil, "%d %d\n", i, i*i), fmt.Appendf(nil, "%d\n", i+i*i)
+}
+
+func judging(b *bench) error {
+	if len(isolateFlags) == 0 {
+		return errors.New("name isolate with -isolate")
+	}
+	dir := b.tempDir()
+	for i := range judgedTests {
+		input, answer := sumTest(i)
+		name := filepath.Join(dir, strconv.Itoa(i))
+		b.check(errors.Join(os.WriteFile(name+".in", input, 0o644), os.WriteFile(name+".out", answer, 0o644)))
+	}
+	source, program := b.file("sum.c", []byte(sumSource)), filepath.Join(b.tempDir(), "sum")
+	b.check(exec.Command("gcc", "-O2", "-o", program, source).Run())
+	binary, err := os.ReadFile(program)
+	b.check(err)
+
+	var contenders []contender
+	for _, box := range b.isolates(program) {
+		contenders = append(contenders, contender{name: strings.TrimSuffix(box.name, " --run") + " in a loop", run: func() error { return box.judge(binary) }})
+	}
+	loops := len(contenders)
+	runner := b.native()
+	for _, jobs := range slices.Compact([]int{runtime.NumCPU(), 1}) {
+		contenders = append(contenders, contender{name: fmt.Sprint("judge.Run, jobs=", jobs), run: func() error {
+			problem, err := judge.Load(dir, judge.Settings{})
+			if err != nil {
+				return err
+			}
+			defer problem.Close()
+			res, err := judge.Run(b.ctx, runner, problem, judge.Submission{Language: "c", Code: sumSource, Jobs: jobs})
+			if err == nil && (res.Verdict != judge.Accepted || len(res.Tests) != judgedTests) {
+				err = fmt.Errorf("the verdict is %s after %d tests", res.Verdict, len(res.Tests))
+			}
+			return err
+		}})
+	}
+	contenders = append(contenders, b.process("the brig judge command, which also compiles",
+		b.binary("brig"), "judge", "--provider", "native", "--jobs", strconv.Itoa(runtime.NumCPU()), dir, source))
+	b.note("isolate and judge.Run have the program compiled already; isolate runs one test at a time")
+	t := b.compare("all the tests", contenders...)
+	for _, loop := range t.Rows[:loops] {
+		b.atMost("judge.Run on every core, over "+loop.Name, t.Rows[loops].Median/loop.Median, 0.4)
+	}
+	return nil
+}
+
+// judge gives each test a new box, as contest systems do.
+func (box isolateBox) judge(program []byte) error {
+	call := func(input []byte, options ...string) ([]byte, error) {
+		cmd := exec.Command(box.argv[0], slices.Concat(box.argv[1:], options)...)
+		if input != nil {
+			cmd.Stdin = bytes.NewReader(input)
+		}
+		return cmd.Output()
+	}
+	memory := "--mem=262144"
+	if slices.Contains(box.argv, "--cg") {
+		memory = "--cg-mem=262144"
+	}
+	for i := range judgedTests {
+		input, answer := sumTest(i)
+		dir, err := call(nil, "--init")
+		if err == nil {
+			err = os.WriteFile(filepath.Join(strings.TrimSpace(string(dir)), "box", "program"), program, 0o755)
+		}
+		if err != nil {
+			return err
+		}
+		output, err := call(input, "--silent", "--time=1", "--wall-time=4", memory, "--run", "--", "./program")
+		if _, cleanupErr := call(nil, "--cleanup"); err != nil || cleanupErr != nil {
+			return errors.Join(err, cleanupErr)
+		}
+		if !bytes.Equal(output, answer) {
+			return fmt.Errorf("test %d printed %q", i, output)
+		}
+	}
+	return nil
+}
