@@ -100,7 +100,8 @@ func (j *judgement) programRequest(p problem.Program) (req brig.Request, err err
 		}
 	default:
 		main := slices.IndexFunc(req.Files, func(f brig.File) bool { return f.Path == p.Sources[0] })
-		req.Code, req.Files = string(req.Files[main].Bytes), slices.Delete(req.Files, main, main+1)
+		req.Code = string(req.Files[main].Bytes)
+		req.Files = slices.Delete(req.Files, main, main+1)
 	}
 	return req, nil
 }
