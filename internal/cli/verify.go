@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/audit"
+	"github.com/brig-sandbox/brig/internal/dsse"
+	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/keys"
+	"github.com/brig-sandbox/brig/receipt"
+)
+
+type verifyOptions struct {
+	key, request, code string
+	floor              brig.Tier
+	open               bool
+}
+
+func init() { commands = append(commands, verifyCommand) }
+
+func verifyCommand(a *app) *cobra.Command {
+	var o verifyOptions
+	cmd := &cobra.Command{
+		Use: "verify --key PEM FILE", Short: "Check results against their receipts, offline",
+		Long: "FILE, or - for stdin, holds one result as JSON, or as JSON Lines a session's results and closing receipt,\n" +
+			"a batch's output or a log of receipts. The exit code is 0 if all of it holds, and 1 if it does not.",
+		Example: "  brig key > key.pem\n  brig run --json hello.py > result.json\n  brig verify --key key.pem --code hello.py result.json",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if o.key = cmp.Or(o.key, os.Getenv("BRIG_PUBLIC_KEY")); o.key == "" || len(args) != 1 {
+				return misuse(cmd, `give one FILE, and with --key the signer's public key, which "brig key" prints`)
+			}
+			found, err := o.verify(args[0])
+			if err != nil && !errors.Is(err, receipt.ErrInvalid) {
+				return fault.New(brig.ErrInvalidRequest, "%w", err)
+			}
+			return printFindings(found, err, a.json)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.key, "key", "", "trust the public keys in this `PEM` file (default $BRIG_PUBLIC_KEY)")
+	flags.StringVar(&o.request, "request", "", "require that the result answers the JSON request in `FILE`")
+	flags.StringVar(&o.code, "code", "", "require that the code that ran is exactly `FILE`")
+	flags.TextVar(&o.floor, "min-tier", brig.TierNone, "require that nothing ran behind a weaker wall than `TIER`")
+	flags.BoolVar(&o.open, "open", false, "accept a session with no closing receipt, whose last calls may be missing")
+	flags.BoolVar(&a.json, "json", false, "print the outcome, with what each receipt says, as JSON")
+	return cmd
+}
+
+func (o *verifyOptions) verify(name string) (*audit.Findings, error) {
+	trusted, err := keys.ReadPublic(o.key)
+	if err != nil {
+		return nil, fmt.Errorf("reading the public key: %w", err)
+	}
+	file := os.Stdin
+	if name != "-" {
+		if file, err = os.Open(name); err != nil {
+			return nil, err
+		}
+		defer file.Close()
+	}
+	found, err := audit.Verify(trusted, file, audit.Options{Open: o.open, Lines: strings.EqualFold(filepath.Ext(name), ".jsonl")})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	for _, r := range found.Records {
+		if r.Sandbox != nil && r.Sandbox.Tier < o.floor {
+			return nil, fmt.Errorf("%w: the tier is %q and the floor is %q", receipt.ErrInvalid, r.Sandbox.Tier, o.floor)
+		}
+	}
+	if o.request == "" && o.code == "" {
+		return found, nil
+	}
+	if len(found.Records) != 1 {
+		return nil, errors.New("--request and --code need a file with one result")
+	}
+	return found, o.checkInput(found.Records[0])
+}
+
+func (o *verifyOptions) checkInput(r *receipt.Record) error {
+	if o.code != "" {
+		code, err := os.ReadFile(o.code)
+		if err != nil {
+			return err
+		}
+		var signed struct {
+			Code string `json:"code_sha256"`
+		}
+		if r.Request != nil {
+			signed.Code = r.Request.Code
+		} else {
+			_ = json.Unmarshal(r.Report, &signed) // a judgement's
+		}
+		// brig run drops a byte order mark.
+		if signed.Code != dsse.Sum(code) && signed.Code != dsse.Sum(bytes.TrimPrefix(code, []byte("\uFEFF"))) {
+			return fmt.Errorf("%w: %s is not the code that the receipt records", receipt.ErrInvalid, o.code)
+		}
+	}
+	if o.request == "" {
+		return nil
+	}
+	data, err := os.ReadFile(o.request)
+	if err != nil {
+		return err
+	}
+	var req brig.Request
+	in := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
+	in.DisallowUnknownFields()
+	if err := in.Decode(&req); err != nil {
+		return fmt.Errorf("%s is not a request in JSON and UTF-8: %w", o.request, err)
+	}
+	return r.CheckRequest(req)
+}
+
+func printFindings(found *audit.Findings, failure error, asJSON bool) (err error) {
+	switch {
+	case failure != nil && asJSON:
+		return cmp.Or(printJSON(map[string]any{"verified": false, "detail": failure.Error()}), error(exitCode(1)))
+	case failure != nil:
+		say("%v", failure)
+		return exitCode(1)
+	case asJSON:
+		return printJSON(struct {
+			Verified bool `json:"verified"`
+			*audit.Findings
+		}{true, found})
+	}
+	parts := []string{english.Plural(len(found.Records), "receipt", ""), english.Plural(found.Results, "result", "")}
+	if found.Closed > 0 {
+		parts = append(parts, english.Plural(found.Closed, "whole session", ""))
+	}
+	weakest := brig.TierVM + 1
+	for _, r := range found.Records {
+		if r.Sandbox != nil {
+			weakest = min(weakest, r.Sandbox.Tier)
+		}
+	}
+	if weakest <= brig.TierVM {
+		parts = append(parts, "weakest tier "+weakest.String())
+	}
+	if found.Open > 0 {
+		say("not shown to be whole: %s, with no closing receipt here", english.Plural(found.Open, "session", ""))
+	}
+	if found.Errors > 0 {
+		say("not verified: %s, which nobody signs", english.Plural(found.Errors, "error", ""))
+	}
+	_, err = fmt.Println("verified:", strings.Join(parts, ", "))
+	return err
+}
