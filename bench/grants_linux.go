@@ -1,0 +1,61 @@
+package main
+
+import (
+	_ "embed"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/brig-sandbox/brig"
+)
+
+//go:embed grants.py
+var grantCalls string
+
+func init() {
+	scenarios = append(scenarios, scenario{"grants", "200 calls through the broker, and the same calls made directly", 30, grants})
+}
+
+// grants uses an API that answers at once, which is the worst case for the ratio.
+func grants(b *bench) error {
+	const calls = "200"
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"id": %q}`, path.Base(req.URL.Path))
+	}))
+	b.cleanup(api.Close)
+	runner := b.runner(fmt.Sprintf(`
+		providers = ["native"]
+		[grants.api]
+		base_url = %q
+		routes = ["GET /items/*"]
+		credential = {type = "jwt", secret_file = %q}
+	`, api.URL, b.file("secret", []byte("a-fake-signing-key-for-the-benchmark"))))
+	python, err := b.expect(runner, brig.Request{Language: "python", Code: "import sys; print(sys.executable, end='')"}, brig.OK)
+	b.check(err)
+
+	direct := contender{name: "http.client, directly", value: func() (float64, error) {
+		out, err := exec.CommandContext(b.ctx, python.Stdout, "-c", grantCalls, "http.client", calls, api.URL).Output()
+		if err != nil {
+			return 0, err
+		}
+		return strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
+	}}
+	through := func(client string) contender {
+		return contender{name: client + ", in a run", value: func() (float64, error) {
+			res, err := b.expect(runner, brig.Request{Language: "python", Code: grantCalls, Args: []string{client, calls}, Grants: []string{"api"}}, brig.OK)
+			if err != nil {
+				return 0, err
+			}
+			return strconv.ParseFloat(strings.TrimSpace(res.Stdout), 64)
+		}}
+	}
+	t := b.sample("the calls alone, on one kept connection", "ms", direct, through("http.client"), through("host"))
+	b.atMost("the same client in a run, over directly", t.row("http.client, in a run").Ratio, 2.5)
+	b.atMost("host in a run, over directly", t.row("host, in a run").Ratio, 2.5)
+	return nil
+}
