@@ -39,7 +39,7 @@ func forward(ctx context.Context, far judging.Forwarder, p *Problem, s Submissio
 	case res.ProblemSHA256 != p.SHA256() || res.CodeSHA256 != sha256Of(s.Code):
 		return nil, fault.New(brig.ErrInternal, "the judgement is of another problem or other code than was sent")
 	case res.Tier < s.MinimumIsolation:
-		return nil, fault.New(brig.ErrInternal, "the judgement has tier %q, below the floor of %q", res.Tier, s.MinimumIsolation)
+		return nil, fault.New(brig.ErrInsufficientIsolation, "the judgement has tier %q, below the floor of %q", res.Tier, s.MinimumIsolation)
 	}
 	return res, nil
 }

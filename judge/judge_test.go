@@ -110,6 +110,14 @@ run = ["{command}", "-c", "cat stamp >&2; ls mark /tmp/mark 2>/dev/null; touch m
 	judged(t, runner, load(t, content), marks, "AC AC AC AC AC AC")
 }
 
+func TestAnInputCannotLeaveAsACompileError(t *testing.T) {
+	runner, p := native(t, ""), load(t, files{"1.in": "swordfish", "1.out": ""})
+	if res := judged(t, runner, p, python("exit('SyntaxError: ' + open(0).read())"), "RE"); res.CompileOutput != "" {
+		t.Errorf("the compiler's output is %q", res.CompileOutput)
+	}
+	contains(t, judged(t, runner, p, python("if"), "CE").CompileOutput, "SyntaxError")
+}
+
 func TestOrderDoesNotDependOnJobs(t *testing.T) {
 	runner := native(t, "")
 	p := load(t, files{"1.in": "0.3", "1.out": "ok", "2.in": "0.2", "2.out": "no", "3.in": "0", "3.out": "no", "10.in": "0", "10.out": "ok"})

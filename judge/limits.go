@@ -18,6 +18,8 @@ const (
 	defaultCPU    = time.Second
 	defaultMemory = 256 << 20
 	defaultOutput = 64 << 20
+	// maxOutput bounds what brig holds in memory for a checker, or for the other side of a dialogue.
+	maxOutput = 256 << 20
 	// keptBytes is enough for a traceback. Output is judged from the live stream, not from the result.
 	keptBytes = 4 << 10
 )
@@ -32,15 +34,15 @@ func (j *judgement) ceilings() brig.Limits {
 	return brig.Limits{CPU: none, Wall: none, MemoryBytes: none, StackBytes: none, OutputBytes: none, KeepBytes: none, DiskBytes: none}
 }
 
+func timeFactor(lang *language.Language) float64 { return cmp.Or(lang.TimeFactor, 1) }
+
 func (j *judgement) setLimits(cpu time.Duration, lang *language.Language) {
-	factor := cmp.Or(lang.TimeFactor, 1)
-	scaled := time.Duration(min(float64(cmp.Or(cpu, defaultCPU))*factor, 1<<60))
+	scaled := time.Duration(min(float64(cmp.Or(cpu, defaultCPU))*timeFactor(lang), 1<<60))
 	if cpu == 0 {
 		scaled = min(scaled, j.ceilings().CPU)
 	}
 	j.solution.Limits = j.solutionLimits(scaled)
 	j.result.Limits = j.solution.Limits
-	j.factor = factor
 }
 
 func (j *judgement) solutionLimits(cpu time.Duration) brig.Limits {
@@ -65,7 +67,7 @@ func (j *judgement) validatorLimits() brig.Limits {
 	l := brig.Limits{
 		CPU:         cmp.Or(stated.CPU, min(time.Minute, most.CPU)),
 		MemoryBytes: cmp.Or(stated.MemoryBytes, min(2<<30, most.MemoryBytes)),
-		OutputBytes: max(stated.OutputBytes, min(defaultOutput, most.OutputBytes)),
+		OutputBytes: max(min(stated.OutputBytes, maxOutput), min(defaultOutput, most.OutputBytes)),
 		DiskBytes:   min(1<<30, most.DiskBytes),
 		KeepBytes:   min(keptBytes, most.KeepBytes),
 	}

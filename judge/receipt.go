@@ -3,41 +3,82 @@ package judge
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
+	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/engine"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
-// sign finishes the result.
-func (j *judgement) sign(ctx context.Context, started time.Time) (err error) {
-	res := j.result
-	if j.factor != 1 {
-		res.Notes = append(res.Notes, fmt.Sprintf("the CPU limit includes the language's time factor of %g", j.factor))
-	}
-	if j.engine == nil {
-		return nil
-	}
-	var run struct{ Predicate receipt.Record }
-	if err := json.Unmarshal(j.weakest.Receipt.Payload, &run); err != nil {
-		return err
-	}
-	run.Predicate.Sandbox.Limits.CPU, run.Predicate.Sandbox.Limits.Wall = res.Limits.CPU, res.Limits.Wall
-	// A message is left out, even as a hash: a short answer could be guessed from it.
-	tests := make([]Test, len(res.Tests))
-	for i, t := range res.Tests {
+const receiptKind receipt.Kind = "judgement"
+
+// terms are a receipt's detail: what was asked for, beyond the record's own members.
+type terms struct {
+	Language string      `json:"language"`
+	Limits   brig.Limits `json:"limits"`
+	Strict   bool        `json:"strict"`
+}
+
+func (s Submission) terms() terms { return terms{s.Language, s.Limits, s.Strict} }
+
+// A report is what a receipt vouches for in a Result. A message is left out, even as a hash: a short
+// answer could be guessed from it.
+type report struct {
+	Verdict       Verdict                         `json:"verdict"`
+	Tests         []Test                          `json:"tests"`
+	TotalTests    int                             `json:"total_tests"`
+	Tier          brig.Tier                       `json:"tier"`
+	Provider      string                          `json:"provider"`
+	Enforced      map[brig.Limit]brig.Enforcement `json:"enforced"`
+	Limits        brig.Limits                     `json:"limits"`
+	Problem       string                          `json:"problem_sha256"`
+	Code          string                          `json:"code_sha256"`
+	CompileOutput string                          `json:"compile_output_sha256"`
+}
+
+func (r *Result) report() report {
+	tests := make([]Test, len(r.Tests))
+	for i, t := range r.Tests {
 		tests[i] = Test{Name: t.Name, Verdict: t.Verdict, Usage: t.Usage}
 	}
+	return report{r.Verdict, tests, r.TotalTests, r.Tier, r.Provider, r.Enforced, r.Limits, r.ProblemSHA256, r.CodeSHA256, sha256Of(r.CompileOutput)}
+}
+
+func (j *judgement) sign(ctx context.Context, started time.Time) (err error) {
+	res := j.result
+	var run struct{ Predicate receipt.Record }
+	if err := json.Unmarshal(j.weakest.Receipt.Payload, &run); err != nil {
+		return fmt.Errorf("reading a run's receipt: %w", err)
+	}
+	// That run may have been one that only compiled.
+	sandbox := run.Predicate.Sandbox
+	sandbox.Limits.CPU, sandbox.Limits.Wall = res.Limits.CPU, res.Limits.Wall
 	res.Receipt, err = j.engine.Attest(ctx, engine.Attestation{
-		Kind: "judgement", Owner: j.Owner, Nonce: j.Nonce, Started: started, Sandbox: run.Predicate.Sandbox,
+		Kind: receiptKind, Owner: j.Owner, Nonce: j.Nonce, Started: started, Sandbox: sandbox,
 		Subjects: map[string]string{"problem": res.ProblemSHA256, "code": res.CodeSHA256},
-		Detail:   map[string]any{"language": j.Language, "strict": j.Strict},
-		Report: map[string]any{
-			"verdict": res.Verdict, "tests": tests, "total_tests": res.TotalTests, "limits": res.Limits,
-			"tier": res.Tier, "provider": res.Provider, "enforced": res.Enforced,
-			"problem_sha256": res.ProblemSHA256, "code_sha256": res.CodeSHA256, "compile_output_sha256": sha256Of(res.CompileOutput),
-		},
+		Detail:   j.terms(), Report: res.report(),
 	})
 	return err
+}
+
+// verify compares decoded values, so that what is checked is what the caller will read.
+func verify(keys *receipt.Keys, res *Result, s Submission) error {
+	record, err := keys.Open(res.Receipt)
+	if err != nil {
+		return err
+	}
+	var signed report
+	var asked terms
+	switch err := errors.Join(json.Unmarshal(record.Report, &signed), json.Unmarshal(record.Detail, &asked)); {
+	case err != nil || record.Kind != receiptKind:
+		return fmt.Errorf("%w: it is not a judgement's", receipt.ErrInvalid)
+	case asked != s.terms() || record.Nonce != s.Nonce || record.Owner != s.Owner:
+		return fmt.Errorf("%w: it is of another submission", receipt.ErrInvalid)
+	case !reflect.DeepEqual(signed, res.report()):
+		return fmt.Errorf("%w: the judgement is not what it records", receipt.ErrInvalid)
+	}
+	return nil
 }

@@ -20,6 +20,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/judging"
 	"github.com/brig-sandbox/brig/internal/language"
 	"github.com/brig-sandbox/brig/internal/problem"
+	"github.com/brig-sandbox/brig/internal/remote"
+	"github.com/brig-sandbox/brig/internal/units"
 )
 
 // Run judges a submission. What the solution or a checker did is a verdict; an error means that brig did
@@ -35,6 +37,12 @@ func Run(ctx context.Context, runner brig.Runner, p *Problem, s Submission) (*Re
 	if err := s.request().Validate(); err != nil {
 		return nil, err
 	}
+	if s.Limits.OutputBytes > maxOutput || s.Limits.OutputBytes == 0 && p.p.Limits.OutputBytes > maxOutput {
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "the output limit is above the %v that the judge can hold: set a lower one", units.Size(maxOutput))
+	}
+	if conn := remote.Of(runner); conn != nil {
+		return onDaemon(ctx, conn, p, s)
+	}
 	if far, ok := runner.(judging.Forwarder); ok {
 		return forward(ctx, far, p, s)
 	}
@@ -45,7 +53,7 @@ func Run(ctx context.Context, runner brig.Runner, p *Problem, s Submission) (*Re
 	if fail, ok := errors.AsType[judgeError](err); ok && ctx.Err() == nil {
 		j.result.Verdict, j.result.Message, err = JudgeError, fail.Error(), nil
 	}
-	if err == nil {
+	if err == nil && j.engine != nil {
 		err = j.sign(ctx, started)
 	}
 	switch {
@@ -80,10 +88,10 @@ type judgement struct {
 	engine  ownEngine // nil behind a wrapper
 	problem *problem.Problem
 
-	solution   brig.Request
-	factor     float64 // by which its language stretches the time limit
-	interactor *validator
-	checkers   []*validator
+	solution     brig.Request
+	languageName string
+	interactor   *validator
+	checkers     []*validator
 
 	ran    atomic.Bool
 	mu     sync.Mutex
@@ -128,6 +136,10 @@ func (j *judgement) prepare(ctx context.Context) (err error) {
 	lang, err := j.language(j.Language)
 	if err != nil {
 		return err
+	}
+	j.languageName = lang.Name
+	if factor := timeFactor(lang); factor != 1 {
+		j.result.Notes = append(j.result.Notes, fmt.Sprintf("the CPU limit includes %s's time factor of %g", lang.Name, factor))
 	}
 	if allowed := j.problem.Languages; len(allowed) > 0 && !slices.Contains(allowed, lang.Name) {
 		return fault.New(brig.ErrInvalidRequest, "the problem allows only %s", strings.Join(allowed, ", "))
@@ -189,6 +201,9 @@ func (j *judgement) run(ctx context.Context, req brig.Request) (*brig.Result, er
 // runSolution runs the contestant's code, and keeps what the result must say of it.
 func (j *judgement) runSolution(ctx context.Context, req brig.Request) (*brig.Result, error) {
 	res, err := j.run(ctx, req)
+	if err == nil {
+		res, err = j.withSyntaxErrors(ctx, res)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/compare"
 	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/judging"
 	"github.com/brig-sandbox/brig/internal/language"
 	"github.com/brig-sandbox/brig/internal/problem"
 	"github.com/brig-sandbox/brig/internal/units"
@@ -56,6 +57,11 @@ type finding struct {
 }
 
 func (j *judgement) test(ctx context.Context, test *problem.Test, solution brig.Request, run runFunc) (t Test, err error) {
+	done, err := judging.Turn(ctx)
+	if err != nil {
+		return t, err
+	}
+	defer done()
 	p := &pass{Test: test, solution: solution, run: run}
 	if err := j.read(p); err != nil {
 		return t, err

@@ -52,7 +52,7 @@ func TestWhoIsBlamedInADialogue(t *testing.T) {
 		{"the solution crashes, and the interactor at the end of its input", asks, "exit(1)", "RE", time.Minute},
 		{"the solution crashes after the last word", asks, "input(); print('pong'); exit(1)", "RE", time.Minute},
 		{"the solution crashes on being left", asks, "input(); print('pang', flush=True); input()", "WA", time.Minute},
-		{"the solution does not flush", asks, "input(); print('pong'); input()", "TLE", time.Second},
+		{"the solution does not flush", asks, "input(); print('pong'); open(0).read()", "TLE", time.Second},
 		{"the solution floods an interactor that writes", "print('x' * 10**6, flush=True); open(0).read(); exit(43)", "while True: print('y' * 4096)", "OLE", time.Minute},
 		{"the interactor crashes, and the solution at the end of its input", "1 / 0", "input()", "JE", time.Minute},
 		{"the interactor is stuck", "while True: pass", "input()", "JE", 200 * time.Millisecond},

@@ -34,3 +34,25 @@ func NameOf(digest string) string { return digestPrefix + digest }
 
 // DigestOf reverses NameOf.
 func DigestOf(name string) (digest string, ok bool) { return strings.CutPrefix(name, digestPrefix) }
+
+type slotsKey struct{}
+
+// WithSlots makes the judgements under ctx take turns: each test holds a place in slots while it runs.
+// Without it, judgements that overlap would crowd the cores, and the clock would fail sound solutions.
+func WithSlots(ctx context.Context, slots chan struct{}) context.Context {
+	return context.WithValue(ctx, slotsKey{}, slots)
+}
+
+// Turn waits for one of the context's slots, if it has any.
+func Turn(ctx context.Context) (done func(), err error) {
+	slots, ok := ctx.Value(slotsKey{}).(chan struct{})
+	if !ok {
+		return func() {}, context.Cause(ctx)
+	}
+	select {
+	case slots <- struct{}{}:
+		return func() { <-slots }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}

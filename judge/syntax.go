@@ -1,0 +1,37 @@
+package judge
+
+import (
+	"context"
+	"strings"
+
+	"github.com/brig-sandbox/brig"
+)
+
+// looksUnparsed reports whether an interpreter seems to have refused the code itself.
+func looksUnparsed(language string, res *brig.Result) bool {
+	has := func(text string) bool { return strings.Contains(res.Stderr, text) }
+	switch {
+	case res.Status != brig.Failed:
+		return false
+	case language == "python":
+		return !has("Traceback (most recent call last)") && (has("SyntaxError: ") || has("IndentationError: ") || has("TabError: "))
+	case language == "javascript":
+		return has("SyntaxError: ") && !has("JSON") && !has("BigInt")
+	}
+	return false
+}
+
+// withSyntaxErrors makes a compile error of an interpreter's refusal. The compiler's output is shown to
+// contestants, and a solution could dress a secret input up as such a refusal; so it counts only if a run
+// that is given no test ends in the same words.
+func (j *judgement) withSyntaxErrors(ctx context.Context, res *brig.Result) (*brig.Result, error) {
+	if !looksUnparsed(j.languageName, res) {
+		return res, nil
+	}
+	bare, err := j.run(ctx, j.solution)
+	if err != nil || bare.Stderr != res.Stderr {
+		return res, err
+	}
+	bare.Status, bare.CompileOutput = brig.CompileError, bare.Stderr
+	return bare, nil
+}
