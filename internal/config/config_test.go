@@ -36,7 +36,7 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"\n\n[smaple]":           `f:3: unknown key "smaple"`,
 		"[sample]\nname = ":      "f:2: ",
 		"[sample]\nwait = '12x'": `f:2: "12x" is not a time`,
-		"[sample]\nwait = 5":     "f:2: ",
+		"[sample]\nwait = 5":     `"5" is not a time`,
 		"version = 2":            "upgrade brig",
 	} {
 		if _, err := Parse("f", []byte(text)); !errors.Is(err, brig.ErrInvalidRequest) || !strings.Contains(err.Error(), want) {
