@@ -3,8 +3,10 @@ package main
 import (
 	_ "embed"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
-	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path"
 	"strconv"
@@ -16,30 +18,62 @@ import (
 //go:embed grants.py
 var grantCalls string
 
+const grantAPIRole = "bench-grant-api"
+
 func init() {
+	if os.Args[0] == grantAPIRole {
+		serveGrantAPI()
+	}
 	scenarios = append(scenarios, scenario{"grants", "200 calls through the broker, and the same calls made directly", 30, grants})
 }
 
-// grants uses an API that answers at once, which is the worst case for the ratio.
+// grantAPI starts an API that answers at once, which is the worst case for the ratio. It has a process of
+// its own, since sharing the broker's would spare the broker a wake-up on every call.
+func (b *bench) grantAPI() (url string) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	b.check(err)
+	defer listener.Close()
+	socket, err := listener.File()
+	b.check(err)
+	defer socket.Close()
+	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{grantAPIRole}, ExtraFiles: []*os.File{socket}}
+	lifeline, err := cmd.StdinPipe()
+	b.check(err)
+	b.check(cmd.Start())
+	b.cleanup(func() { lifeline.Close(); _ = cmd.Wait() })
+	return "http://" + listener.Addr().String()
+}
+
+func serveGrantAPI() {
+	listener, err := net.FileListener(os.NewFile(3, "listener"))
+	if err != nil {
+		panic(err)
+	}
+	go func() {
+		panic(http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"id": %q}`, path.Base(req.URL.Path))
+		})))
+	}()
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	os.Exit(0)
+}
+
 func grants(b *bench) error {
 	const calls = "200"
-	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"id": %q}`, path.Base(req.URL.Path))
-	}))
-	b.cleanup(api.Close)
+	api := b.grantAPI()
 	runner := b.runner(fmt.Sprintf(`
 		providers = ["native"]
 		[grants.api]
 		base_url = %q
 		routes = ["GET /items/*"]
 		credential = {type = "jwt", secret_file = %q}
-	`, api.URL, b.file("secret", []byte("a-fake-signing-key-for-the-benchmark"))))
+	`, api, b.file("secret", []byte("a-fake-signing-key-for-the-benchmark"))))
 	python, err := b.expect(runner, brig.Request{Language: "python", Code: "import sys; print(sys.executable, end='')"}, brig.OK)
 	b.check(err)
 
 	direct := contender{name: "http.client, directly", value: func() (float64, error) {
-		out, err := exec.CommandContext(b.ctx, python.Stdout, "-c", grantCalls, "http.client", calls, api.URL).Output()
+		out, err := exec.CommandContext(b.ctx, python.Stdout, "-c", grantCalls, "http.client", calls, api).Output()
 		if err != nil {
 			return 0, err
 		}

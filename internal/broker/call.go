@@ -78,7 +78,7 @@ func (x *exchange) admit() (*route, *url.URL, *refusal) {
 	case l == nil || l.ctx.Err() != nil:
 		return nil, nil, refuseClosed()
 	}
-	r, target, why := l.resolve(req.Method, req.RequestURI, x.owner)
+	r, target, why := l.resolve(req.Method, req.RequestURI, x.box.owner)
 	switch {
 	case why != nil:
 	case req.ContentLength != 0 && (req.Method == http.MethodGet || req.Method == http.MethodHead):

@@ -17,7 +17,10 @@ import (
 // What one box may make the broker hold, whatever its grants' budgets.
 const (
 	maxConnections = 256
-	maxHeadBytes   = 32 << 10
+	// maxKept is how many stay open between calls. The guest agent carries only a few more at once, and
+	// idle ones must not leave the rest waiting.
+	maxKept      = 24
+	maxHeadBytes = 32 << 10
 	// maxDrainBytes is how much of a refused body is read, since most clients read nothing until they
 	// have sent it all.
 	maxDrainBytes = 64 << 20
@@ -65,15 +68,14 @@ func (b *Box) serveOne(c *conn, d *door) bool {
 	if !c.timer.Stop() {
 		return false
 	}
-	x := &exchange{conn: c, door: d, lease: d.lease.Load(), owner: b.owner, req: req}
+	x := &exchange{conn: c, door: d, lease: d.lease.Load(), box: b, req: req}
 	if err != nil || req.ProtoMajor != 1 {
 		x.req = &http.Request{Close: true, Body: http.NoBody}
 		why := refuse("malformed", "this is not an HTTP/1.1 request with a well-formed path and a head of at most %d bytes", maxHeadBytes)
 		x.turnAway(nil, why.withStatus(http.StatusBadRequest))
 		return false
 	}
-	// Chunks of one byte are the costliest framing, and net/http bounds their overhead.
-	c.limit.N = math.MaxInt64
+	c.limit.N = math.MaxInt64 // the budget bounds a body, and net/http the framing of its chunks
 	x.handle()
 	return !req.Close
 }
@@ -83,7 +85,7 @@ type exchange struct {
 	*conn
 	door  *door
 	lease *lease // nil if no run is going on
-	owner string
+	box   *Box
 	req   *http.Request
 	// continued is set once a client that waits for leave to send its body has been given it.
 	continued bool
@@ -109,7 +111,7 @@ func (x *exchange) turnAway(r *route, why *refusal) {
 func (x *exchange) answer(why *refusal) {
 	x.drain()
 	if why.Status == http.StatusForbidden {
-		why.Routes, why.Query = x.door.routesFor(x.owner), x.door.query
+		why.Routes, why.Query = x.door.routesFor(x.box.owner), x.door.query
 	}
 	body, _ := json.Marshal(why)
 	x.writeWhole(why.Status, http.Header{"Content-Type": {"application/json"}, "Brig-Refused": {why.Reason}}, append(body, '\n'))
@@ -144,7 +146,7 @@ func (x *exchange) writeWhole(status int, h http.Header, body []byte) {
 }
 
 func (x *exchange) writeHead(w *bufio.Writer, status int, h http.Header) {
-	if x.req.Close = x.req.Close || !x.req.ProtoAtLeast(1, 1); x.req.Close {
+	if x.req.Close = x.req.Close || !x.req.ProtoAtLeast(1, 1) || x.box.connections.Load() > maxKept; x.req.Close {
 		h.Set("Connection", "close")
 	}
 	_, _ = w.WriteString("HTTP/1.1 " + strconv.Itoa(status) + " " + http.StatusText(status) + "\r\n")

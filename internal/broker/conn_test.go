@@ -38,13 +38,18 @@ func TestHeadIsBounded(t *testing.T) {
 
 func TestConnectionsAreBounded(t *testing.T) {
 	r := newRig(t, Definition{}, nil)
+	r.box.patience = time.Hour
 	var w wire
-	for range maxConnections {
-		w = r.dial()
-		r.equal("status", r.send(w, request("PUT /a")).StatusCode, 403)
+	for i := range maxConnections {
+		if w = r.dial(); i < maxKept {
+			r.equal("an early connection is closed", r.send(w, request("PUT /a")).Close, false)
+		} else {
+			_, err := io.WriteString(w, "G")
+			r.check(err)
+		}
 	}
 	r.await("one more was closed", r.dial().served)
-	w.Close()
+	r.equal("a late connection is closed", r.send(w, "ET /a HTTP/1.1\r\n\r\n").Close, true)
 	r.await("one was freed", w.served)
 	r.want("", "GET /a")
 }

@@ -9,7 +9,7 @@
   const send = (grant, method, path, headers, body) =>
     new Promise((resolve, reject) => {
       const http = require("node:http"); // here, so that code which makes no call does not wait for it
-      agent ??= new http.Agent({ keepAlive: true, maxSockets: 64 });
+      agent ??= new http.Agent({ keepAlive: true, maxSockets: 16 });
       const { hostname, port } = new URL(process.env[`BRIG_GRANT_${grant.toUpperCase().replaceAll("-", "_")}_URL`] ?? "");
       if (body !== null) headers["content-length"] = String(Buffer.byteLength(body));
       const request = http.request({ agent, hostname, port, method, path, headers }, (reply) => {

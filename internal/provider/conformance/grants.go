@@ -53,6 +53,7 @@ func grantsInNode(t *T) {
 	grantStream(t, JavaScript(javascriptStream))
 	t, _ = t.withGrants()
 	t.Prints(granted(JavaScript(`console.log((await (await fetch(process.env.BRIG_GRANT_CRM_URL + "/special/moved")).json()).path)`)), "/customers/7\n")
+	t.Prints(granted(JavaScript(Program("grant_crowd.js"))), "80\n")
 }
 
 func grantLoopback(t *T) {
