@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -12,86 +12,53 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/daemontest"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
-const grantTestSecret = "a-fake-secret-of-thirty-two-bytes"
-
-// A grantSite runs programs with one home, one configuration and CRM_SECRET.
-type grantSite struct {
-	*testing.T
-	home string
-}
-
-func (s grantSite) check(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
-
-func (s grantSite) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(s.Context(), program, args...)
-	cmd.Env = append(os.Environ(), "BRIG_HOME="+s.home, "CRM_SECRET="+grantTestSecret)
-	return cmd
-}
-
-func (s grantSite) brig(args ...string) string {
-	s.Helper()
-	var stderr bytes.Buffer
-	cmd := s.command(testenv.Binary(s, "brig"), args...)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		s.Fatalf("brig %q: %v\n%s", args, err, &stderr)
-	}
-	return string(out)
-}
-
-// serve starts a server, and returns the first loopback address that it prints. stop returns all its output.
-func (s grantSite) serve(cmd *exec.Cmd) (address string, stop func() string) {
-	pipe, err := cmd.StdoutPipe()
-	s.check(err)
-	cmd.Stderr = cmd.Stdout
-	s.check(cmd.Start())
-	s.Cleanup(func() { _ = cmd.Wait() })
-	out, printed := bufio.NewReader(pipe), ""
-	for address == "" {
-		line, err := out.ReadString('\n')
-		if printed += line; err != nil {
-			s.Fatalf("%v printed no address:\n%s", cmd.Args, printed)
-		}
-		address = regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(line)
-	}
-	return address, func() string {
-		s.check(cmd.Process.Signal(os.Interrupt))
-		rest, _ := io.ReadAll(out)
-		return printed + string(rest)
-	}
-}
+const crmSecret = "a-fake-secret-of-thirty-two-bytes"
 
 func TestGrantsExample(t *testing.T) {
 	testenv.Root(t)
 	testenv.Tool(t, "curl", "apt install curl")
 	const dir = "../../examples/grants/"
-	s := grantSite{t, t.TempDir()}
-	address, _ := s.serve(s.command(testenv.Tool(t, "python3", "apt install python3"), dir+"api.py", "0"))
-	config, err := os.ReadFile(dir + "config.toml")
-	s.check(err)
-	s.check(os.WriteFile(filepath.Join(s.home, "config.toml"), bytes.Replace(config, []byte("127.0.0.1:8741"), []byte(address), 1), 0o600))
-	readme, err := os.ReadFile(dir + "README.md")
-	s.check(err)
+	home := t.TempDir()
+	command := func(program string, args ...string) *exec.Cmd {
+		cmd := exec.CommandContext(t.Context(), program, args...)
+		cmd.Env = append(os.Environ(), "BRIG_HOME="+home, "CRM_SECRET="+crmSecret)
+		return cmd
+	}
+	api := command(testenv.Tool(t, "python3", "apt install python3"), dir+"api.py", "0")
+	announced, pipeErr := api.StdoutPipe()
+	if err := errors.Join(pipeErr, api.Start()); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = api.Wait() })
+	var url string
+	_, scanErr := fmt.Fscan(announced, &url)
+	config, configErr := os.ReadFile(dir + "config.toml")
+	readme, readmeErr := os.ReadFile(dir + "README.md")
+	config = bytes.Replace(config, []byte("http://127.0.0.1:8741"), []byte(url), 1)
+	if err := errors.Join(scanErr, configErr, readmeErr, os.WriteFile(filepath.Join(home, "config.toml"), config, 0o600)); err != nil {
+		t.Fatal(err)
+	}
 
 	run := func(args ...string) string {
-		return s.brig(append([]string{"run", "--grant", "crm", "--owner", "acme", "--provider"}, args...)...)
+		var stderr bytes.Buffer
+		cmd := command(testenv.Binary(t, "brig"), append([]string{"run", "--grant", "crm", "--owner", "acme", "--provider"}, args...)...)
+		cmd.Stderr = &stderr
+		out, err := cmd.Output()
+		if err != nil {
+			t.Errorf("%q: %v\n%s", args, err, &stderr)
+		}
+		return string(out)
 	}
 	for _, out := range []string{run("native", dir+"agent.py"), run("quickjs", dir+"agent.js")} {
-		if !strings.Contains(string(readme), "```\n"+out+"```\n") || out == "" {
+		if !strings.Contains(string(readme), "```\n"+out+"```\n") {
 			t.Errorf("the README does not show\n%s", out)
 		}
 	}
@@ -108,39 +75,43 @@ func TestGrantSecretsStayOutOfTheDaemonsOutput(t *testing.T) {
 		fmt.Fprint(w, req.Host, req.Header)
 	}))
 	defer api.Close()
-	s := grantSite{t, t.TempDir()}
-	config := filepath.Join(t.TempDir(), "config.toml")
-	s.check(os.WriteFile(config, fmt.Appendf(nil, `
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	config := fmt.Sprintf(`
 		[grants.crm]
 		base_url = %[1]q
 		routes = ["GET /*"]
-		callers = ["bot"]
+		callers = ["test"]
 		credential = {type = "bearer", secret_env = "CRM_SECRET"}
 		[grants.broken]
 		base_url = %[1]q
 		routes = ["GET /*"]
-		callers = ["bot"]
+		callers = ["test"]
 		credential = {type = "oauth2", secret_env = "CRM_SECRET", token_url = %[1]q, client_id = "brig"}
-	`, api.URL), 0o600))
-	token := strings.TrimSpace(s.brig("token", "add", "bot"))
-	address, stop := s.serve(s.command(testenv.Binary(t, "brig"),
-		"serve", "--config", config, "--listen", "127.0.0.1:0", "--provider", "quickjs", "--log-level", "debug"))
+	`, api.URL)
+	d := daemontest.Start(t, daemontest.Options{
+		Config: config, Args: []string{"--provider", "quickjs", "--log-level", "debug"}, Env: []string{"CRM_SECRET=" + crmSecret},
+	})
 	ask := func(method, path, body string) []byte {
-		req, err := http.NewRequestWithContext(t.Context(), method, "http://"+address+path, strings.NewReader(body))
-		s.check(err)
-		req.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}}
+		req, err := http.NewRequestWithContext(t.Context(), method, d.URL+path, strings.NewReader(body))
+		check(err)
+		req.Header = http.Header{"Authorization": {"Bearer " + d.Token}, "Content-Type": {"application/json"}}
 		res, err := http.DefaultClient.Do(req)
-		s.check(err)
+		check(err)
 		defer res.Body.Close()
 		answer, err := io.ReadAll(res.Body)
-		s.check(err)
+		check(err)
 		return answer
 	}
 
 	const run = `{"grants": [%q], "language": "js", "code": "for (const p of ['/drop', '/echo']) console.log((await host.get('crm', p)).text())"}`
 	result := ask("POST", "/v1/runs", fmt.Sprintf(run, "crm"))
 	var res brig.Result
-	if s.check(json.Unmarshal(result, &res)); res.Receipt == nil {
+	if check(json.Unmarshal(result, &res)); res.Receipt == nil {
 		t.Fatalf("%s", result)
 	}
 	// Each place has a text that shows that the right thing was searched.
@@ -150,16 +121,16 @@ func TestGrantSecretsStayOutOfTheDaemonsOutput(t *testing.T) {
 		{string(ask("POST", "/v1/runs", fmt.Sprintf(run, "broken"))), "no credential could be made"},
 		{string(ask("GET", "/v1/info", "")), "GET /*"},
 		{string(ask("GET", "/metrics", "")), "brig_"},
-		{stop(), `"bot"`},
+		{d.Log(), `"test"`},
 		{"", "PRIVATE KEY"},
 	}
-	s.check(filepath.WalkDir(s.home, func(name string, _ fs.DirEntry, err error) error {
+	check(filepath.WalkDir(d.Home, func(name string, _ fs.DirEntry, err error) error {
 		content, _ := os.ReadFile(name)
 		places[len(places)-1][0] += string(content)
 		return err
 	}))
 	for _, p := range places {
-		if !strings.Contains(p[0], p[1]) || strings.Contains(p[0], grantTestSecret) || strings.Contains(p[0], api.Listener.Addr().String()) {
+		if !strings.Contains(p[0], p[1]) || strings.Contains(p[0], crmSecret) || strings.Contains(p[0], api.Listener.Addr().String()) {
 			t.Errorf("want %q, and neither the secret nor the address, in\n%s", p[1], p[0])
 		}
 	}
