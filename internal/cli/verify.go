@@ -12,6 +12,8 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/audit"
@@ -101,8 +103,9 @@ func (o *verifyOptions) checkInput(r *receipt.Record) error {
 		} else {
 			_ = json.Unmarshal(r.Report, &signed) // a judgement's
 		}
-		// brig run drops a byte order mark.
-		if signed.Code != dsse.Sum(code) && signed.Code != dsse.Sum(bytes.TrimPrefix(code, []byte("\uFEFF"))) {
+		// brig run reads a file by its byte order mark, and drops the mark.
+		text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), code)
+		if signed.Code != dsse.Sum(code) && signed.Code != dsse.Sum(text) {
 			return fmt.Errorf("%w: %s is not the code that the receipt records", receipt.ErrInvalid, o.code)
 		}
 	}
@@ -114,10 +117,10 @@ func (o *verifyOptions) checkInput(r *receipt.Record) error {
 		return err
 	}
 	var req brig.Request
-	in := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
+	in := json.NewDecoder(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop)))
 	in.DisallowUnknownFields()
 	if err := in.Decode(&req); err != nil {
-		return fmt.Errorf("%s is not a request in JSON and UTF-8: %w", o.request, err)
+		return fmt.Errorf("%s is not a request in JSON: %w", o.request, err)
 	}
 	return r.CheckRequest(req)
 }
