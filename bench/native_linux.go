@@ -2,19 +2,19 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"math"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/tinyelf"
 )
-
-var emptyFlag = flag.String("empty", "", "a static `program` to use as the empty one (default: one of three instructions)")
 
 func init() {
 	scenarios = append(scenarios,
@@ -26,14 +26,25 @@ func init() {
 	)
 }
 
-// emptyProgram returns the path of a static program that only exits.
-func (b *bench) emptyProgram() string {
-	if *emptyFlag == "" {
-		return b.file("program", tinyelf.Empty())
+// emptyProgram returns the path of a static program of three instructions, small enough to send with each request.
+func (b *bench) emptyProgram() string { return b.file("program", tinyelf.Empty()) }
+
+// emptyC returns the path of an empty C program, linked statically. It is the customary baseline. With its
+// C library it has most of a megabyte, which no contender should have to copy for each run.
+func (b *bench) emptyC() string {
+	program := filepath.Join(b.tempDir(), "program")
+	cc := exec.Command("cc", "-static", "-O2", "-s", "-o", program, "-xc", "-")
+	cc.Stdin = strings.NewReader("int main(void) { return 0; }")
+	if out, err := cc.CombinedOutput(); err != nil {
+		b.check(fmt.Errorf("a C compiler with a static C library is needed: %w\n%s", err, out))
 	}
-	content, err := os.ReadFile(*emptyFlag)
-	b.check(err)
-	return b.file("program", content)
+	return program
+}
+
+// installed is a configuration in which a program is the interpreter of the language "installed", so that
+// it is mounted in the sandbox.
+func installed(program string) string {
+	return fmt.Sprintf("providers = ['native']\nlanguages.installed = {command = %q, file = 'unread', run = ['{command}']}", program)
 }
 
 // programRequest carries a program as a file, and runs it.
@@ -44,8 +55,10 @@ func (b *bench) programRequest(path string) brig.Request {
 }
 
 // native returns a Runner that prepares nothing ahead, and notes how it holds its limits here.
-func (b *bench) native() brig.Runner {
-	runner := b.runner(`providers = ["native"]`)
+func (b *bench) native() brig.Runner { return b.nativeWith(`providers = ["native"]`) }
+
+func (b *bench) nativeWith(config string) brig.Runner {
+	runner := b.runner(config)
 	res, err := b.expect(runner, b.programRequest(b.emptyProgram()), brig.OK)
 	b.check(err)
 	b.note("brig enforces cpu by %s, memory by %s and processes by %s",
@@ -54,20 +67,25 @@ func (b *bench) native() brig.Runner {
 }
 
 func (b *bench) bareAndBrig(program string) []contender {
-	return []contender{b.process("bare fork and exec", program), b.request("brig", b.native(), b.programRequest(program))}
+	return []contender{b.process("bare fork and exec", program),
+		b.request("brig", b.nativeWith(installed(program)), brig.Request{Language: "installed"})}
 }
 
 func launch(b *bench) error {
-	program := b.emptyProgram()
+	program := b.emptyC()
 	pair := b.bareAndBrig(program)
-	small := b.compare("to the result", append(pair, b.peers(program)...)...).row("brig")
+	small := b.compare("an empty C program, to the result", append(pair, b.peers(program)...)...).row("brig")
+
+	tiny := b.emptyProgram()
+	b.compare("three instructions, sent with the request", b.process("bare fork and exec", tiny),
+		b.request("brig", b.runner(`providers = ["native"]`), b.programRequest(tiny)))
 
 	heap := make([]byte, 512<<20)
 	for i := 0; i < len(heap); i += os.Getpagesize() {
 		heap[i] = 1
 	}
 	b.cleanup(debug.FreeOSMemory)
-	large := b.compare("with a heap of 512 MB", pair...).row("brig")
+	large := b.compare("the C program, from a heap of 512 MB", pair...).row("brig")
 	runtime.KeepAlive(heap)
 
 	b.atMost("brig over bare", small.Ratio, 3.5)
@@ -76,7 +94,7 @@ func launch(b *bench) error {
 }
 
 func throughput(b *bench) error {
-	program := b.emptyProgram()
+	program := b.emptyC()
 	b.sustain(fmt.Sprint(runtime.NumCPU(), " at once"), runtime.NumCPU(), append(b.bareAndBrig(program), b.peers(program)...)...)
 	return nil
 }
@@ -137,7 +155,7 @@ func reportedMemory(b *bench) error {
 		}
 		return b.sample(title, "MB", contenders...).row("brig").Median
 	}
-	b.atMost("the empty program's MB", megabytes("the empty program", b.emptyProgram()), 2)
+	b.atMost("the empty program's MB", megabytes("the empty C program", b.emptyC()), 2)
 	touched := megabytes("one that touches 100 MB", b.file("program", tinyelf.Touch(100e6)))
 	b.atMost("the error on 100 MB, in percent", math.Abs(touched-100), 3)
 	return nil

@@ -10,6 +10,7 @@ import (
 // TestLaunchScenariosRun asserts on memory, which does not depend on the machine's load, and on no time.
 func TestLaunchScenariosRun(t *testing.T) {
 	testenv.Tool(t, "bwrap", "apt install bubblewrap")
+	testenv.Tool(t, "cc", "apt install gcc")
 	t.Setenv("BRIG_HOME", t.TempDir())
 	*durationFlag = 60 * time.Millisecond
 	chosen, err := choose([]string{"launch", "throughput", "command", "overshoot", "memory"})

@@ -106,6 +106,7 @@ func (b *bench) isolates(program string) (boxes []isolateBox) {
 		version, _ := call("--version").Output()
 		first, _, _ := strings.Cut(string(version), "\n")
 		box.name = strings.Join(slices.Concat([]string{"isolate", first[strings.LastIndex(first, " ")+1:]}, words[1:], []string{"--run"}), " ")
+		_ = call("--cleanup").Run() // version 1 initialises only an empty box
 		dir, err := call("--init").Output()
 		if err != nil {
 			b.check(fmt.Errorf("%q --init: %w", box.argv, err))

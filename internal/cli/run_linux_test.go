@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/daemontest"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
@@ -128,9 +128,10 @@ func TestRunStopsQuietlyWhenItsReaderLeaves(t *testing.T) {
 }
 
 func TestRunOnADaemon(t *testing.T) {
-	url, env := daemonForRun(t)
+	daemon := daemontest.Start(t, daemontest.Options{Args: []string{"--provider", "native"}})
+	url := daemon.URL
 	withEnv := func(more ...string) func(*exec.Cmd) {
-		return func(cmd *exec.Cmd) { cmd.Env = append(os.Environ(), append(more, env...)...) }
+		return func(cmd *exec.Cmd) { cmd.Env = append(append(os.Environ(), "BRIG_TOKEN="+daemon.Token), more...) }
 	}
 	r := startRun(t, withEnv(), "--url", url, "--stdin", "-", "--", "cat")
 	fmt.Fprintln(r.stdin, "sent")
@@ -138,9 +139,11 @@ func TestRunOnADaemon(t *testing.T) {
 	r.wantLine("sent")
 	r.wantExit(0, "key unpinned")
 
-	r = startRun(t, withEnv("BRIG_URL="+url), "--", "sh", "-c", "cat; echo no input")
+	r = startRun(t, withEnv(daemon.Env()...), "--", "sh", "-c", "cat; echo no input")
 	r.wantLine("no input")
-	r.wantExit(0, "stdin was idle")
+	if r.wantExit(0, "stdin was idle"); strings.Contains(r.stderr.String(), "unpinned") {
+		t.Errorf("with the key pinned: %s", &r.stderr)
+	}
 
 	config := filepath.Join(t.TempDir(), "config.toml")
 	if err := os.WriteFile(config, []byte(`min_tier = "vm"`), 0o600); err != nil {
@@ -148,27 +151,4 @@ func TestRunOnADaemon(t *testing.T) {
 	}
 	r = startRun(t, withEnv(), "--url", url, "--config", config, "--stdin", os.DevNull, "--", "true")
 	r.wantExit(125, `the floor is "vm"`)
-}
-
-// daemonForRun returns the address of a new brig serve, and the variables that a client of it needs.
-func daemonForRun(t *testing.T) (url string, env []string) {
-	binary, home := testenv.Binary(t, "brig"), "BRIG_HOME="+t.TempDir()
-	add := exec.Command(binary, "token", "add", "tester")
-	add.Env = append(os.Environ(), home)
-	token, err := add.Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	serve := exec.Command(binary, "serve", "--listen", "127.0.0.1:0", "--provider", "native")
-	serve.Env = add.Env
-	log, _ := serve.StderrPipe()
-	if err := serve.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = serve.Process.Signal(syscall.SIGTERM); _ = serve.Wait() })
-	for lines := bufio.NewScanner(log); url == "" && lines.Scan(); {
-		url = regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(lines.Text())
-	}
-	go io.Copy(io.Discard, log) //nolint:errcheck // it ends with the daemon
-	return "http://" + url, []string{"BRIG_TOKEN=" + strings.TrimSpace(string(token))}
 }
