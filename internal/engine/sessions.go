@@ -1,26 +1,246 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/caller"
 	"github.com/brig-sandbox/brig/internal/fault"
 )
 
-// SessionConfig bounds sessions.
-type SessionConfig struct{}
+// SessionConfig bounds sessions. A zero field takes its default.
+type SessionConfig struct {
+	// Idle and Lifetime apply where a request names none, and may not pass MaxLifetime.
+	Idle, Lifetime, MaxLifetime time.Duration
+	// PerCaller and Total bound the sessions that are live at once.
+	PerCaller, Total int
+	// InterruptGrace is how long an interrupted cell has before its interpreter is killed.
+	InterruptGrace time.Duration
+	// KeepReceipts is how long a chain stays readable after its session's end.
+	KeepReceipts time.Duration
+}
 
-// sessions holds the live sessions. Its zero value is ready.
-type sessions struct{}
+func (c SessionConfig) withDefaults() SessionConfig {
+	c.MaxLifetime = cmp.Or(c.MaxLifetime, max(24*time.Hour, c.Lifetime))
+	c.Lifetime = min(cmp.Or(c.Lifetime, time.Hour), c.MaxLifetime)
+	c.Idle = cmp.Or(c.Idle, 15*time.Minute)
+	c.PerCaller = cmp.Or(c.PerCaller, 64)
+	c.Total = cmp.Or(c.Total, max(256, c.PerCaller))
+	c.InterruptGrace = cmp.Or(c.InterruptGrace, 2*time.Second)
+	c.KeepReceipts = cmp.Or(c.KeepReceipts, 15*time.Minute)
+	return c
+}
+
+// The oldest chains are dropped early past these.
+const (
+	maxEndedSessions = 4096
+	maxEndedBytes    = 256 << 20
+)
+
+// sessions holds the sessions. Its zero value is ready.
+type sessions struct {
+	mu sync.Mutex
+	// live holds each session from before its box starts until its chain is closed.
+	live map[string]*session
+	// ended is in the order of their ends.
+	ended      []*session
+	endedBytes int
+	sweeper    *time.Timer
+}
 
 // OpenSession starts a session, or finds it by its key.
-func (e *Engine) OpenSession(context.Context, brig.SessionRequest) (brig.Session, error) {
-	return nil, fault.Refuse(brig.ErrUnsupported, "no provider has sessions")
+func (e *Engine) OpenSession(ctx context.Context, req brig.SessionRequest) (brig.Session, error) {
+	s, err := e.openSession(ctx, req, nil)
+	if err != nil {
+		return nil, fault.Before(err)
+	}
+	return handle{session: s}, nil
 }
 
-// Session finds a session of this caller and owner.
-func (e *Engine) Session(_ context.Context, id, _ string) (brig.Session, error) {
-	return nil, fault.Refuse(brig.ErrNotFound, "no session %q", id)
+func (e *Engine) openSession(ctx context.Context, req brig.SessionRequest, labels map[string]string) (*session, error) {
+	ctx, leave, err := e.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	s, err := e.admitSession(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	s.labels = maps.Clone(labels)
+	for {
+		twin, err := e.sessions.add(s)
+		if err != nil {
+			return nil, err
+		}
+		if twin == nil {
+			return s, s.open(ctx)
+		}
+		select {
+		case <-twin.settled:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		if twin.touch() {
+			return twin, twin.suits(ctx, req)
+		}
+	}
 }
 
-func (e *Engine) closeSessions() error { return nil }
+func (e *Engine) admitSession(ctx context.Context, req brig.SessionRequest) (_ *session, err error) {
+	if err := req.Validate(); err != nil {
+		return nil, err
+	}
+	config := e.config.Sessions.withDefaults()
+	if most := config.MaxLifetime; req.Lifetime > most {
+		return nil, fault.New(brig.ErrInvalidRequest, "lifetime_ms is %d and the operator's ceiling is %d", req.Lifetime.Milliseconds(), most.Milliseconds())
+	}
+	s := &session{
+		e: e, config: config, id: strings.ToLower(rand.Text()), caller: caller.From(ctx), owner: req.Owner, key: req.Key,
+		grantNames: slices.Clone(req.Grants), idle: cmp.Or(req.Idle, config.Idle), lifetime: cmp.Or(req.Lifetime, config.Lifetime),
+		settled: make(chan struct{}), done: make(chan struct{}), turn: make(chan struct{}, 1), boxTurn: make(chan struct{}, 1),
+	}
+	s.life, s.kill = context.WithCancelCause(context.Background())
+	if s.limits, err = e.resolve(req.Limits, e.defaults()); err != nil {
+		return nil, err
+	}
+	if err := e.checkGrants(s.caller, s.owner, req.Grants); err != nil {
+		return nil, err
+	}
+	if s.choice, err = e.choose(ctx, needs{floor: req.MinimumIsolation, strict: req.Strict, sessions: true, grants: len(req.Grants) > 0}); err != nil {
+		return nil, err
+	}
+	s.chain, err = e.newChain(s.id, s.caller, s.owner)
+	return s, err
+}
+
+// suits refuses to hand out, for its key, a session with a weaker wall or other grants than were asked for.
+func (s *session) suits(ctx context.Context, req brig.SessionRequest) error {
+	asSet := func(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+	if !slices.Equal(asSet(req.Grants), asSet(s.grantNames)) {
+		return fault.New(brig.ErrInvalidRequest, "the live session with this key has the grants %q: close it, or use another key", s.grantNames)
+	}
+	_, err := s.meets(ctx, needs{floor: req.MinimumIsolation, strict: req.Strict})
+	return err
+}
+
+// add takes a place for s, unless it returns the session that has s's key.
+func (all *sessions) add(s *session) (twin *session, err error) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	callers := 0
+	for _, other := range all.live {
+		if other.caller != s.caller || other.life.Err() != nil {
+			continue
+		}
+		if callers++; s.key != "" && other.key == s.key && other.owner == s.owner {
+			return other, nil
+		}
+	}
+	var full *brig.Error
+	switch {
+	case callers >= s.config.PerCaller:
+		full = fault.New(brig.ErrAtCapacity, "this caller has %d sessions, which is the operator's ceiling: close one", callers)
+	case len(all.live) >= s.config.Total:
+		full = fault.New(brig.ErrAtCapacity, "all %d sessions that the operator allows are in use", s.config.Total)
+	default:
+		if all.live == nil {
+			all.live = map[string]*session{}
+		}
+		all.live[s.id] = s
+		return nil, nil
+	}
+	full.RetryAfter = 5 * time.Second
+	return nil, full
+}
+
+// retire gives up s's place. Its chain stays readable if it has one.
+func (all *sessions) retire(s *session, keep bool) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.live, s.id)
+	if keep {
+		s.forgotten = time.Now().Add(s.config.KeepReceipts)
+		all.ended, all.endedBytes = append(all.ended, s), all.endedBytes+s.chain.size()
+		all.sweep()
+	}
+}
+
+// sweep drops the chains that are due, and comes back for the next. It needs mu.
+func (all *sessions) sweep() {
+	if all.sweeper != nil {
+		all.sweeper.Stop()
+	}
+	for len(all.ended) > 0 {
+		oldest := all.ended[0]
+		if left := time.Until(oldest.forgotten); left > 0 && len(all.ended) <= maxEndedSessions && all.endedBytes <= maxEndedBytes {
+			all.sweeper = time.AfterFunc(left, func() {
+				all.mu.Lock()
+				defer all.mu.Unlock()
+				all.sweep()
+			})
+			return
+		}
+		all.ended[0], all.ended, all.endedBytes = nil, all.ended[1:], all.endedBytes-oldest.chain.size()
+	}
+}
+
+// Session finds a session of this caller and owner, also for as long as its receipts outlast it.
+func (e *Engine) Session(ctx context.Context, id, owner string) (brig.Session, error) {
+	s, err := e.sessions.find(caller.From(ctx), owner, id)
+	if err != nil {
+		return nil, err
+	}
+	return handle{session: s}, nil
+}
+
+func (all *sessions) find(caller, owner, id string) (*session, error) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	s := all.live[id]
+	if s == nil {
+		if i := slices.IndexFunc(all.ended, func(s *session) bool { return s.id == id }); i >= 0 {
+			s = all.ended[i]
+		}
+	}
+	if s == nil || s.caller != caller || s.owner != owner {
+		return nil, noSession(id)
+	}
+	return s, nil
+}
+
+// noSession does not tell a stranger's session from none.
+func noSession(id string) error {
+	return fault.Hint(fault.Refuse(brig.ErrNotFound, "no session %.80q", id), "it may have expired; a session with an owner is found only with that owner")
+}
+
+func (all *sessions) snapshot() []*session {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return slices.Collect(maps.Values(all.live))
+}
+
+// LiveSessions counts the sessions that hold a sandbox.
+func (e *Engine) LiveSessions() int { return len(e.sessions.snapshot()) }
+
+// closeSessions waits for the sessions, which end with the engine's life.
+func (e *Engine) closeSessions() error {
+	var errs []error
+	for _, s := range e.sessions.snapshot() {
+		<-s.done
+		errs = append(errs, s.destroyErr)
+	}
+	e.sessions.mu.Lock()
+	defer e.sessions.mu.Unlock()
+	e.sessions.ended, e.sessions.endedBytes = nil, 0
+	e.sessions.sweep()
+	return errors.Join(errs...)
+}

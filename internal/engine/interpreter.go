@@ -1,0 +1,236 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"maps"
+	"strings"
+	"sync"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/guest/cell"
+	"github.com/brig-sandbox/brig/internal/guest/drivers"
+	"github.com/brig-sandbox/brig/internal/language"
+	"github.com/brig-sandbox/brig/internal/provider"
+)
+
+// The kinds of interpreter.
+const (
+	python     = "python"
+	javascript = "javascript"
+)
+
+const (
+	// roleCells is the built-in JavaScript engine as a kept interpreter.
+	roleCells = "brig-cells"
+	// maxBetweenCells is how much of each stream waits for the next cell.
+	maxBetweenCells = 64 << 10
+)
+
+// interpreterOf returns the empty string for a toolchain whose code runs only as programs.
+func interpreterOf(t *language.Toolchain) string {
+	switch {
+	case t == nil:
+		return ""
+	case t.Language.Name == python:
+		return python
+	case t.Language.Name == javascript, t.Language.Name == "typescript":
+		return javascript
+	}
+	return ""
+}
+
+// An interpreter is a process that speaks package cell's protocol.
+type interpreter struct {
+	box     *sessionBox
+	process provider.Process
+	channel channel
+	ready   chan struct{}
+	lastID  int
+	// exit and err are set before exited is closed.
+	exit   provider.Exit
+	err    error
+	exited chan struct{}
+
+	stdout, stderr unread
+	mu             sync.Mutex // held while output is delivered, so that it cannot straddle two cells
+	current        *runningCell
+}
+
+// driver is the program that keeps a kind of interpreter.
+func (s *session) driver(j *job) *program {
+	t := j.toolchain
+	prog := &program{builtin: t.Builtin, path: union(t.Path, s.path), env: map[string]string{}}
+	maps.Copy(prog.env, t.Plan("", j.limits).Env)
+	switch {
+	case t.Builtin:
+		prog.argv = []string{roleCells}
+	case interpreterOf(t) == python:
+		prog.argv = drivers.Python(t.Command)
+	default:
+		prog.argv = drivers.Node(t.Command)
+	}
+	s.grants.equip(prog)
+	return prog
+}
+
+// interpreterIn returns the context's interpreter, and whether it had to start one.
+func (s *session) interpreterIn(ctx context.Context, box *sessionBox, j *job, c *cellContext) (in *interpreter, fresh bool, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.removed {
+		return nil, false, fault.New(brig.ErrNotFound, "context %q has been removed", c.ID)
+	}
+	if in = c.running; in != nil && in.box == box && !closed(in.exited) {
+		return in, false, nil
+	}
+	prog := s.driver(j)
+	if err := writeFiles(ctx, box, j.limits, prog.files, nil); err != nil {
+		return nil, false, err
+	}
+	in = &interpreter{
+		box: box, ready: make(chan struct{}), exited: make(chan struct{}),
+		stdout: unread{size: maxBetweenCells}, stderr: unread{size: maxBetweenCells},
+	}
+	in.channel = channel{requests: make(chan []byte, 1), closed: make(chan struct{}), onLine: in.hear}
+	if in.process, err = box.Start(ctx, provider.Command{
+		Argv: prog.argv, Builtin: prog.builtin, Env: environ(&job{}, prog), Dir: c.Dir, Channel: &in.channel,
+		Stdout: printed{in, false}, Stderr: printed{in, true},
+	}); err != nil {
+		return nil, false, err
+	}
+	go func() {
+		in.exit, in.err = in.process.Wait()
+		in.channel.Close()
+		close(in.exited)
+		in.process.Kill() // whatever it left running
+	}()
+	c.running = in
+	return in, true, nil
+}
+
+// printed sends one of the interpreter's streams to the running cell, or keeps it for the next.
+type printed struct {
+	in       *interpreter
+	isStderr bool
+}
+
+func (p printed) Write(data []byte) (int, error) {
+	in := p.in
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	var to io.Writer
+	switch c := in.current; {
+	case c == nil && p.isStderr:
+		to = &in.stderr
+	case c == nil:
+		to = &in.stdout
+	case p.isStderr:
+		to = &c.streams.stderr
+	default:
+		to = &c.streams.stdout
+	}
+	_, _ = to.Write(data) // a cell's streams refuse what is past its limit, and the next cell's must not
+	return len(data), nil
+}
+
+// attach makes c the running cell, and gives it what was printed since the last.
+func (in *interpreter) attach(c *runningCell) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.current = c
+	for kept, stream := range map[*unread]*output{&in.stdout: &c.streams.stdout, &in.stderr: &c.streams.stderr} {
+		data, dropped := kept.take(false)
+		if c.dropped += dropped; len(data) > 0 {
+			_, _ = stream.Write(data)
+		}
+	}
+}
+
+func (in *interpreter) detach() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.current = nil
+}
+
+// hear takes a line from the channel, or nil for one that was too long. Nonsense is the code's own affair.
+func (in *interpreter) hear(line []byte) {
+	var event cell.Event
+	if line != nil && json.Unmarshal(line, &event) != nil {
+		return
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	switch c := in.current; {
+	case event.Ready && !closed(in.ready):
+		close(in.ready)
+	case c == nil:
+	case line == nil:
+		c.overflow()
+	case event.Display != nil:
+		c.show(*event.Display)
+	case event.Done != nil && event.Done.ID == c.id:
+		c.done, in.current = event.Done, nil
+		close(c.finished)
+	}
+}
+
+// lastWords is the end of what an interpreter said before it became ready.
+func (in *interpreter) lastWords() string {
+	data, _ := in.stderr.take(false)
+	return strings.TrimSpace(string(data[max(0, len(data)-300):]))
+}
+
+// A channel is the host's end of an interpreter's descriptor 3.
+type channel struct {
+	requests chan []byte
+	unsent   []byte
+	closed   chan struct{}
+	closing  sync.Once
+
+	onLine  func([]byte)
+	line    []byte
+	tooLong bool
+}
+
+func (c *channel) Read(p []byte) (int, error) {
+	if len(c.unsent) == 0 {
+		select {
+		case c.unsent = <-c.requests:
+		case <-c.closed:
+			return 0, io.EOF
+		}
+	}
+	n := copy(p, c.unsent)
+	if c.unsent = c.unsent[n:]; len(c.unsent) == 0 {
+		c.unsent = nil
+	}
+	return n, nil
+}
+
+func (c *channel) Write(p []byte) (int, error) {
+	for piece := range bytes.Lines(p) {
+		if !c.tooLong && len(c.line)+len(piece) > cell.MaxEventBytes {
+			c.line, c.tooLong = nil, true
+			c.onLine(nil)
+		}
+		if !c.tooLong {
+			c.line = append(c.line, piece...)
+		}
+		if piece[len(piece)-1] == '\n' {
+			if len(c.line) > 1 {
+				c.onLine(c.line)
+			}
+			c.line, c.tooLong = nil, false
+		}
+	}
+	return len(p), nil
+}
+
+func (c *channel) Close() error {
+	c.closing.Do(func() { close(c.closed) })
+	return nil
+}

@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/fault"
+)
+
+func (s *session) Run(ctx context.Context, req brig.Request) (*brig.Result, error) {
+	return s.RunIn(ctx, "", req)
+}
+
+func (s *session) RunIn(ctx context.Context, contextID string, req brig.Request) (*brig.Result, error) {
+	ctx, leave, err := s.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	j, cells, err := s.admitRun(ctx, contextID, req)
+	if err == nil {
+		err = take(ctx, s.turn)
+	}
+	if err != nil {
+		return nil, fault.Before(err)
+	}
+	defer func() { <-s.turn }()
+	if err := s.chain.room(); err != nil {
+		return nil, err
+	}
+	out, err := s.perform(ctx, j, cells)
+	switch err = s.blame(err); {
+	case err == nil:
+		if err := s.e.seal(j, out, s.chain); err != nil {
+			return nil, fault.After(err)
+		}
+		return out.result, nil
+	case brig.NothingRan(err) && len(req.Files) == 0:
+		return nil, err
+	}
+	// Even where no code ran, some of the request's files may have been written.
+	return nil, s.e.sealUnanswered(ctx, s.chain, j, fault.From(err))
+}
+
+// admitRun also returns the context where the request is a cell.
+func (s *session) admitRun(ctx context.Context, contextID string, req brig.Request) (j *job, cells *cellContext, err error) {
+	if contextID != "" {
+		if cells, err = s.context(contextID); err != nil {
+			return nil, nil, err
+		}
+		if req.Language == "" && len(req.Argv) == 0 {
+			req.Language = cells.Language
+		}
+	}
+	if j, err = s.admit(ctx, req); err != nil {
+		return nil, nil, err
+	}
+	kind := interpreterOf(j.toolchain)
+	switch {
+	case cells != nil && kind != cells.kind:
+		return nil, nil, fault.New(brig.ErrInvalidRequest, "context %q runs %s", contextID, cells.Language)
+	case kind == "" || req.Cold:
+		return j, nil, nil
+	case req.Live.Stdin != nil:
+		return nil, nil, fault.New(brig.ErrInvalidRequest, "a cell takes its input whole: use stdin, or set cold to run the code as a program")
+	case cells == nil:
+		cells = s.defaultContext(kind)
+	}
+	return j, cells, nil
+}
+
+// admit checks a request against what was fixed when the session was opened.
+func (s *session) admit(ctx context.Context, req brig.Request) (j *job, err error) {
+	if err := req.Validate(); err != nil {
+		return nil, err
+	}
+	if req.Owner != "" && req.Owner != s.owner {
+		return nil, noSession(s.id)
+	}
+	for _, name := range req.Grants {
+		if !slices.Contains(s.grantNames, name) {
+			return nil, fault.New(brig.ErrInvalidRequest, "the session was opened without the grant %.80q: name it when you open one", name)
+		}
+	}
+	req.Owner, req.Grants = s.owner, s.grantNames
+	j = newJob(ctx, req)
+	j.caller, j.choice = s.caller, s.choice
+	if j.limits, err = s.e.resolve(req.Limits, s.limits); err != nil {
+		return nil, err
+	}
+	fixed := j.limits
+	fixed.CPU, fixed.ExtraCPU, fixed.Wall = s.limits.CPU, s.limits.ExtraCPU, s.limits.Wall
+	fixed.OutputBytes, fixed.KeepBytes = s.limits.OutputBytes, s.limits.KeepBytes
+	if fixed != s.limits {
+		atOpening := fields(&s.limits)
+		for i, f := range fields(&fixed) {
+			if *f.value != *atOpening[i].value {
+				return nil, fault.New(brig.ErrInvalidRequest, "%s was fixed at %d when the session was opened: leave it out, or open another", f.name, *atOpening[i].value)
+			}
+		}
+	}
+	n := needs{floor: req.MinimumIsolation, strict: req.Strict, commands: len(req.Argv) > 0}
+	if req.Language != "" {
+		if n.language, err = s.e.config.Languages.Lookup(req.Language); err != nil {
+			return nil, err
+		}
+	}
+	j.toolchain, err = s.meets(ctx, n)
+	return j, err
+}
+
+// perform runs a cell or a program, with the grants live for no longer than that.
+func (s *session) perform(ctx context.Context, j *job, cells *cellContext) (out *outcome, err error) {
+	var prog *program
+	if cells == nil {
+		if prog, err = s.program(ctx, j); err != nil {
+			return nil, fault.Before(err)
+		}
+	}
+	box, err := s.currentBox(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if prog != nil && prog.failed != nil {
+		prog.failed.result.Fresh, prog.failed.result.CompileOutput = !box.used.Load(), prog.compileOutput
+		return prog.failed, nil
+	}
+	endGrants, err := s.grants.begin(ctx, j)
+	if err != nil {
+		return nil, fault.Before(err)
+	}
+	fresh := !box.used.Swap(true)
+	if cells != nil {
+		out, err = s.runCell(ctx, box, j, cells)
+	} else if out, err = execute(ctx, box, j, prog); err == nil {
+		out.result.Fresh, out.result.CompileOutput = fresh, prog.compileOutput
+		out.result.Files = slices.DeleteFunc(out.result.Files, func(f brig.File) bool { return strings.HasPrefix(f.Path, hiddenPrefix) })
+	}
+	if calls := endGrants(); err == nil {
+		out.result.Calls = calls
+	}
+	if prog != nil {
+		s.tidy(box, prog)
+	}
+	return out, err
+}
