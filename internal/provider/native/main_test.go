@@ -15,6 +15,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/provider/conformance"
 	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/tinyelf"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -37,20 +38,7 @@ func TestConformance(t *testing.T) {
 	target := conformance.Target{Provider: "native", Extras: strings.Fields(os.Getenv(extrasVariable))}
 	target.Slowdown, _ = strconv.Atoi(os.Getenv(slowdownVariable))
 	if !inner() {
-		target.Extras = conformance.AllExtras
-		for tool, install := range map[string]string{
-			"gcc": "apt install gcc", "g++": "apt install g++", "rustc": "see https://rustup.rs",
-			"javac": "apt install default-jdk", "node": "apt install nodejs",
-		} {
-			if _, err := exec.LookPath(tool); err != nil {
-				t.Run(tool, func(t *testing.T) { testenv.Tool(t, tool, install) })
-				target.Extras = nil
-			}
-		}
-		if exec.Command("/usr/bin/python3", "-c", "import pandas").Run() != nil {
-			t.Run("pandas", func(t *testing.T) { testenv.Missing(t, "pandas is missing: apt install python3-pandas") })
-			target.Extras = nil
-		}
+		target.Extras = installedExtras(t)
 	}
 	target.New = func(t *testing.T, config string) brig.Runner {
 		runner := conformance.Local(t, config)
@@ -58,6 +46,21 @@ func TestConformance(t *testing.T) {
 		return runner
 	}
 	conformance.Run(t, target)
+}
+
+func installedExtras(t *testing.T) (extras []string) {
+	for _, extra := range conformance.AllExtras {
+		probe := map[string][]string{
+			"c": {"gcc", "--version"}, "cpp": {"g++", "--version"}, "go": {"go", "version"}, "java": {"javac", "-version"},
+			"node": {"node", "--version"}, "rust": {"rustc", "--version"}, "pandas": {"/usr/bin/python3", "-c", "import pandas"},
+		}[extra]
+		if err := exec.Command(probe[0], probe[1:]...).Run(); err != nil {
+			t.Run(extra, func(t *testing.T) { testenv.Missing(t, "install %s, so that %q works: %v", extra, probe, err) })
+		} else {
+			extras = append(extras, extra)
+		}
+	}
+	return extras
 }
 
 // wantEnforced keeps a situation from passing by quietly falling back to weaker means.
@@ -78,6 +81,24 @@ func TestConformanceAsAnOrdinaryUser(t *testing.T) {
 	t.Parallel()
 	cmd := again(t, "^TestConformance$", ordinaryUser, extrasVariable+"=c", enforcedVariable+"=memory=sampled processes=rlimit")
 	wantPass(t, cmd, "TestConformance/native/limits/memory")
+}
+
+func TestUsageIsTheProgramsHoweverLargeTheCaller(t *testing.T) {
+	held, err := syscall.Mmap(-1, 0, 500<<20, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON|syscall.MAP_POPULATE)
+	check(t, err)
+	defer func() { check(t, syscall.Munmap(held)) }()
+	runner := conformance.Local(t, `providers = ["native"]`)
+	defer runner.Close()
+	for _, c := range []struct {
+		program     []byte
+		least, most int64
+	}{{tinyelf.Empty(), 0, 2e6}, {tinyelf.Touch(100e6), 97e6, 103e6}} {
+		res, err := runner.Run(t.Context(), program(c.program, brig.Limits{}))
+		check(t, err)
+		if res.Status != brig.OK || res.Usage.MemoryBytes < c.least || res.Usage.MemoryBytes > c.most {
+			t.Errorf("want from %d to %d bytes, got %s", c.least, c.most, conformance.Describe(res))
+		}
+	}
 }
 
 // again returns a command that runs some of this binary's tests as a user, with directories of its own.
