@@ -36,6 +36,18 @@ func TestContendersTakeTurnsAndWarmUpIsNotCounted(t *testing.T) {
 	}
 }
 
+func TestTargets(t *testing.T) {
+	var b bench
+	b.atMost("", 2, 2)
+	if b.atLeast("", 2, 2); b.outcome.missed() {
+		t.Error("a value on its bound misses")
+	}
+	b.atMost("", 3, 2)
+	if b.atLeast("", 1, 2); b.outcome.Targets[2].Met || b.outcome.Targets[3].Met || !b.outcome.missed() {
+		t.Errorf("got %+v", b.outcome.Targets)
+	}
+}
+
 func TestAFailedRunEndsTheScenarioWithoutAFigure(t *testing.T) {
 	b := &bench{ctx: t.Context(), n: 2}
 	cleaned := false

@@ -30,7 +30,7 @@ func newRunner(t *testing.T, options ...local.Option) brig.Runner {
 func wantAnswer(t *testing.T, runner brig.Runner, refusal *brig.Error) {
 	t.Helper()
 	res, err := runner.Run(t.Context(), answer)
-	if refusal == nil && (err != nil || res.Stdout != "42\n") || refusal != nil && !(errors.Is(err, refusal) && brig.NothingRan(err)) {
+	if refusal == nil && (err != nil || res.Stdout != "42\n") || refusal != nil && (!errors.Is(err, refusal) || !brig.NothingRan(err)) {
 		t.Errorf("got %+v and %v, want the refusal %v", res, err, refusal)
 	}
 }

@@ -32,7 +32,7 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 
 func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"[sample]\nnmae = 'a'":   `f:2: unknown key "sample.nmae"`,
+		"[sample]\nnick = 'a'":   `f:2: unknown key "sample.nick"`,
 		"\n\n[smaple]":           `f:3: unknown key "smaple"`,
 		"[sample]\nname = ":      "f:2: ",
 		"[sample]\nwait = '12x'": `f:2: "12x" is not a time`,

@@ -129,14 +129,14 @@ func (t *T) Decode(req brig.Request, into any) {
 }
 
 // Refused sends a request that must be refused with an error of the kind, and nothing run.
-func (t *T) Refused(req brig.Request, kind *brig.Error) error {
+func (t *T) Refused(req brig.Request, kind *brig.Error) (message string) {
 	t.Helper()
 	var live Watcher
 	req.Live.Stdout = &live
 	_, err := t.Runner.Run(t.Ctx(), req)
 	t.WantRefusal(err, kind)
 	t.Equal("the output of a refused request", live.String(), "")
-	return err
+	return err.Error()
 }
 
 // WantRefusal requires an error of the kind that says that nothing ran.

@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/brig-sandbox/brig"
@@ -27,8 +26,7 @@ func floor(t *T) {
 	for above := t.Target.Tier + 1; above <= brig.TierVM; above++ {
 		req := t.marked()
 		req.MinimumIsolation = above
-		err := t.Refused(req, brig.ErrInsufficientIsolation)
-		t.Contains("the refusal", err.Error(), above.String())
+		t.Contains("the refusal", t.Refused(req, brig.ErrInsufficientIsolation), above.String())
 	}
 }
 
@@ -63,6 +61,6 @@ func badInput(t *T) {
 	} {
 		req := t.marked()
 		spoil(&req)
-		t.Contains("the refusal", fmt.Sprint(t.Refused(req, brig.ErrInvalidRequest)), cause)
+		t.Contains("the refusal", t.Refused(req, brig.ErrInvalidRequest), cause)
 	}
 }

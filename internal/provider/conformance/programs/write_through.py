@@ -5,6 +5,5 @@ import time
 
 buffer = b"x" * 1_000_000
 with open("large", "wb") as file:
-    for _ in range(int(sys.argv[1])):
-        file.write(buffer)
+    file.writelines([buffer] * int(sys.argv[1]))
 time.sleep(0.5)
