@@ -5,6 +5,7 @@ package jail
 import (
 	"fmt"
 	"os/signal"
+	"slices"
 	"syscall"
 	"unsafe"
 
@@ -35,11 +36,18 @@ func (l *launch) write() error {
 	// Process 1, with every capability it needs.
 	l.detach()
 	l.enterNamespaces()
+	// A sysfs shows the network of whoever mounts it. Otherwise this slow step is better left until later.
+	sysfs := slices.ContainsFunc(l.spec.Mounts, func(m Mount) bool { return m.Kind == FileSystem && m.Source == "sysfs" })
+	if sysfs {
+		l.raiseLoopback()
+	}
 	if err := l.buildRoot(); err != nil {
 		return err
 	}
 	l.pivot()
-	l.raiseLoopback()
+	if !sysfs {
+		l.raiseLoopback()
+	}
 	children := l.prepareToWait()
 	doors, program := l.fork()
 	l.reap(children, doors)
@@ -89,6 +97,10 @@ func (l *launch) mapIDs(p *plan) {
 }
 
 func (l *launch) detach() {
+	if l.privileged {
+		// A setuid supervisor's caller could otherwise stop process 1, and the wall-time limit with it.
+		l.Call("take root's real user id", "", unix.SYS_SETRESUID, 0, 0, 0)
+	}
 	l.prctl("forbid tracing", unix.PR_SET_DUMPABLE, 0)
 	if l.spec.ShareSession {
 		l.Call("start a process group", "", unix.SYS_SETPGID, 0, 0)

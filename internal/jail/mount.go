@@ -49,11 +49,20 @@ func (l *launch) buildRoot() error {
 	// Sent now, so that the supervisor writes the program's files while the rest is built.
 	var handles []uintptr
 	for _, dir := range l.handles {
+		if dir == Proc.Target && !slices.ContainsFunc(l.spec.Mounts, isProc) {
+			// The sampler gets a /proc that is mounted nowhere.
+			handles = append(handles, b.newFileSystem(Proc.Source, Proc.Options, attributes(Mount{})))
+			continue
+		}
 		handles = append(handles, l.openFile("."+dir, unix.O_RDONLY|unix.O_DIRECTORY, 0))
 	}
 	l.send(script.Value(l.Script, note{kind: noteMounted}), noteSize, handles...)
 	l.close(handles...)
 	return nil
+}
+
+func isProc(m Mount) bool {
+	return m.Kind == FileSystem && m.Source == Proc.Source && m.Target == Proc.Target
 }
 
 // rootOptions sizes the tmpfs so that the root's own files do not count against the program.

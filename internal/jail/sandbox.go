@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -71,11 +70,7 @@ func (s *Sandbox) start() (err error) {
 	if l.spec.WorkDir != "" {
 		l.handles = append(l.handles, l.spec.WorkDir)
 	}
-	if slices.ContainsFunc(l.spec.Mounts, func(m Mount) bool { return m.Kind == FileSystem && m.Source == "proc" && m.Target == Proc.Target }) {
-		l.handles = append(l.handles, Proc.Target)
-	} else if l.spec.Limits.MemoryBytes > 0 && !l.spec.Cgroups.Memory() {
-		return errors.New("a memory limit needs a cgroup or /proc")
-	}
+	l.handles = append(l.handles, Proc.Target)
 	if err := s.spawn(); err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ type Spec struct {
 	// Cgroups, if not nil, is where the program gets a group.
 	Cgroups *cgroup.Host
 	// Limits hold by the group where it can. Otherwise processes are limited by RLIMIT_NPROC, and memory
-	// by sampling /proc, which must then be mounted, during Wait.
+	// by sampling /proc during Wait.
 	Limits cgroup.Limits
 
 	// Filter replaces seccomp.DefaultFilter. It must allow what Exec does.
