@@ -1,0 +1,148 @@
+//go:build amd64 || arm64
+
+package isolate
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/brig-sandbox/brig/internal/home"
+	"golang.org/x/sys/unix"
+)
+
+// Files are bare descriptors here: the first os.File would start the runtime's poller, which nothing needs.
+
+const directory = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC
+
+func readFile(name string) ([]byte, error) {
+	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	defer unix.Close(fd)
+	var text []byte
+	for len(text) <= maxConfigBytes {
+		text = slices.Grow(text, 2048)
+		n, err := unix.Read(fd, text[len(text):cap(text)])
+		if err != nil {
+			return nil, &fs.PathError{Op: "read", Path: name, Err: err}
+		}
+		if n == 0 {
+			return text, nil
+		}
+		text = text[:len(text)+n]
+	}
+	return nil, fmt.Errorf("%s is longer than %d bytes", name, maxConfigBytes)
+}
+
+// loadConfig reads the configuration that applies to the caller.
+func loadConfig(c caller) (*config, error) {
+	cfg, err := findConfig(c)
+	if err != nil || c.privileged {
+		return cfg, err
+	}
+	// The configured places are root's.
+	dir, err := home.Home("").Cache("isolate")
+	cfg.boxRoot, cfg.lockRoot = dir, filepath.Join(dir, "locks")
+	return cfg, err
+}
+
+func findConfig(c caller) (*config, error) {
+	names, chosen := strings.Split(configPaths, ":"), os.Getenv("BRIG_ISOLATE_CONFIG")
+	if c.setuid {
+		chosen = ""
+	} else if chosen != "" {
+		names = []string{chosen}
+	}
+	for _, name := range names {
+		text, err := readFile(name)
+		if errors.Is(err, fs.ErrNotExist) && chosen == "" {
+			continue
+		}
+		if err != nil {
+			return nil, because(err, "Cannot read the configuration %s", name)
+		}
+		if c.setuid {
+			if err := c.cannotChange(name); err != nil {
+				return nil, err
+			}
+		}
+		cfg, err := parseConfig(string(text))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		cfg.file = name
+		return cfg, nil
+	}
+	return defaultConfig(), nil
+}
+
+// cannotChange checks that a path is root's, as far as it exists, and that the caller cannot redirect it.
+// On the way may lie a sticky directory, where only root replaces what is root's, and one that a group
+// without the caller can write, as Debian's /var/local is.
+func (c caller) cannotChange(name string) error {
+	for end := 1; end <= len(name); end++ {
+		if end != 1 && end != len(name) && name[end] != '/' {
+			continue
+		}
+		var st unix.Stat_t
+		err := unix.Lstat(name[:end], &st)
+		if err == nil && st.Uid == 0 && st.Mode&unix.S_IFMT == unix.S_IFLNK {
+			err = unix.Stat(name[:end], &st)
+		}
+		if err == unix.ENOENT {
+			return nil
+		}
+		if err != nil {
+			return because(err, "Cannot examine %s", name[:end])
+		}
+		writable := st.Mode&0o022 != 0
+		if writable && end != len(name) {
+			writable = st.Mode&unix.S_ISVTX == 0 && (st.Mode&0o002 != 0 || c.act(func() error {
+				return unix.Faccessat2(unix.AT_FDCWD, name[:end], unix.W_OK, unix.AT_EACCESS)
+			}) != unix.EACCES)
+		}
+		if st.Uid != 0 || writable {
+			return fmt.Errorf("%s must belong to root, and be writable by nobody else", name[:end])
+		}
+	}
+	return nil
+}
+
+// openRoot opens the directory of all boxes, or of all locks, and makes it if need be.
+func openRoot(c caller, name string) (int, error) {
+	check := func() error {
+		if c.restrained() {
+			return c.cannotChange(name)
+		}
+		return nil
+	}
+	// The check comes before the path is used, and again after a part of it has come into being.
+	for made := false; ; made = true {
+		var st unix.Stat_t
+		exists := unix.Stat(name, &st) != unix.ENOENT
+		if err := check(); err != nil {
+			return -1, err
+		}
+		if exists || made {
+			break
+		}
+		mode := fs.FileMode(0o755)
+		if !c.privileged {
+			mode = 0o700
+		}
+		if err := os.MkdirAll(name, mode); err != nil {
+			return -1, because(err, "Cannot create %s", name)
+		}
+	}
+	fd, err := unix.Open(name, directory, 0)
+	if err != nil {
+		return -1, because(err, "Cannot open %s", name)
+	}
+	return fd, nil
+}
