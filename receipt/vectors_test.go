@@ -124,7 +124,8 @@ func makeChanges(runs map[string]runVector) (changes []change) {
 	add("plain", false, "request.code", "print(6 * 8)", "result.stdout", "43\n", "result.tier", "vm", "request.min_tier", "kernel",
 		"request.min_tier", "process", "request.nonce", "n", "request.owner", "o", "request.grants", []string{"crm"},
 		"request.env", map[string]string{"A": ""}, "result.value", "1", "result.error", brig.Exception{},
-		"result.stdout_base64", "NDIK", "result.receipt.signatures.0.sig", flipped, "result.receipt.signatures", []string{},
+		"result.stdout_base64", "NDIK", "result.stderr_base64", "AA==",
+		"result.receipt.signatures.0.sig", flipped, "result.receipt.signatures", []string{},
 		"result.receipt.payloadType", "application/json", "result.receipt", nil, "result.record_sha256", dsse.Sum(nil),
 		"result.receipt.payload", bytes.Replace(plain.Payload, []byte("container"), []byte("kernel"), 1),
 		"result.receipt", runs["cell"].Result.Receipt)

@@ -72,7 +72,7 @@ func TestFiles(t *testing.T) {
 		{name: "tier's case", file: edit(f.plain, `"container"`, `"Container"`), failure: "spelled"},
 		{name: "two members", file: edit(f.plain, `"stdout":`, `"stdout":"43","stdout":`), failure: "twice"},
 		{name: "two spellings", file: edit(f.plain, `"stdout":`, `"stdout":"43","ſtdout":`), failure: "twice"},
-		{name: "a result on another kind's receipt", file: edit(write, `{`, `{"stdout":"43",`), failure: "not of a run"},
+		{name: "a result on another kind's receipt", file: edit(write, `{`, `{"stdout":"43","tier":"vm",`), failure: "not of a run"},
 		{name: "a result inside an envelope", file: edit(lost, `{`, `{"stdout":"43",`), failure: "no receipt"},
 		{name: "not JSON", file: f.plain + "\n{", failure: "entry 2"},
 		{name: "an array", file: "[" + f.plain + "]", failure: "JSON Lines"},
