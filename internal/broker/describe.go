@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/brig-sandbox/brig"
@@ -38,7 +39,7 @@ func (g *grant) info(owner string) brig.GrantInfo {
 	for _, note := range [][2]string{
 		{"*", "* stands for one path segment."},
 		{"**", "** stands for the rest of the path."},
-		{ownerMark, "{owner} stands for the customer whom this run is for, whose name is in the variable BRIG_OWNER."},
+		{ownerMark, "{owner} stands for the customer whom this run is for, whose name is in `host.owner`."},
 		{"?", `After "?" come the query keys that a route takes. A key shown with a value is added for you.`},
 	} {
 		if uses(note[0]) {
@@ -54,10 +55,12 @@ func (g *grant) info(owner string) brig.GrantInfo {
 
 	call := func(r *route, python bool) string {
 		path, _, _ := strings.Cut(strings.TrimPrefix(routes[slices.Index(g.routes, r)], r.method+" "), "?")
-		args := fmt.Sprintf("%q, %q", g.name, strings.NewReplacer("**", "PATH", "*", "ID").Replace(path))
+		path = strconv.Quote(strings.NewReplacer("**", "PATH", "*", "ID").Replace(path))
+		path = strings.TrimSuffix(strings.ReplaceAll(path, ownerMark, `" + host.owner + "`), ` + ""`)
+		args := fmt.Sprintf("%q, %s", g.name, path)
 		switch hasBody := strings.HasPrefix(r.method, "P"); {
 		case r.method == "OPTIONS":
-			return fmt.Sprintf("host.request(%q, %q, %q)", g.name, r.method, path)
+			return fmt.Sprintf("host.request(%q, %q, %s)", g.name, r.method, path)
 		case hasBody && python:
 			args += ", json={...}"
 		case hasBody:

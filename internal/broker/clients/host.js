@@ -138,6 +138,9 @@ function makeHost(grants, send, decode) {
 
   return {
     grants: [...grants],
+    get owner() {
+      return globalThis.process?.env.BRIG_OWNER ?? "";
+    },
     request,
     get: bare("GET"),
     head: bare("HEAD"),

@@ -22,6 +22,7 @@ _UNRESERVED = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._
 _VISIBLE = "".join(map(chr, range(0x21, 0x7F)))
 
 grants = [name for name in os.environ.get("BRIG_GRANTS", "").split(",") if name]
+owner = os.environ.get("BRIG_OWNER", "")
 
 _idle: dict[str, list[_Connection]] = {}
 os.register_at_fork(after_in_child=_idle.clear)

@@ -4,7 +4,7 @@
 let reply = await host.get("crm", "/customers/é 7", { query: { q: "a&b" } });
 console.log(`${reply.status} ${reply.json().path} ${reply.json().q} ${(await reply.json()).for}`);
 
-reply = await host.post("crm", "/accounts/ann/notes", { text: "☃" });
+reply = await host.post("crm", `/accounts/${host.owner}/notes`, { text: "☃" });
 console.log(`${reply.status} ${reply.headers["content-type"]} ${reply.json().text}`);
 
 reply = await host.post("crm", "/accounts/ann/notes", new Uint8Array(256).map((_, i) => i));

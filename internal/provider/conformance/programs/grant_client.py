@@ -7,7 +7,7 @@ import host
 reply = host.get("crm", "/customers/é 7", params={"q": "a&b"})
 print(reply.status, reply.json()["path"], reply.json()["q"], reply.json()["for"])
 
-reply = host.post("crm", "/accounts/ann/notes", json={"text": "☃"})
+reply = host.post("crm", f"/accounts/{host.owner}/notes", json={"text": "☃"})
 print(reply.status, reply.headers["Content-Type"], reply.json()["text"])
 
 reply = host.post("crm", "/accounts/ann/notes", data=bytes(range(256)))
