@@ -31,7 +31,7 @@ type Box struct {
 // A door is one grant in one box.
 type door struct {
 	*grant
-	lease atomic.Pointer[lease] // nil between runs
+	active atomic.Pointer[lease] // nil between runs
 	// leaked is set for good once a reply has held a credential.
 	leaked  atomic.Bool
 	scanner atomic.Pointer[scanner]
@@ -83,11 +83,11 @@ func (b *Box) Begin(ctx context.Context, id string, wall time.Duration) (end fun
 		leases[i] = l
 	}
 	for _, l := range leases {
-		l.door.lease.Store(l)
+		l.active.Store(l)
 	}
 	return func() []brig.Call {
 		for _, l := range leases {
-			l.door.lease.CompareAndSwap(l, nil)
+			l.active.CompareAndSwap(l, nil)
 		}
 		cancel()
 		return log.close()

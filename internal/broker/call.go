@@ -133,7 +133,7 @@ func formOverridesMethod(contentType string, body []byte) bool {
 		for {
 			part, err := parts.NextRawPart()
 			if err != nil {
-				return err != io.EOF //nolint:errorlint // a wrapped EOF is a form that was cut short
+				return err != io.EOF // a wrapped EOF is a form that was cut short
 			}
 			if overridesMethod(part.FormName()) {
 				return true

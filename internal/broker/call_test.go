@@ -161,7 +161,7 @@ func TestCallsBeyondTheConcurrencyWait(t *testing.T) {
 	for range 12 {
 		calls.Go(func() { r.want("", "GET /a") })
 	}
-	for l, start := r.box.doors[0].lease.Load(), time.Now(); (inside.Load() < 3 || l.calls.Load() < 12) && time.Since(start) < patience; {
+	for l, start := r.box.doors[0].active.Load(), time.Now(); (inside.Load() < 3 || l.calls.Load() < 12) && time.Since(start) < patience; {
 		time.Sleep(5 * time.Millisecond)
 	}
 	r.equal("at the API", inside.Load(), int32(3))

@@ -68,7 +68,7 @@ func (b *Box) serveOne(c *conn, d *door) bool {
 	if !c.timer.Stop() {
 		return false
 	}
-	x := &exchange{conn: c, door: d, lease: d.lease.Load(), box: b, req: req}
+	x := &exchange{conn: c, door: d, lease: d.active.Load(), box: b, req: req}
 	if err != nil || req.ProtoMajor != 1 {
 		x.req = &http.Request{Close: true, Body: http.NoBody}
 		why := refuse("malformed", "this is not an HTTP/1.1 request with a well-formed path and a head of at most %d bytes", maxHeadBytes)

@@ -65,7 +65,7 @@ func TestSlowCodeIsHungUpOn(t *testing.T) {
 		r.await(what+" was dropped", w.served)
 	}
 	r.equal("requests that reached the API", len(r.requests()), 0)
-	r.equal("slots held", len(r.box.doors[0].lease.Load().slots), 0)
+	r.equal("slots held", len(r.box.doors[0].active.Load().slots), 0)
 }
 
 // scripted is a connection whose peer sends a text, and ignores the answers.
