@@ -80,11 +80,18 @@ func (box isolateBox) judge(program []byte) error {
 		if input != nil {
 			cmd.Stdin = bytes.NewReader(input)
 		}
-		return cmd.Output()
+		out, err := cmd.Output()
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+			err = fmt.Errorf("%q: %w: %s", cmd.Args, err, exit.Stderr)
+		}
+		return out, err
 	}
 	memory := "--mem=262144"
 	if slices.Contains(box.argv, "--cg") {
 		memory = "--cg-mem=262144"
+	}
+	if _, err := call(nil, "--cleanup"); err != nil { // it comes initialised
+		return err
 	}
 	for i := range judgedTests {
 		input, answer := sumTest(i)

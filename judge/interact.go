@@ -67,8 +67,9 @@ func (j *judgement) interact(ctx context.Context, p *pass) (*brig.Result, findin
 		return res, finding{}, judgeErrorf("%s used %v of the %v that the solution had by the clock: raise the wall limit",
 			v.title, theirs.Usage.CPU.Round(time.Millisecond), solution.Limits.Wall)
 	}
-	found = failure(res, solution.Limits)
-	found.message += ": does it flush its output before it reads?"
+	if found = failure(res, solution.Limits); !interactorFirst {
+		found.message += ": does it flush its output before it reads?"
+	}
 	return res, found, nil
 }
 

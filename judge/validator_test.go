@@ -70,7 +70,7 @@ func TestWhoIsBlamedInADialogue(t *testing.T) {
 func TestATestlibInteractorHandsOverToTheChecker(t *testing.T) {
 	p := load(t, files{"1.in": "4", "1.ans": "16", "2.in": "4", "2.ans": "17",
 		"interactor.py": "import sys\nprint(open(sys.argv[1]).read(), flush=True)\nopen(sys.argv[2], 'w').write(input())",
-		"check.py":      "import sys\nexit(int(open(sys.argv[2]).read()) != int(open(sys.argv[3]).read()))"})
+		"checker.py":    "import sys\nexit(int(open(sys.argv[2]).read()) != int(open(sys.argv[3]).read()))"})
 	judged(t, native(t, ""), p, python("print(int(input()) ** 2)"), "AC WA")
 }
 

@@ -97,6 +97,7 @@ func (x *index) admit(raw string, info fs.FileInfo) (string, error) {
 
 func (x *index) link(name, dir, target string) {
 	x.tree[name] = unreadable(name, errBadLink)
+	x.links[name] = "/" // no entry's name
 	if !path.IsAbs(target) && len(target) <= 1024 {
 		x.links[name] = path.Join(dir, target)
 	}
@@ -190,8 +191,8 @@ func (x *index) readTar(r io.Reader, compressed bool, spool *os.File) (err error
 	}
 }
 
-// resolveLinks gives each link the content of the entry that it leads to. A link to a directory is refused:
-// to pass over it would lose its tests.
+// resolveLinks gives each link the content of the entry that it leads to. A link that is or may be
+// to a directory is refused: to pass over it would lose its tests.
 func (x *index) resolveLinks() error {
 	dirs := map[string]bool{}
 	for name := range x.tree {
@@ -209,6 +210,8 @@ func (x *index) resolveLinks() error {
 		if e, ok := x.tree[target]; ok && x.links[target] == "" {
 			e.name = name
 			x.tree[name] = e
+		} else if path.Ext(name) == "" {
+			return fmt.Errorf("%s: %w", name, errBadLink)
 		}
 	}
 	return nil

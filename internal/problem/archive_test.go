@@ -78,6 +78,7 @@ func TestArchives(t *testing.T) {
 				"holds p/1.out twice":             {"p/1.out", "", false},
 				"p/1.ans: the link does not":      {"p/1.ans", canary, true},
 				"p/g/2.ans: the link does not":    {"p/g/2.ans", "2.ans", true},
+				"p/more: the link does not":       {"p/more", "/elsewhere", true},
 				"is a link to a directory":        {"p/h", "g", true},
 			} {
 				refused(t, saved(t, pack(t, append(good, bad)...)), Settings{}, want)

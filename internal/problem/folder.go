@@ -99,8 +99,8 @@ func (l *loader) namedProgram(role, onHost, inProblem, convention string) (*Prog
 	case inProblem == "":
 		var found []string
 		for _, file := range t.names() {
-			base := strings.ToLower(stem(file))
-			if (base == role || base == "check" && role == "checker") && languageOf(file) != "" {
+			polygon := role == "checker" && strings.EqualFold(file, "check.cpp")
+			if polygon || strings.EqualFold(stem(file), role) && languageOf(file) != "" {
 				found = append(found, file)
 			}
 		}
@@ -110,6 +110,7 @@ func (l *loader) namedProgram(role, onHost, inProblem, convention string) (*Prog
 		if name = found[0]; len(found) > 1 {
 			return nil, fmt.Errorf("each of %s could be the %s: name one in %s", some(found), role, settingsName)
 		}
+		l.Notes = append(l.Notes, fmt.Sprintf("%s is the %s, going by its name", name, role))
 	}
 	files := t.under(name)
 	if e, ok := t[name]; ok {

@@ -128,7 +128,7 @@ func TestBadProblemsNameTheCause(t *testing.T) {
 		`unknown way to compare "fuzzy"`:    with("judge.toml", `compare = "fuzzy"`),
 		"-1 is not a tolerance":             with("judge.toml", "tolerance = -1.0"),
 		"the problem has no such file":      with("judge.toml", `checker = "../check.py"`),
-		"could be the checker":              with("check.py", "", "checker.cpp", ""),
+		"could be the checker":              with("check.cpp", "", "checker.py", ""),
 		"both a checker":                    with("checker.py", "", "judge.toml", `compare = "exact"`),
 		`unknown limit "memroy"`:            with("problem.yaml", "limits: {memroy: 1}"),
 		"negative or absurd":                with("problem.yaml", "limits: {memory: -1}"),
