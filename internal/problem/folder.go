@@ -51,6 +51,10 @@ func (l *loader) settings(s Settings) (Settings, error) {
 		if file.Version < 0 || file.Version > 1 {
 			return s, fmt.Errorf("%s has version %d and this brig reads version 1: upgrade brig", e.name, file.Version)
 		}
+		if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ := bad.Position()
+			e.name += fmt.Sprint(":", line)
+		}
 		if err != nil {
 			return s, fmt.Errorf("%s: %s", e.name, strings.TrimPrefix(err.Error(), "toml: "))
 		}
