@@ -159,7 +159,7 @@ func (x *index) readTar(r io.Reader, compressed bool, spool *os.File) (err error
 	archive := tar.NewReader(r)
 	for end := int64(0); ; {
 		h, err := archive.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			_, err = io.Copy(io.Discard, r) // gzip's checksum comes last
 			return err
 		}
