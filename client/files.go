@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"hash"
 	"io"
 	"io/fs"
@@ -39,7 +38,7 @@ func (s *session) WriteFile(ctx context.Context, name string, content io.Reader)
 		return names(r, name) && r.File.SHA256 == digest
 	})
 	if _, readErr := sent.end(); readErr != nil {
-		return fault.From(fmt.Errorf("reading the content of %q: %w", name, readErr))
+		return fault.New(brig.ErrInvalidRequest, "the content of %q broke off: %w", name, readErr)
 	}
 	return err
 }

@@ -219,3 +219,21 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestOneCallersBodiesAreBounded(t *testing.T) {
+	open, held := gate()
+	f := start(t, Settings{Body: 16 << 20}, held)
+	// All but the last 4 KiB is taken, as it would be by the caller's other requests.
+	taken := &account{}
+	taken.bytes.Store(bodiesPerCaller*16<<20 - 4<<10)
+	f.accounts.Store("a", taken)
+	padded := hello + strings.Repeat(" ", 3<<10)
+	first := make(chan answer)
+	go func() { first <- f.ask("a", "POST /v1/runs", padded) }()
+	f.awaitLoad(1, 0)
+	f.refused(f.ask("a", "POST /v1/runs", padded), 429, "open requests hold")
+	close(open)
+	f.want(f.ask("b", "POST /v1/runs", padded), 200, "hello")
+	f.want(<-first, 200, "hello")
+	f.want(f.ask("a", "POST /v1/runs", padded), 200, "hello")
+}
