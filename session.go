@@ -61,17 +61,20 @@ func (r SessionRequest) Validate() error {
 }
 
 // A Session is a sandbox that keeps its files and interpreters between calls. Its runs execute one at a
-// time, and earlier code can affect later code. Paths are relative to /box.
+// time, and earlier code can affect later code. Paths are relative to /box. Once it has ended, every method
+// but Receipts and Close returns ErrNotFound.
 //
 // Later releases may add methods, so wrap a Session by embedding it.
 type Session interface {
 	ID() string
 	Tier() Tier
 
-	// Run runs Code as a cell in a kept interpreter, or anything else as a command beside it.
+	// Run runs Python, JavaScript or TypeScript as a cell in a kept interpreter, and anything else, or code
+	// with Request.Cold, as a program beside it. Cancelling ctx interrupts a cell and keeps its variables.
 	Run(ctx context.Context, req Request) (*Result, error)
 
-	// WriteFile creates or replaces a file, and its directories.
+	// WriteFile creates or replaces a file, and its directories. A Read that is blocked when ctx or the
+	// session ends is abandoned.
 	WriteFile(ctx context.Context, path string, content io.Reader) error
 	// ReadFile opens a regular file. For a directory the error is ErrInvalidRequest.
 	ReadFile(ctx context.Context, path string) (io.ReadCloser, error)
@@ -80,7 +83,7 @@ type Session interface {
 	// Remove deletes a file, or a directory with all that it holds.
 	Remove(ctx context.Context, path string) error
 
-	// Start starts a command in the background.
+	// Start starts a program in the background. It has only the time limits that the request names.
 	Start(ctx context.Context, req Request) (*Process, error)
 	// Processes lists the background commands, without their output.
 	Processes(ctx context.Context) ([]Process, error)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/fault"
@@ -95,6 +96,11 @@ const hiddenPrefix = ".brig-"
 func hide(prog *program, j *job) {
 	file := prog.files[0]
 	own := prog.argv[:len(prog.argv)-len(j.req.Args)]
+	// Shell code needs no file at all, so it can still clear a disk that is full.
+	if slices.Equal(own, []string{j.toolchain.Command, "main.sh"}) && len(file.Text) <= 16<<10 && utf8.ValidString(file.Text) && !strings.ContainsRune(file.Text, 0) {
+		prog.files, prog.argv = nil, slices.Concat([]string{own[0], "-c", "--", file.Text, file.Path}, j.req.Args)
+		return
+	}
 	if i := slices.IndexFunc(own, func(word string) bool { return path.Clean(word) == file.Path }); i >= 0 && path.Dir(file.Path) == "." {
 		file.Path = fmt.Sprintf("%s%.8s-%s", hiddenPrefix, strings.ToLower(j.id), file.Path)
 		prog.files, prog.argv = []brig.File{file}, slices.Clone(prog.argv)

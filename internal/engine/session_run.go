@@ -133,7 +133,9 @@ func (s *session) perform(ctx context.Context, j *job, cells *cellContext) (out 
 	}
 	fresh := !box.used.Swap(true)
 	if cells != nil {
-		out, err = s.runCell(ctx, box, j, cells)
+		if out, err = s.runCell(ctx, box, j, cells); err == nil && out.result.Status == brig.CompileError {
+			out.result.Fresh = fresh // it reached no interpreter
+		}
 	} else if out, err = execute(ctx, box, j, prog); err == nil {
 		out.result.Fresh, out.result.CompileOutput = fresh, prog.compileOutput
 		out.result.Files = slices.DeleteFunc(out.result.Files, func(f brig.File) bool { return strings.HasPrefix(f.Path, hiddenPrefix) })

@@ -7,11 +7,13 @@ const net = require("node:net");
 const { Readable } = require("node:stream");
 const { inspect, types } = require("node:util");
 const vm = require("node:vm");
+const watchdog = globalThis.process.binding("contextify");
 
 // Bound now, because a cell may declare any of these names.
-const { process, Buffer, Error, JSON, Map, Object, Promise, String, SyntaxError, setImmediate } = globalThis;
+const { process, Buffer, Error, JSON, Map, Object, Promise, String, SyntaxError, clearInterval, setImmediate, setInterval } = globalThis;
 
 const MAX_TEXT = 1 << 20;
+const POLL_MS = 20;
 const SOURCE_MAP = /\n\/\/# sourceMappingURL=data:application\/json;base64,(\S+)\s*$/;
 
 const channel = new net.Socket({ fd: 3 });
@@ -58,6 +60,7 @@ function describe(error) {
 function end(cell, outcome) {
   if (running !== cell) return;
   running = null;
+  clearInterval(cell.poll);
   // Rejections that nobody handled are reported first.
   setImmediate(() => {
     for (const undo of cell.undo) {
@@ -80,10 +83,26 @@ function interrupt() {
   if (running) end(running, { error: { name: "Interrupted", message, traceback: `Interrupted: ${message}\n` } });
 }
 
+// Node's watchdog holds SIGINT for good. With a listener instead, each guard would swap handlers, and a
+// signal that came during the swap would kill the process.
+function holdInterrupts() {
+  watchdog.startSigintWatchdog();
+  for (const listen of process.listeners("newListener")) {
+    process.off("newListener", listen).on("newListener", (name, listener) => name !== "SIGINT" && listen(name, listener));
+  }
+}
+
+// Reports whether SIGINT has come, outside a guard, since the last call.
+function takeInterrupt() {
+  watchdog.startSigintWatchdog();
+  return watchdog.stopSigintWatchdog();
+}
+
 const callStep = new vm.Script("$cell.step()", { filename: "node:brig" });
 
 // Takes a step, and all that it makes ready, in such a way that SIGINT stops even an endless loop.
 function guard(cell, step) {
+  if (takeInterrupt()) interrupt();
   if (running !== cell) return;
   hooks.step = () => {
     step();
@@ -202,7 +221,7 @@ module.exports = function serve(rewrite, importModule) {
   // Output must be on its way before the event that follows it.
   for (const stream of [process.stdout, process.stderr]) stream._handle?.setBlocking(true);
   channel._handle.setBlocking(true);
-  process.on("SIGINT", interrupt);
+  holdInterrupts();
   process.on("uncaughtException", (error) => {
     if (running) fail(running, error);
     else process.stderr.write(describe(error).traceback);
@@ -215,7 +234,8 @@ module.exports = function serve(rewrite, importModule) {
     pending.push(chunk);
     if (chunk.at(-1) !== 0x0a) return;
     const request = JSON.parse(Buffer.concat(pending).toString());
-    const cell = { id: request.id, undo: [] };
+    takeInterrupt(); // one that was meant for the last cell
+    const cell = { id: request.id, undo: [], poll: setInterval(() => takeInterrupt() && interrupt(), POLL_MS) };
     [pending, running] = [[], cell];
     guard(cell, () => start(cell, request, rewrite));
   });

@@ -194,6 +194,15 @@ def finish(coroutine: Any) -> object:
             loop.run_until_complete(asyncio.wait([task]))
 
 
+async def evaluate_async(parts: list[types.CodeType]) -> object:
+    value = None
+    for code in parts:
+        value = eval(code, vars(main))
+        if code.co_flags & CO_COROUTINE:
+            value = await value
+    return value
+
+
 def evaluate(source: str, name: str) -> object:
     """Runs a cell, and returns its last expression unless a semicolon follows that."""
     lines = [line.rstrip("\n") + "\n" for line in io.StringIO(source, newline=None)]
@@ -205,10 +214,11 @@ def evaluate(source: str, name: str) -> object:
     if last:
         parts.append(compile(ast.Expression(last.value), name, "eval", flags, dont_inherit=True))
     value = None
-    for code in parts:
-        value = eval(code, vars(main))
-        if code.co_flags & CO_COROUTINE:
-            value = finish(value)
+    if any(code.co_flags & CO_COROUTINE for code in parts):
+        value = finish(evaluate_async(parts))
+    else:
+        for code in parts:
+            value = eval(code, vars(main))
     if last and lines[last.end_lineno - 1].encode()[last.end_col_offset :].lstrip().startswith(b";"):
         return None
     return value
@@ -235,9 +245,10 @@ def describe(error: BaseException) -> dict[str, str]:
 
 def set_stdin(data: bytes | None) -> None:
     """Makes the data descriptor 0, for the cell and for its children."""
-    fd = os.open(os.devnull, os.O_RDONLY) if data is None else os.open(f"/tmp/.stdin-{own_pid}", os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+    name = os.devnull if data is None else f"/tmp/.stdin-{own_pid}"
+    fd = os.open(name, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600)
     if data is not None:
-        os.unlink(f"/tmp/.stdin-{own_pid}")
+        os.unlink(name)
         with open(fd, "wb", closefd=False) as file:
             file.write(data)
         os.lseek(fd, 0, os.SEEK_SET)
