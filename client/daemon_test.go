@@ -137,9 +137,12 @@ func raw(t *testing.T, d *daemontest.Daemon, method, path, token, owner, body st
 
 func TestFileNamesSurviveTheURL(t *testing.T) {
 	t.Parallel()
-	_, c := native(t, "")
+	d, c := native(t, "")
 	ctx := t.Context()
 	s := must(c.OpenSession(ctx, brig.SessionRequest{}))
+	if got := raw(t, d, "GET", "/v1/sessions/"+s.ID()+"/files", d.Token, "", ""); got != `{"entries":[]}`+"\n" {
+		t.Errorf("an empty /box lists as %s", got)
+	}
 	for _, name := range []string{"数据/表 1.csv", "a%2Fb", "q?x=1#y", "...", "./dotted//name", "line\nbreak", `back\slash`} {
 		check(t, s.WriteFile(ctx, name, strings.NewReader(name)))
 		content := must(s.ReadFile(ctx, name))

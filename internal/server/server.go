@@ -87,7 +87,12 @@ func (s *Server) Log() *slog.Logger { return s.log }
 func (s *Server) Handle(route Route) {
 	s.routes = append(s.routes, route)
 	pattern := strings.TrimSpace(route.Method + " " + route.Path)
-	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, pattern, route.Public, route.Handler) })
+	handler := func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, pattern, route.Public, route.Handler) }
+	s.mux.HandleFunc(pattern, handler)
+	// The top of a tree is served with or without its slash, where ServeMux would redirect.
+	if top, ok := strings.CutSuffix(pattern, "/{path...}"); ok {
+		s.mux.HandleFunc(top, handler)
+	}
 }
 
 // ServeHTTP answers one request.
