@@ -130,7 +130,7 @@ func (c *compilation) outcome(j *job) *outcome {
 
 // blameHeap names the memory limit where a runtime stopped at the heap size that was derived from it.
 func blameHeap(j *job, res *brig.Result) {
-	if j.toolchain != nil && res.Status == brig.Failed && j.toolchain.Language.RanOutOfMemory(res.Stderr) {
+	if j.toolchain != nil && (res.Status == brig.Failed || res.Status == brig.Signaled) && j.toolchain.Language.RanOutOfMemory(res.Stderr) {
 		res.Status, res.LimitsHit = brig.MemoryLimit, append(res.LimitsHit, brig.LimitMemory)
 		slices.Sort(res.LimitsHit)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // placeholders may appear, in braces, in a language's compile, run and env.
-var placeholders = []string{"command", "bin", "file", "class", "memory_mib", "heap_mib", "stack_kib"}
+var placeholders = []string{"command", "bin", "file", "class", "memory_mib", "heap_mib", "stack_kib", "frames_kib"}
 
 // A Plan is how one piece of code is run.
 type Plan struct {
@@ -104,7 +104,8 @@ func (t *Toolchain) filler(file, class string, limits brig.Limits) filler {
 	// What a runtime holds outside its heap: the JVM's code and classes, and tables that grow with the heap.
 	heap := max(memory-40-memory/32, memory/2, 4)
 	stack := int(min(max(limits.StackBytes>>10, 256), 1<<20)) // the range that the JVM accepts
-	return filler{t.Command, path.Dir(t.Command), file, class, strconv.Itoa(memory), strconv.Itoa(heap), strconv.Itoa(stack)}
+	frames := stack - max(stack/8, 128)                       // leaves room for a runtime's own calls
+	return filler{t.Command, path.Dir(t.Command), file, class, strconv.Itoa(memory), strconv.Itoa(heap), strconv.Itoa(stack), strconv.Itoa(frames)}
 }
 
 func (f filler) text(text string) string {

@@ -4,7 +4,7 @@ package language
 const (
 	// RoleJavaScript runs a script on the built-in engine: ROLE FILE ARG...
 	RoleJavaScript = "brig-js"
-	// RoleTypeScript turns TypeScript into JavaScript: ROLE IN OUT
+	// RoleTypeScript turns TypeScript into main.cjs, which may need main.mjs: ROLE FILE
 	RoleTypeScript = "brig-ts"
 )
 
@@ -36,7 +36,10 @@ type (
 )
 
 func builtins() map[string]recipe {
-	const installNode = "install Node.js"
+	const installNode, nodeOutOfMemory = "install Node.js", "JavaScript heap out of memory"
+	node := func() list {
+		return list{"{command}", "--max-old-space-size={memory_mib}", "--stack-size={frames_kib}"}
+	}
 	return map[string]recipe{
 		"python": {
 			Config: Config{
@@ -51,19 +54,19 @@ func builtins() map[string]recipe {
 		"javascript": {
 			Config: Config{
 				Aliases: list{"js", "node", "nodejs"}, Extensions: list{".js", ".mjs", ".cjs"}, File: "main.js", TimeFactor: 2,
-				Run: list{"{command}", "{file}"},
+				Run: append(node(), "{file}"),
 			},
-			programs: list{"node", "nodejs"}, install: installNode, locate: locateNode, name: nameScript,
+			programs: list{"node", "nodejs"}, install: installNode, locate: locateNode, outOfMemory: nodeOutOfMemory, name: nameScript,
 			builtin: list{RoleJavaScript, "{file}"},
 		},
 		"typescript": {
 			Config: Config{
 				Aliases: list{"ts"}, Extensions: list{".ts", ".mts", ".cts"}, File: "main.ts", TimeFactor: 2,
-				Compile: list{RoleTypeScript, "{file}", "main.mjs"}, Artifacts: list{"main.mjs"},
-				Run: list{"{command}", "--enable-source-maps", "main.mjs"},
+				Compile: list{RoleTypeScript, "{file}"}, Artifacts: list{"main.[cm]js"},
+				Run: append(node(), "--enable-source-maps", "main.cjs"),
 			},
-			programs: list{"node", "nodejs"}, install: installNode, locate: locateNode,
-			builtin: list{RoleJavaScript, "main.mjs"},
+			programs: list{"node", "nodejs"}, install: installNode, locate: locateNode, outOfMemory: nodeOutOfMemory,
+			builtin: list{RoleJavaScript, "main.cjs"},
 		},
 		"bash": {
 			Config: Config{

@@ -1,0 +1,183 @@
+// Package membox is the box of the providers that have no operating system inside. Its files are in the
+// supervisor's memory, and its commands are run by an embedded engine, which reaches them by host calls.
+package membox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"sync"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/hostcall"
+	"github.com/brig-sandbox/brig/internal/meter"
+	"github.com/brig-sandbox/brig/internal/provider"
+)
+
+// A Box is a provider.KeptBox.
+type Box struct {
+	spec   provider.Spec
+	launch Launcher
+	disk   *disk
+
+	mu      sync.Mutex
+	running map[*process]bool
+	ended   meter.Reading // the sum of the commands that have ended
+	closed  bool
+}
+
+var _ provider.KeptBox = (*Box)(nil)
+
+// New returns an empty box.
+func New(spec provider.Spec, launch Launcher) *Box {
+	return &Box{spec: spec, launch: launch, disk: newDisk(spec.Limits), running: map[*process]bool{}}
+}
+
+// onDisk does something to the disk, and gives its error the meaning that the engine looks for.
+func (b *Box) onDisk(name string, do func(*disk) error) error {
+	b.disk.mu.Lock()
+	defer b.disk.mu.Unlock()
+	return explain(name, do(b.disk))
+}
+
+func explain(name string, err error) error {
+	errno, ok := errors.AsType[hostcall.Errno](err)
+	if !ok {
+		return err
+	}
+	switch errno {
+	case errNoEntry:
+		err = fs.ErrNotExist
+	case errIsDir:
+		err = provider.ErrNotRegular
+	case errNotDir:
+		err = provider.ErrNotDirectory
+	case errNoSpace:
+		err = provider.ErrDiskFull
+	case errReadOnly:
+		err = fs.ErrPermission
+	case errExists, errNotEmpty:
+		err = fs.ErrExist
+	default:
+		err = fs.ErrInvalid
+	}
+	return fmt.Errorf("%q: %w", name, err)
+}
+
+// WriteFile replaces a file only once all of its content has arrived.
+func (b *Box) WriteFile(_ context.Context, name string, content io.Reader, mode fs.FileMode) error {
+	data, err := io.ReadAll(io.LimitReader(content, b.spec.Limits.DiskBytes+1))
+	if err != nil {
+		return err
+	}
+	return b.onDisk(name, func(d *disk) error {
+		at, _ := d.find(name, false)
+		n, err := d.truncate(name, int64(len(data)), true)
+		if err == nil {
+			n.data, n.mode = data, mode.Perm()
+		} else if n != nil && n != at.node {
+			_ = d.remove(name, false) // made only now, and left empty
+		}
+		return err
+	})
+}
+
+// ReadFile opens a file.
+func (b *Box) ReadFile(ctx context.Context, name string) (io.ReadCloser, error) {
+	info, err := b.Stat(ctx, name)
+	if err == nil && info.Type != brig.RegularFile {
+		err = explain(name, errIsDir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return io.NopCloser(&fileReader{disk: b.disk, name: name}), nil
+}
+
+type fileReader struct {
+	disk   *disk
+	name   string
+	offset int64
+}
+
+func (r *fileReader) Read(p []byte) (int, error) {
+	reply, err := r.disk.do(hostcall.Call{Op: hostcall.ReadAt, Name: r.name, At: r.offset, Size: int64(len(p))})
+	if r.offset += int64(len(reply.Data)); err == nil && len(reply.Data) == 0 && len(p) > 0 {
+		return 0, io.EOF
+	}
+	return copy(p, reply.Data), explain(r.name, err)
+}
+
+// List returns a directory's entries.
+func (b *Box) List(_ context.Context, name string) (entries []brig.FileInfo, err error) {
+	err = b.onDisk(name, func(d *disk) error {
+		at, err := d.existing(name)
+		if err != nil {
+			return err
+		}
+		if at.node.children == nil {
+			return errNotDir
+		}
+		entries = make([]brig.FileInfo, 0, len(at.node.children))
+		for _, child := range at.node.names() {
+			entries = append(entries, at.node.children[child].info(child))
+		}
+		return nil
+	})
+	return entries, err
+}
+
+// Stat describes a file.
+func (b *Box) Stat(_ context.Context, name string) (brig.FileInfo, error) {
+	info, err := hostcall.Host(b.disk.do).Stat(name)
+	return info, explain(name, err)
+}
+
+// MakeDir makes a directory and those above it.
+func (b *Box) MakeDir(_ context.Context, name string) error {
+	return b.onDisk(name, func(d *disk) error { return d.makeDir(name, true) })
+}
+
+// Move renames a file or a directory.
+func (b *Box) Move(_ context.Context, from, to string) error {
+	return b.onDisk(from, func(d *disk) error { return d.rename(from, to) })
+}
+
+// Remove deletes a file, or a directory with all that it holds.
+func (b *Box) Remove(_ context.Context, name string) error {
+	return b.onDisk(name, func(d *disk) error { return d.remove(name, true) })
+}
+
+// Read sums the commands, past and present.
+func (b *Box) Read() (meter.Reading, error) { return b.readWithout(nil), nil }
+
+func (b *Box) readWithout(excluded *process) meter.Reading {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	sum := b.ended
+	for p := range b.running {
+		if p != excluded && p.run != nil {
+			sample := p.run.Sample()
+			sum.CPU, sum.MemoryBytes = sum.CPU+sample.CPU, sum.MemoryBytes+sample.MemoryBytes
+		}
+	}
+	return sum
+}
+
+// Close kills the commands.
+func (b *Box) Close() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+	for p := range b.running {
+		if p.run != nil {
+			p.run.Kill()
+		}
+	}
+	return nil
+}
+
+// Source says that usage includes the engine's own.
+func (*Box) Source() brig.UsageSource { return brig.FromSandbox }
