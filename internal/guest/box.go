@@ -53,13 +53,12 @@ type Options struct {
 	LimitProcesses bool
 	// SampleMemory, where nothing else holds the memory limit, kills the largest process past it.
 	SampleMemory bool
-	// Cgroup is a directory inside the sandbox whose cgroup.procs commands join, for a root agent.
+	// SampleDisk, where /box, /tmp and /dev/shm are separate file systems, kills the commands when the three
+	// together pass the disk limit.
+	SampleDisk bool
+	// Cgroup is a cgroup v2 directory inside the sandbox that commands join, for a root agent. Its events
+	// count as limits met.
 	Cgroup string
-	// MemoryEvents and ProcessEvents are files inside the sandbox whose "oom_kill" and "max" lines count
-	// for this box, such as memory.events or /proc/vmstat, and pids.events. ReadInside reports them.
-	MemoryEvents, ProcessEvents string
-	// MeterSeesOnlyCPU takes the rest of each reading from ReadInside.
-	MeterSeesOnlyCPU bool
 
 	// Patience is how long the agent may take over an answer or a kill. The default is 5 s.
 	Patience time.Duration
@@ -128,8 +127,10 @@ func (b *Box) setup() *wire.Setup {
 	o, limits := b.options, b.options.Spec.Limits
 	setup := &wire.Setup{
 		Version: wire.Version, WorkDir: cmp.Or(o.WorkDir, provider.WorkDir), Kept: o.Spec.Kept, UID: o.UID,
-		Cgroup: o.Cgroup, MemoryEvents: o.MemoryEvents, ProcessEvents: o.ProcessEvents,
-		StackBytes: limits.StackBytes, OpenFiles: limits.OpenFiles, FileBytes: limits.FileBytes,
+		Cgroup: o.Cgroup, StackBytes: limits.StackBytes, OpenFiles: limits.OpenFiles, FileBytes: limits.FileBytes,
+	}
+	if o.SampleDisk {
+		setup.DiskBytes = limits.DiskBytes
 	}
 	if o.LimitProcesses {
 		if setup.Processes = limits.Processes; o.UID == 0 {

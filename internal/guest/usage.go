@@ -17,6 +17,8 @@ type gauge struct {
 	retired bool
 	// kills counts the kills for memory that the meter knows nothing of.
 	kills int64
+	// inside holds the limits met inside the sandbox, as Inspect last found them.
+	inside wire.Usage
 }
 
 // note takes in a reading, of which only the memory may fall. It needs mu.
@@ -27,30 +29,20 @@ func (g *gauge) note(r meter.Reading) {
 	}
 }
 
-// readOutside needs the gauge's mu. It keeps from inside what the meter cannot see.
-func (b *Box) readOutside(inside meter.Reading) (meter.Reading, error) {
-	r, err := b.options.Meter.Read()
-	if b.options.MeterSeesOnlyCPU {
-		inside.CPU = r.CPU
-		return inside, err
-	}
-	return r, err
-}
-
 // retireMeter reads the outside meter for the last time.
 func (b *Box) retireMeter() {
 	g := &b.gauge
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.retired = true; b.options.Meter != nil {
-		if r, err := b.readOutside(g.last); err == nil {
+		if r, err := b.options.Meter.Read(); err == nil {
 			g.note(r)
 		}
 	}
 }
 
 // outside reports whether a reading owes nothing to the agent.
-func (b *Box) outside() bool { return b.options.Meter != nil && !b.options.MeterSeesOnlyCPU }
+func (b *Box) outside() bool { return b.options.Meter != nil }
 
 func (g *gauge) killedFor(limit brig.Limit) {
 	g.mu.Lock()
@@ -83,7 +75,7 @@ func (b *Box) Read() (meter.Reading, error) {
 	defer g.mu.Unlock()
 	if !g.retired {
 		if b.options.Meter != nil {
-			r, err = b.readOutside(r)
+			r, err = b.options.Meter.Read()
 		}
 		if err != nil {
 			return r, err
@@ -91,7 +83,8 @@ func (b *Box) Read() (meter.Reading, error) {
 		g.note(r)
 	}
 	r = g.last
-	r.OutOfMemory += g.kills
+	r.OutOfMemory += g.kills + g.inside.OutOfMemory
+	r.OutOfProcesses += g.inside.OutOfProcesses
 	return r, nil
 }
 
@@ -104,7 +97,25 @@ func (b *Box) ReadInside() (meter.Reading, error) {
 	if reply.Usage == nil {
 		return meter.Reading{}, b.end(wire.ErrMalformed)
 	}
-	return meter.Reading(*reply.Usage), nil
+	return meter.Reading{CPU: reply.Usage.CPU, MemoryBytes: reply.Usage.MemoryBytes}, nil
+}
+
+// Inspect has the agent look at the limits that hold inside the sandbox, which no meter outside can see.
+// A cgroup keeps count by itself, so it is asked only at the end.
+func (b *Box) Inspect(final bool) {
+	if o := b.options; !o.LimitProcesses && !o.SampleDisk && (o.Cgroup == "" || !final) {
+		return
+	}
+	reply, err := b.ask(context.Background(), wire.Request{Op: wire.Inspect}, b.options.Patience)
+	if err != nil || reply.Usage == nil {
+		return
+	}
+	const most = 1 << 40 // so that no sum overflows
+	g := &b.gauge
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.inside.OutOfMemory = max(g.inside.OutOfMemory, min(reply.Usage.OutOfMemory, most))
+	g.inside.OutOfProcesses = max(g.inside.OutOfProcesses, min(reply.Usage.OutOfProcesses, most))
 }
 
 // holdMemory samples for the whole life of the box, because a background process may grow at any time.

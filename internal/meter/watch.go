@@ -8,6 +8,14 @@ import (
 	"github.com/brig-sandbox/brig"
 )
 
+// An Inspector is a Meter with a part that is too dear for every reading. A Watch calls Inspect now and
+// then, and before its final reading.
+type Inspector interface {
+	Inspect(final bool)
+}
+
+const inspectEvery = 100 * time.Millisecond
+
 // A Watch measures a stretch of a sandbox's life, and holds it to a budget of CPU and wall time.
 // One that ends quickly costs two readings and wakes nobody.
 type Watch struct {
@@ -17,12 +25,12 @@ type Watch struct {
 	first   Reading
 	started time.Time
 
-	mu         sync.Mutex
-	last       Reading
-	peak       int64
-	hit        []brig.Limit
-	poll, wall *time.Timer
-	stopped    bool
+	mu               sync.Mutex
+	last             Reading
+	peak             int64
+	hit              []brig.Limit
+	poll, wall, look *time.Timer
+	stopped          bool
 }
 
 // Start calls onLimit, which must not block, when the first of the two budgets is spent. Zero is no limit.
@@ -36,6 +44,16 @@ func Start(m Meter, cpu, wall time.Duration, onLimit func()) (*Watch, error) {
 	defer w.mu.Unlock()
 	if cpu > 0 {
 		w.poll = time.AfterFunc(Pause(cpu), w.check)
+	}
+	if inspector, ok := m.(Inspector); ok && cpu > 0 {
+		w.look = time.AfterFunc(inspectEvery, func() {
+			inspector.Inspect(false)
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			if !w.stopped {
+				w.look.Reset(inspectEvery)
+			}
+		})
 	}
 	if wall > 0 {
 		w.wall = time.AfterFunc(wall, func() {
@@ -82,12 +100,15 @@ func (w *Watch) Stop() (brig.Usage, []brig.Limit) {
 	wall := time.Since(w.started)
 	w.mu.Lock()
 	w.stopped = true
-	for _, timer := range []*time.Timer{w.poll, w.wall} {
+	for _, timer := range []*time.Timer{w.poll, w.wall, w.look} {
 		if timer != nil {
 			timer.Stop()
 		}
 	}
 	w.mu.Unlock()
+	if inspector, ok := w.meter.(Inspector); ok {
+		inspector.Inspect(true)
+	}
 	w.sample()
 	defer w.mu.Unlock()
 	hit := slices.Clone(w.hit)

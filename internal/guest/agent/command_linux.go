@@ -56,12 +56,13 @@ func (a *agent) runCommand(s io.ReadWriteCloser, in *wire.Reader, req wire.Reque
 		return
 	}
 	if !a.setup.Kept {
+		a.countTasks()
 		killDescendants(everyone)
 	}
 	a.mu.Lock()
 	exit := *c.exit
 	a.mu.Unlock()
-	exit.DiskFull = a.diskFull()
+	exit.DiskFull = a.diskFull() || a.pastDiskLimit()
 	if c.relay.flush(s) == nil {
 		_ = wire.Send(s, wire.Reply{Exit: &exit})
 	}

@@ -118,6 +118,9 @@ func (a *agent) scriptFor(c *command, fds []int) *script {
 	limit("limiting processes", unix.RLIMIT_NPROC, a.setup.Processes)
 	s.add("forbidding core files", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_CORE, address(s, &unix.Rlimit{}))
 	if id := uintptr(a.setup.UID); id != 0 {
+		for capability := range uintptr(unix.CAP_LAST_CAP + 1) {
+			s.add("", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability) // an older kernel knows fewer
+		}
 		s.add("dropping groups", unix.SYS_SETGROUPS, 0, 0)
 		s.add("changing group", unix.SYS_SETRESGID, id, id, id)
 		s.add("changing user", unix.SYS_SETRESUID, id, id, id)

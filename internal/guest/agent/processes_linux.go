@@ -22,6 +22,7 @@ type process struct {
 	cpu           time.Duration
 	residentBytes int64
 	tag           int64
+	threads       int64
 }
 
 func parseStat(pid int, stat []byte) (p process, ok bool) {
@@ -38,7 +39,7 @@ func parseStat(pid int, stat []byte) (p process, ok bool) {
 	return process{
 		pid: pid, parent: int(field(4)), session: int(field(6)),
 		cpu:           time.Duration(field(14)+field(15)+field(16)+field(17)) * tick,
-		residentBytes: field(24) * int64(os.Getpagesize()), tag: field(25),
+		residentBytes: field(24) * int64(os.Getpagesize()), tag: field(25), threads: field(20),
 	}, true
 }
 
@@ -75,9 +76,13 @@ func descendants(match func(process) bool) (found []process) {
 	return found
 }
 
+func childless() bool {
+	return errors.Is(unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD)
+}
+
 // killDescendants stops them all before it kills any, so that the dead make no room for a fork bomb.
 func killDescendants(match func(process) bool) {
-	if errors.Is(unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD) {
+	if childless() {
 		return
 	}
 	stopped := map[int]bool{}
@@ -103,17 +108,7 @@ func (a *agent) measure() *wire.Usage {
 		usage.CPU += p.cpu
 		usage.MemoryBytes += p.residentBytes
 	}
-	usage.OutOfMemory, usage.OutOfProcesses = counter(a.setup.MemoryEvents, "oom_kill"), counter(a.setup.ProcessEvents, "max")
 	return usage
-}
-
-// counter reads a file whose lines are a name and a number.
-func counter(file, name string) int64 {
-	lines, _ := os.ReadFile(file)
-	_, rest, _ := strings.Cut("\n"+string(lines), "\n"+name+" ")
-	count, _, _ := strings.Cut(rest, "\n")
-	n, _ := strconv.ParseInt(count, 10, 64)
-	return n
 }
 
 // shed does what the kernel does when a cgroup runs out of memory.

@@ -29,6 +29,8 @@ type agent struct {
 	// mu is held across a fork, so that no child is reaped before it is known.
 	mu       sync.Mutex
 	commands map[uint32]*command
+	// fullTables counts the times that the process limit was seen to be met, and diskUsed is the last sum seen.
+	fullTables, diskUsed int64
 }
 
 func run() error {
@@ -188,6 +190,8 @@ func (a *agent) serve(s *smux.Stream) {
 		a.kill(req.ID)
 	case wire.Measure:
 		answer.Usage = a.measure()
+	case wire.Inspect:
+		answer.Usage = a.inspect()
 	case wire.Shed:
 		answer = reply(a.shed())
 	default:

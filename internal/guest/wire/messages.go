@@ -24,6 +24,7 @@ const (
 	Signal  Op = "signal"  // ID, Signal
 	Kill    Op = "kill"    // ID
 	Measure Op = "measure" // the reply holds Usage
+	Inspect Op = "inspect" // samples the limits held inside; the reply holds the counts of Usage
 	Shed    Op = "shed"    // kills the process that holds the most memory
 )
 
@@ -49,10 +50,10 @@ type Setup struct {
 	Listen []string `json:"listen"`
 	// UID, unless zero, is the user and group that commands run as and that files belong to.
 	UID int `json:"uid"`
-	// Cgroup is a directory that commands join. The other two are files that count limits being met.
-	Cgroup        string `json:"cgroup,omitempty"`
-	MemoryEvents  string `json:"memory_events,omitempty"`
-	ProcessEvents string `json:"process_events,omitempty"`
+	// Cgroup is a directory that commands join.
+	Cgroup string `json:"cgroup,omitempty"`
+	// DiskBytes bounds the sum of the writable file systems, when inspected.
+	DiskBytes int64 `json:"disk_bytes,omitempty"`
 
 	StackBytes int64 `json:"stack_bytes"`
 	OpenFiles  int64 `json:"open_files"`
