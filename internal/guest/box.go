@@ -51,6 +51,8 @@ type Options struct {
 	UID int
 	// LimitProcesses sets RLIMIT_NPROC for commands. Without UID, it allows for the agent's threads.
 	LimitProcesses bool
+	// ForksCountOnly allows for a kernel that, like gVisor, does not count a process that became the user.
+	ForksCountOnly bool
 	// SampleMemory, where nothing else holds the memory limit, kills the largest process past it.
 	SampleMemory bool
 	// SampleDisk, where /box, /tmp and /dev/shm are separate file systems, kills the commands when the three
@@ -127,7 +129,7 @@ func (b *Box) setup() *wire.Setup {
 	o, limits := b.options, b.options.Spec.Limits
 	setup := &wire.Setup{
 		Version: wire.Version, WorkDir: cmp.Or(o.WorkDir, provider.WorkDir), Kept: o.Spec.Kept, UID: o.UID,
-		Cgroup: o.Cgroup, StackBytes: limits.StackBytes, OpenFiles: limits.OpenFiles, FileBytes: limits.FileBytes,
+		Cgroup: o.Cgroup, ForksCountOnly: o.ForksCountOnly, StackBytes: limits.StackBytes, OpenFiles: limits.OpenFiles, FileBytes: limits.FileBytes,
 	}
 	if o.SampleDisk {
 		setup.DiskBytes = limits.DiskBytes

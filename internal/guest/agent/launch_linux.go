@@ -116,6 +116,9 @@ func (a *agent) scriptFor(c *command, fds []int) *script {
 	limit("limiting open files", unix.RLIMIT_NOFILE, a.setup.OpenFiles)
 	limit("limiting file sizes", unix.RLIMIT_FSIZE, a.setup.FileBytes)
 	limit("limiting processes", unix.RLIMIT_NPROC, a.setup.Processes)
+	if forks := uint64(a.setup.Processes - 1); a.setup.ForksCountOnly {
+		s.add("limiting processes", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NPROC, address(s, &unix.Rlimit{Cur: forks, Max: forks}))
+	}
 	s.add("forbidding core files", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_CORE, address(s, &unix.Rlimit{}))
 	if id := uintptr(a.setup.UID); id != 0 {
 		for capability := range uintptr(unix.CAP_LAST_CAP + 1) {

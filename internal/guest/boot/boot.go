@@ -26,6 +26,8 @@ const (
 
 // Params say what is left to do. They are JSON, in argv[1] or on a virtual machine's port.
 type Params struct {
+	// ID lets the host look for this agent among its own processes.
+	ID string `json:"id,omitempty"`
 	// GVisor refuses to go on under any other kernel.
 	GVisor bool `json:"gvisor,omitempty"`
 	// Filter loads the system call filter of a native sandbox.

@@ -59,6 +59,8 @@ type Setup struct {
 	OpenFiles  int64 `json:"open_files"`
 	FileBytes  int64 `json:"file_bytes"`
 	Processes  int64 `json:"processes"`
+	// ForksCountOnly takes the command itself off its RLIMIT_NPROC.
+	ForksCountOnly bool `json:"forks_count_only,omitempty"`
 }
 
 // A Command is a program to start.
