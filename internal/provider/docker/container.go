@@ -1,0 +1,146 @@
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/guest"
+	"github.com/brig-sandbox/brig/internal/guest/boot"
+	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/provider/outer"
+	"github.com/brig-sandbox/brig/internal/rootfs"
+)
+
+type object = map[string]any
+
+// A container is one sandbox. Its agent exits when the attached stream closes, and the engine then removes
+// it, so none outlives brig.
+type container struct {
+	*engine
+	id      string
+	stderr  outer.Tail
+	metered bool
+	box     *guest.Box
+}
+
+// describe returns a container's configuration, and the options for its agent. The memory limit leaves room
+// for a sampler wherever the container's cgroup may be out of sight.
+func (e *engine) describe(spec provider.Spec) (object, guest.Options) {
+	limits := spec.Limits
+	params, user := boot.Params{Filter: true}, fmt.Sprintf("%d:%[1]d", provider.UID)
+	memory, tasks := limits.MemoryBytes+guest.MemoryBytes, limits.Processes+guest.Tasks
+	options := guest.Options{Spec: spec, SampleDisk: true, Patience: outer.Patience}
+	tmpfs := map[string]string{}
+	for volume := range e.base.Config.Volumes { // or each would be a disk without a bound
+		tmpfs[path.Clean("/"+volume)] = "ro,size=4096"
+	}
+	var capabilities []string
+	if e.gVisor {
+		params, user, capabilities = boot.Params{GVisor: true, DiskBytes: limits.DiskBytes}, "0:0", outer.GVisorCapabilities
+		memory, tasks, options = outer.GVisorLimits(spec)
+	} else {
+		for _, dir := range []string{provider.WorkDir, "/tmp", "/dev/shm"} {
+			tmpfs[dir] = fmt.Sprintf("rw,exec,nosuid,nodev,mode=755,uid=%d,gid=%[1]d,size=%d,nr_inodes=%d", provider.UID, limits.DiskBytes, 1024+limits.DiskBytes/4096)
+		}
+	}
+	if !e.nearby() && !options.SampleMemory {
+		memory += outer.SamplingBytes
+	}
+	// A name without a value removes the image's variable, which might steer the agent or the loader.
+	env := []string{"HOME=/", "GOMAXPROCS=1"}
+	for _, variable := range e.base.Config.Env {
+		if name, _, _ := strings.Cut(variable, "="); name != "HOME" && name != "GOMAXPROCS" {
+			env = append(env, name)
+		}
+	}
+	return object{
+		"Image": e.image, "Entrypoint": []string{boot.Program}, "Cmd": []string{params.String()}, "Env": env, "User": user,
+		"Hostname": rootfs.Hostname, "WorkingDir": "/", "StopSignal": "SIGKILL", "Healthcheck": object{"Test": []string{"NONE"}},
+		"OpenStdin": true, "StdinOnce": true, "AttachStdin": true, "AttachStdout": true, "AttachStderr": true,
+		"HostConfig": object{
+			"Runtime": e.runtime, "AutoRemove": true, "Init": false, "LogConfig": object{"Type": "none"},
+			"NetworkMode": "none", "Dns": []string{"127.0.0.1"}, "DnsSearch": []string{"."}, "IpcMode": "none", "CgroupnsMode": "private",
+			"ReadonlyRootfs": true, "Tmpfs": tmpfs,
+			"CapDrop": []string{"ALL"}, "CapAdd": capabilities, "SecurityOpt": []string{"no-new-privileges"},
+			"Memory": memory, "MemorySwap": memory, "PidsLimit": tasks,
+		},
+	}, options
+}
+
+func (p *docker) start(ctx context.Context, spec provider.Spec) (*container, error) {
+	e, err := p.ready(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(spec.Mounts) > 0 {
+		return nil, fmt.Errorf("a container cannot have the host's %s: put it in the image, and leave out `mounts`", spec.Mounts[0])
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, outer.StartTime, errors.New("the container did not start in time"))
+	defer cancel()
+	config, options := e.describe(spec)
+	c := &container{engine: e}
+	if c.id, err = e.createOwned(config); err != nil {
+		return nil, err
+	}
+	stream, err := c.launch(ctx)
+	if err != nil {
+		p.cleaner.Go(func() error { return e.discard(c.id) })
+		return nil, err
+	}
+	group, release := c.findCgroup(ctx)
+	above := &outer.Above{Meter: group}
+	if c.metered = group != nil; c.metered {
+		options.Meter = above
+	} else {
+		options.SampleMemory = true
+	}
+	options.Died = c.whyDied
+	options.Destroy = func() error {
+		release()
+		p.cleaner.Go(func() error { return e.discard(c.id) })
+		return nil
+	}
+	if c.box, err = guest.Connect(ctx, stream, options); err != nil {
+		return nil, fmt.Errorf("the runtime %q gave no working container: %w", e.runtime, err)
+	}
+	if c.metered {
+		above.Zero()
+	}
+	return c, nil
+}
+
+func (c *container) launch(ctx context.Context) (io.ReadWriteCloser, error) {
+	stream, err := c.attach(ctx, c.id, &c.stderr)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.call(ctx, "POST", "/containers/"+c.id+"/start", nil, nil); err != nil {
+		return nil, errors.Join(err, stream.Close())
+	}
+	return stream, nil
+}
+
+// whyDied reads the engine's record of events, because the container itself may be gone already.
+func (c *container) whyDied() (brig.Limit, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	filter := url.QueryEscape(fmt.Sprintf(`{"container":[%q],"event":["oom","destroy"]}`, c.id))
+	resp, err := c.send(ctx, "GET", "/events?since=1&filters="+filter, nil)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	var event struct{ Action string }
+	if json.NewDecoder(io.LimitReader(resp.Body, maxReplyBytes)).Decode(&event) == nil && event.Action == "oom" {
+		return brig.LimitMemory, nil
+	}
+	return "", c.stderr.Err("the container")
+}

@@ -1,0 +1,170 @@
+// Package docker runs each sandbox as a locked-down container, through the Docker Engine API.
+package docker
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/guest/boot"
+	"github.com/brig-sandbox/brig/internal/home"
+	"github.com/brig-sandbox/brig/internal/language"
+	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/provider/outer"
+)
+
+const name = "docker"
+
+// Config is what an operator chooses.
+type Config struct {
+	Home home.Home
+	// Host is the engine's address, by default the docker command's.
+	Host string
+	// Image is by default the one that Setup prepared.
+	Image string
+	// Runtime is by default the engine's own default.
+	Runtime string
+}
+
+type docker struct {
+	config   Config
+	engine   outer.Once[engine]
+	programs outer.Once[map[string]string]
+	cleaner  outer.Cleaner
+	closing  sync.Once
+}
+
+// New returns the provider.
+func New(config Config) provider.Provider { return &docker{config: config} }
+
+func (*docker) Name() string                        { return name }
+func (*docker) Capabilities() provider.Capabilities { return outer.Everything }
+
+func (p *docker) ready(ctx context.Context) (*engine, error) {
+	return p.engine.Get(func() (*engine, error) {
+		ctx, cancel := context.WithTimeout(ctx, outer.StartTime)
+		defer cancel()
+		image, err := p.config.image()
+		if err != nil {
+			return nil, err
+		}
+		e, err := reach(ctx, p.config)
+		if err != nil {
+			return nil, err
+		}
+		if err := e.prepare(ctx, p.config.Home, image); err != nil {
+			return nil, errors.Join(err, e.close())
+		}
+		return e, nil
+	})
+}
+
+func (p *docker) Identity() string {
+	ctx, cancel := context.WithTimeout(context.Background(), outer.Patience)
+	defer cancel()
+	e, err := p.ready(ctx)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintln(e.host, e.info, e.runtime, e.gVisor, e.base.name, e.image, outer.Stamp(e.info.Runtimes[e.runtime].Path))
+}
+
+func (p *docker) Start(ctx context.Context, spec provider.Spec) (provider.Box, error) {
+	c, err := p.start(ctx, spec)
+	if err != nil {
+		return nil, outer.Unready(err)
+	}
+	return c.box, nil
+}
+
+// look runs the probe in a container of its own.
+func (p *docker) look(ctx context.Context, programs []string) (*container, boot.Report, error) {
+	c, err := p.start(ctx, outer.ProbeSpec)
+	if err != nil {
+		return nil, boot.Report{}, outer.Unready(err)
+	}
+	defer c.box.Close()
+	report, err := outer.Look(ctx, c.box, c.base.path, programs)
+	if err == nil && c.gVisor && report.Log == "" {
+		err = fmt.Errorf("the runtime %q is not gVisor", c.runtime)
+	}
+	if err == nil && !c.gVisor && !report.Seccomp {
+		err = errors.New("the probe ran without a system call filter")
+	}
+	if err != nil {
+		return nil, report, outer.Unready(err)
+	}
+	return c, report, nil
+}
+
+func (p *docker) Probe(ctx context.Context) (provider.Evidence, error) {
+	c, report, err := p.look(ctx, nil)
+	if err != nil {
+		return provider.Evidence{}, err
+	}
+	e := outer.Evidence(brig.TierContainer, report)
+	e.Enforced = map[brig.Limit]brig.Enforcement{
+		brig.LimitCPU: brig.ByCgroup, brig.LimitMemory: brig.ByCgroup, brig.LimitProcesses: brig.ByCgroup, brig.LimitDisk: brig.BySampling,
+	}
+	e.Facts["engine"], e.Facts["runtime"] = "Docker "+c.info.ServerVersion, c.runtime
+	e.Facts["root"] = "image " + c.base.name + " " + c.base.ID
+	if c.gVisor {
+		e.Tier, e.Facts["kernel"] = brig.TierKernel, "gVisor's, calling itself Linux "+report.Kernel
+		e.Enforced[brig.LimitProcesses], e.Enforced[brig.LimitDisk] = brig.ByRlimit, brig.ByEngine
+	} else {
+		e.Facts["kernel"], e.Facts["seccomp"] = "the engine's, Linux "+report.Kernel, "brig's allow-list, within the engine's own filter"
+		if !c.info.PidsLimit {
+			e.Enforced[brig.LimitProcesses] = brig.NotEnforced
+		}
+		if _, ok := c.info.Runtimes["runsc"]; ok {
+			e.Advice = append(e.Advice, "this engine has gVisor: `runtime = \"runsc\"` under [docker] gives the kernel tier")
+		}
+	}
+	if !c.metered {
+		e.Enforced[brig.LimitCPU], e.Enforced[brig.LimitMemory] = brig.BySampling, brig.BySampling
+		e.Advice = append(e.Advice, "the engine's cgroups cannot be read from here, so usage is the sandbox's own word")
+	}
+	return e, nil
+}
+
+// Toolchain asks a container once for every program that a language may need, and keeps the answer.
+func (p *docker) Toolchain(ctx context.Context, lang *language.Language) (*language.Toolchain, error) {
+	e, err := p.ready(ctx)
+	if err != nil {
+		return nil, outer.Unready(err)
+	}
+	programs, err := p.programs.Get(func() (*map[string]string, error) {
+		wanted := lang.Set().Programs()
+		key := sha256.Sum256([]byte(strings.Join(slices.Concat([]string{e.base.ID}, wanted), "\x00")))
+		file, err := p.config.Home.Cache(name, fmt.Sprintf("programs-v1-%x.json", key[:8]))
+		var found map[string]string
+		if err != nil || readJSON(file, &found) == nil {
+			return &found, err
+		}
+		_, report, err := p.look(ctx, wanted)
+		if err != nil {
+			return nil, err
+		}
+		data, _ := json.Marshal(report.Programs)
+		_ = home.WriteFile(file, data) // without it the next command asks again
+		return &report.Programs, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return outer.Among(ctx, lang, fmt.Sprintf("image %q", e.base.name), *programs)
+}
+
+func (p *docker) Close() error {
+	err := p.cleaner.Wait()
+	if e := p.engine.Made(); e != nil {
+		p.closing.Do(func() { err = errors.Join(err, e.close()) })
+	}
+	return err
+}

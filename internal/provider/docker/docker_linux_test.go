@@ -1,0 +1,199 @@
+package docker_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/registry"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/provider/conformance"
+	"github.com/brig-sandbox/brig/internal/provider/outer/rig"
+	"github.com/brig-sandbox/brig/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+type engine struct{ *rig.Engine }
+
+// config is the provider's table, with more keys.
+func (e engine) config(keys string) string {
+	return fmt.Sprintf("providers = [\"docker\"]\n[docker]\nhost = %q\n%s\n", e.Host, keys)
+}
+
+func (e engine) docker(t *testing.T, args ...string) string {
+	t.Helper()
+	out, err := e.Docker(args...)
+	rig.Check(t, err)
+	return out
+}
+
+// TestEngine runs everything that needs an engine against one. The image has the traps of real ones.
+func TestEngine(t *testing.T) {
+	rig.UseAgent(t)
+	testenv.Tool(t, "dockerd", "apt install docker.io")
+	runsc, runc := testenv.Tool(t, "runsc", "apt install runsc"), testenv.Tool(t, "runc", "apt install runc")
+	started, err := rig.StartEngine(map[string][]string{"runsc": {runsc, "--network=none"}, "runsc-pretender": {runc}})
+	rig.Check(t, err)
+	defer func() { rig.Check(t, started.Stop()) }()
+	e, root := engine{started}, rig.Shared("root")
+	rig.Check(t, rig.Root(root))
+	e.docker(t, "import", "-c", "VOLUME /data", "-c", "ENV GODEBUG=inittrace=1 LD_PRELOAD=/absent.so", "-c", `ENTRYPOINT ["false"]`, root+".tar", "test/root:1")
+	const image = "image = \"test/root:1\"\n"
+
+	t.Run("ConformanceUnderRunc", func(t *testing.T) {
+		conformance.Run(t, conformance.Target{Provider: "docker", Config: e.config(image), Slowdown: 2})
+	})
+	t.Run("ConformanceUnderRunsc", func(t *testing.T) {
+		conformance.Run(t, conformance.Target{Provider: "docker", Tier: brig.TierKernel, Config: e.config(image + `runtime = "runsc"`), Slowdown: 3})
+	})
+	t.Run("ImageCannotLoosenTheContainer", func(t *testing.T) {
+		res := rig.Prints(t, rig.Runner(t, e.config(image)),
+			conformance.Bash(`touch /data/x 2>&- || echo sealed; echo "[$LD_PRELOAD$GODEBUG]"`), "sealed\n[]\n")
+		if volumes := e.docker(t, "volume", "ls", "-q"); volumes != "" || res.Usage.Source != brig.FromSandbox {
+			t.Errorf("want no volume and usage from outside, got %q and %+v", volumes, res.Usage)
+		}
+	})
+	t.Run("PretenderDoesNotEarnTheKernelTier", func(t *testing.T) {
+		rig.Refuses(t, rig.Runner(t, e.config(image+`runtime = "runsc-pretender"`)), brig.TierKernel, "kernel is not gVisor")
+		rig.Refuses(t, rig.Runner(t, e.config(image)), brig.TierKernel, `the strongest provider here is "container"`)
+	})
+	t.Run("RefusalsNameTheFix", func(t *testing.T) {
+		rig.Refuses(t, rig.Runner(t, e.config("")), brig.TierNone, "brig setup docker")
+		rig.Refuses(t, rig.Runner(t, e.config(`image = "absent"`)), brig.TierNone, `no image "absent"`, "brig setup docker")
+		rig.Refuses(t, rig.Runner(t, e.config(image+`runtime = "absent"`)), brig.TierNone, `no runtime "absent"`, "daemon.json")
+		stopped := engine{&rig.Engine{Host: "unix://" + rig.Shared("absent.sock")}}
+		rig.Refuses(t, rig.Runner(t, stopped.config(image)), brig.TierNone, "absent.sock", "start it")
+	})
+	t.Run("LinkedDevIsRefused", func(t *testing.T) {
+		dir := t.TempDir()
+		rig.Check(t, errors.Join(os.Symlink("/etc", dir+"/dev"), os.Symlink("/etc", dir+"/box"), rig.Pack(dir, dir+".tar")))
+		e.docker(t, "import", dir+".tar", "linked")
+		rig.Refuses(t, rig.Runner(t, e.config(`image = "linked"`)), brig.TierNone, "adding the agent")
+	})
+	t.Run("SetupPullsAMuslImage", e.setupPulls)
+	t.Run("EngineOnAnotherMachine", func(t *testing.T) { e.fromAfar(t, image) })
+	t.Run("DeathOfTheContainerIsNotNothingRan", func(t *testing.T) {
+		rig.DiesMidRun(t, rig.Runner(t, e.config(image)), func() { e.docker(t, "kill", e.docker(t, "ps", "-q", "--latest")) })
+	})
+	t.Run("NothingIsLeftAfterSIGKILL", func(t *testing.T) {
+		rig.SurvivesSIGKILL(t, e.config(image), func(int) []string {
+			// A brig can also die between making a container and starting it.
+			id := e.docker(t, "ps", "-q", "--no-trunc", "--latest")
+			e.docker(t, "create", "--label", "brig.owner="+e.docker(t, "inspect", "-f", `{{index .Config.Labels "brig.owner"}}`, id), "test/root:1")
+			return slices.DeleteFunc(e.Cgroups(), func(dir string) bool { return filepath.Base(dir) != id })
+		})
+		if left := e.docker(t, "ps", "-a", "-q"); left != "" {
+			t.Errorf("containers are left: %s", left)
+		}
+	})
+	t.Run("DeathOfTheEngineIsNotNothingRan", func(t *testing.T) {
+		runner := conformance.Local(t, e.config(image))
+		defer runner.Close()
+		rig.DiesMidRun(t, runner, func() { rig.Check(t, unix.Kill(e.Pid, unix.SIGTERM)) })
+	})
+}
+
+// inItsNetwork calls f on a thread in the engine's network namespace.
+func (e engine) inItsNetwork(f func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread() // the thread ends with the goroutine
+		namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", e.Pid))
+		if err == nil {
+			defer namespace.Close()
+			err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)
+		}
+		if err == nil {
+			err = f()
+		}
+		done <- err
+	}()
+	return <-done
+}
+
+// setupPulls serves one registry on the test's loopback, to push to, and on the engine's, to pull from.
+func (e engine) setupPulls(t *testing.T) {
+	outside, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(t, err)
+	var inside net.Listener
+	rig.Check(t, e.inItsNetwork(func() (err error) {
+		if inside, err = net.Listen("tcp", "0.0.0.0:0"); err != nil {
+			return err
+		}
+		socket, err := inside.(*net.TCPListener).SyscallConn()
+		lo, _ := unix.NewIfreq("lo")
+		lo.SetUint16(unix.IFF_UP)
+		return errors.Join(socket.Control(func(fd uintptr) { err = unix.IoctlIfreq(int(fd), unix.SIOCSIFFLAGS, lo) }), err)
+	}))
+	server := &http.Server{Handler: registry.New(registry.Logger(log.New(io.Discard, "", 0)))}
+	defer server.Close()
+	for _, listener := range []net.Listener{outside, inside} {
+		go func() { _ = server.Serve(listener) }()
+	}
+
+	archive, program := rig.MuslRoot(t)
+	layer, layerErr := tarball.LayerFromFile(archive)
+	img, configErr := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}})
+	ref, refErr := name.ParseReference(outside.Addr().String() + "/musl")
+	rig.Check(t, errors.Join(layerErr, configErr, refErr))
+	img, err = mutate.AppendLayers(img, layer)
+	rig.Check(t, errors.Join(err, remote.Write(ref, img)))
+
+	t.Setenv("BRIG_HOME", t.TempDir())
+	from := fmt.Sprintf("127.0.0.1:%d/", inside.Addr().(*net.TCPAddr).Port)
+	if out, err := rig.Brig(t, e.config(""), "setup", "docker", "--image", from+"absent"); err == nil || !strings.Contains(out, "pulling "+from+"absent") {
+		t.Errorf("want a failed pull, got %v: %s", err, out)
+	}
+	if out, err := rig.Brig(t, e.config(""), "setup", "docker", "--image", from+"musl"); err != nil || !strings.Contains(out, "ready, at the container tier") {
+		t.Fatalf("%v: %s", err, out)
+	}
+	rig.RunsOnMusl(t, rig.Runner(t, e.config("")), program)
+}
+
+// fromAfar reaches the engine over TCP, so that its cgroups are out of sight, as they are on a Mac.
+func (e engine) fromAfar(t *testing.T, image string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(t, err)
+	defer listener.Close()
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			go func() {
+				defer near.Close()
+				if far, err := net.Dial("unix", strings.TrimPrefix(e.Host, "unix://")); err == nil {
+					go func() { _, _ = io.Copy(far, near); far.Close() }()
+					_, _ = io.Copy(near, far)
+				}
+			}()
+		}
+	}()
+	runner := conformance.Local(t, engine{&rig.Engine{Host: "tcp://" + listener.Addr().String()}}.config(image))
+	defer func() { rig.Check(t, runner.Close()) }()
+	res := rig.Prints(t, runner, conformance.Python("print(6 * 7)"), "42\n")
+	if res.Usage.Source != brig.FromGuest || res.Enforced[brig.LimitMemory] != brig.BySampling {
+		t.Errorf("want the guest's word and sampled memory, got %+v and %v", res.Usage, res.Enforced)
+	}
+	greedy := conformance.Python("held = []\nwhile True: held.append(b'x' * 4_000_000 + bytes(len(held)))")
+	greedy.Limits.MemoryBytes = 64 << 20
+	res, err = runner.Run(t.Context(), greedy)
+	if err != nil || res.Status != brig.MemoryLimit {
+		t.Errorf("want memory_limit, got %+v, %v", res, err)
+	}
+}
