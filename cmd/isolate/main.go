@@ -3,7 +3,6 @@
 // It may be installed setuid root, so it imports nothing that can take over the process at start-up.
 // The settings below spare the runtime work that a process of a few milliseconds never gains from.
 //
-//go:debug containermaxprocs=0
 //go:debug updatemaxprocs=0
 //go:debug decoratemappings=0
 package main

@@ -62,8 +62,10 @@ type span struct {
 // number, so a linear chain would cost each sandbox milliseconds.
 func (p Policy) Compile() Filter {
 	unlisted := Rule{Errno: unix.ENOSYS}.compile()
-	spans := []span{{0, unlisted}}
-	for _, call := range slices.Sorted(maps.Keys(p)) {
+	spans := append(make([]span, 0, 128), span{0, unlisted})
+	calls := slices.AppendSeq(make([]uint32, 0, len(p)), maps.Keys(p))
+	slices.Sort(calls)
+	for _, call := range calls {
 		if spans[len(spans)-1].first == call {
 			spans = spans[:len(spans)-1]
 		}
@@ -72,27 +74,32 @@ func (p Policy) Compile() Filter {
 		}
 		spans = append(spans, span{call + 1, unlisted})
 	}
-	return slices.Concat(Filter{
+	return search(append(make(Filter, 0, 512),
 		load(offsetArch), jump(unix.BPF_JEQ, arch, 1, 0), ret(unix.SECCOMP_RET_KILL_PROCESS), load(offsetCall),
-	}, search(spans))
+	), spans)
 }
 
-func search(spans []span) Filter {
+// search appends to one slice: a command that compiles once pays a page fault for each new size of allocation.
+func search(code Filter, spans []span) Filter {
 	if len(spans) == 1 {
-		return spans[0].code
+		return append(code, spans[0].code...)
 	}
-	middle := len(spans) / 2
-	low, high := search(spans[:middle]), search(spans[middle:])
-	if len(low) <= 255 {
-		return slices.Concat(Filter{jump(unix.BPF_JGE, spans[middle].first, len(low), 0)}, low, high)
+	middle, at := len(spans)/2, len(code)
+	code = search(code, spans[:middle])
+	if low := len(code) - at; low <= 255 {
+		code = slices.Insert(code, at, jump(unix.BPF_JGE, spans[middle].first, low, 0))
+	} else {
+		far := unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JA, K: uint32(low)}
+		code = slices.Insert(code, at, jump(unix.BPF_JGE, spans[middle].first, 0, 1), far)
 	}
-	far := unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JA, K: uint32(len(low))}
-	return slices.Concat(Filter{jump(unix.BPF_JGE, spans[middle].first, 0, 1), far}, low, high)
+	return search(code, spans[middle:])
 }
+
+var allow = Filter{{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}}
 
 func (r Rule) compile() Filter {
 	if r.Errno == 0 {
-		return Filter{ret(unix.SECCOMP_RET_ALLOW)}
+		return allow
 	}
 	var code Filter
 	for _, all := range r.Unless {
