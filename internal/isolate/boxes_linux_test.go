@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
 func TestInitAndCleanup(t *testing.T) {
@@ -218,4 +222,28 @@ func TestNoConfigurationIsNeeded(t *testing.T) {
 	cmd := root.command(t, "/bin/sh", "-ec", script, site.setuid)
 	cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNS
 	start(t, cmd).wait().prints(fmt.Sprintf("/var/local/lib/isolate/0\n%d\n", 0x70010000))
+}
+
+// A package that can take over the process at start-up would hand root to whoever runs a setuid copy.
+func TestTheCommandLinksNothingThatTakesOver(t *testing.T) {
+	t.Parallel()
+	out, err := exec.Command("go", "list", "-deps", "../../cmd/isolate").Output()
+	check(t, err)
+	audited := regexp.MustCompile(`^(|/cmd/isolate|/internal/(isolate|jail(/\w+)?|rootfs|meter|home|sealed|version))$`)
+	for name := range strings.FieldsSeq(string(out)) {
+		if ours, ok := strings.CutPrefix(name, "github.com/brig-sandbox/brig"); ok && !audited.MatchString(ours) || name == "net" {
+			t.Errorf("cmd/isolate links %s", name)
+		}
+	}
+}
+
+func TestTheTutorial(t *testing.T) {
+	t.Parallel()
+	install(t)
+	testenv.Tool(t, "/usr/bin/python3", "apt-get install python3")
+	_, script, _ := strings.Cut(read(t, "../../docs/isolate.md"), "\ndir=")
+	script, _, _ = strings.Cut("dir="+script, "```")
+	cmd := alice.command(t, "/bin/sh", "-ec", script)
+	cmd.Dir, cmd.Env = scratch(t, alice, 0o755), []string{"PATH=" + filepath.Dir(site.setuid)}
+	start(t, cmd).wait().prints("5\n").withMeta(read(t, cmd.Dir+"/meta.txt")).has("exitcode:0")
 }

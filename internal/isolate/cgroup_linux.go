@@ -23,7 +23,7 @@ func findCgroups(c caller, cfg *config) *cgroup.Host {
 		dir = strings.TrimSpace(string(text))
 	}
 	if isCgroup2(dir) {
-		return cgroup.Find(dir)
+		return cgroup.Find(dir + "/") // which may be the top itself
 	}
 	// The caller's own group holds the caller, so on v2 it cannot hand controllers down. The top always can.
 	return cgroup.Find("/")

@@ -84,7 +84,7 @@ func install(t *testing.T) {
 			"ISOLATE_CONFIG="+site.config, "ISOLATE_MODE=4750", "ISOLATE_GROUP="+strconv.Itoa(judges))
 		do("install", "-m", "755", site.setuid, site.plain)
 		do("install", "-d", "-o", fmt.Sprint(ordinary.uid), site.dir+"/home")
-		do("gcc", "-O1", "-o", site.probe, "testdata/probe.c")
+		do("gcc", "-O1", "-static", "-o", site.probe, "testdata/probe.c")
 		if site.err == nil {
 			site.err = os.WriteFile(site.config, []byte(siteConfig()), 0o644)
 		}

@@ -47,6 +47,9 @@ func (w *workspace) mounts(o *options) ([]jail.Mount, error) {
 		if r.maybe && (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)) {
 			continue
 		}
+		if err == nil && w.caller.restrained() {
+			err = w.canReach(r.in, mounts)
+		}
 		if err != nil {
 			return nil, r.failed(err)
 		}
@@ -95,6 +98,35 @@ func (w *workspace) source(r dirRule, m *jail.Mount) error {
 	// Recursive even then: if a mount has come since, it still covers what is beneath it.
 	m.Tree, err = unix.OpenTree(dir, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	return err
+}
+
+// canReach looks, as the caller, for a target that lies in an earlier bind. The sandbox looks as root, and
+// its success would tell what exists where the caller cannot see.
+func (w *workspace) canReach(target string, earlier []jail.Mount) error {
+	for _, m := range slices.Backward(earlier) {
+		below, inside := strings.CutPrefix(target, m.Target+"/")
+		if !inside {
+			continue
+		}
+		if m.Kind != jail.Bind || m.Tree == 0 && strings.HasPrefix(m.Source, w.path()+"/tmp/") {
+			return nil // the program's own
+		}
+		return w.caller.act(func() (err error) {
+			top := m.Tree
+			if top == 0 {
+				if top, err = unix.Open(m.Source, directory|unix.O_PATH, 0); err != nil {
+					return err
+				}
+				defer unix.Close(top)
+			}
+			fd, err := unix.Openat2(top, below, &unix.OpenHow{Flags: directory | unix.O_PATH, Resolve: unix.RESOLVE_NO_SYMLINKS})
+			if err == nil {
+				unix.Close(fd)
+			}
+			return err
+		})
+	}
+	return nil
 }
 
 func holdsNoMount(dir int) error {

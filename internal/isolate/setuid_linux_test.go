@@ -45,6 +45,7 @@ func TestSetuidDirectoriesHaveTheCallersRights(t *testing.T) {
 	// The answer is the same whether or not the hidden directory exists.
 	for _, source := range []string{roots, roots + "/missing"} {
 		b.run("-d x="+source+":maybe /bin/true").exits(2, "Permission denied")
+		b.run("-d "+site.dir+" -d "+source+"=/usr /bin/true").exits(2, "Permission denied")
 	}
 
 	// Everyone may enter this one but the caller's group.
