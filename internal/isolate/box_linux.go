@@ -98,7 +98,7 @@ func (b *box) claim() (ids idRange, err error) {
 // remove deletes the box's directory, if it has one.
 func (b *box) remove(ids idRange) error {
 	top, err := unix.Openat(b.roots, b.name, directory|unix.O_NOFOLLOW, 0)
-	if err == unix.ENOENT {
+	if errors.Is(err, unix.ENOENT) {
 		return nil
 	}
 	if err == nil {

@@ -46,6 +46,7 @@ func parseConfig(text string) (*config, error) {
 		return nil, errors.New("it has NUL bytes: save it as UTF-8, not UTF-16")
 	}
 	c, n := defaultConfig(), 0
+	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		n++
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {

@@ -27,7 +27,7 @@ func TestConfigAsUsersSaveIt(t *testing.T) {
 		firstUID: 60000, firstGID: 61000, numBoxes: 1000, restrictedInit: true, syscallFlags: 3,
 		cpus: map[uint32]bitmask{7: {0b1101}}, mems: map[uint32]bitmask{7: {0b10}},
 	}
-	for _, text := range []string{sampleConfig, "\ufeff" + sampleConfig, strings.ReplaceAll(sampleConfig, "\n", " \r\n"), strings.TrimSpace(sampleConfig)} {
+	for _, text := range []string{sampleConfig, "\ufeff" + sampleConfig, strings.ReplaceAll(sampleConfig, "\n", " \r\n"), strings.ReplaceAll(sampleConfig, "\n", "\r"), strings.TrimSpace(sampleConfig)} {
 		if got, err := parseConfig(text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: %+v, %v", text, got, err)
 		}

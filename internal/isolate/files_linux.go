@@ -103,9 +103,8 @@ func (c caller) cannotChange(name string) error {
 		}
 		writable := st.Mode&0o022 != 0
 		if writable && end != len(name) {
-			writable = st.Mode&unix.S_ISVTX == 0 && (st.Mode&0o002 != 0 || c.act(func() error {
-				return unix.Faccessat2(unix.AT_FDCWD, name[:end], unix.W_OK, unix.AT_EACCESS)
-			}) != unix.EACCES)
+			err := c.act(func() error { return unix.Faccessat2(unix.AT_FDCWD, name[:end], unix.W_OK, unix.AT_EACCESS) })
+			writable = st.Mode&unix.S_ISVTX == 0 && (st.Mode&0o002 != 0 || !errors.Is(err, unix.EACCES))
 		}
 		if st.Uid != 0 || writable {
 			return fmt.Errorf("%s must belong to root, and be writable by nobody else", name[:end])

@@ -3,6 +3,7 @@
 package isolate
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -44,10 +45,10 @@ func lockBox(c caller, cfg *config, id uint32, wait bool) (b *box, err error) {
 		if err := b.readRecord(); err != nil {
 			return nil, err
 		}
-		for err = unix.EINTR; err == unix.EINTR; {
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
 			err = unix.Flock(b.lock, how)
 		}
-		if err == unix.EWOULDBLOCK {
+		if errors.Is(err, unix.EWOULDBLOCK) {
 			return nil, errBusy
 		}
 		var st unix.Stat_t

@@ -40,7 +40,7 @@ type level struct {
 // so that as much as possible is done, and returns the first failure.
 func (w walker) walk(top int) (first error) {
 	note := func(err error, name string) {
-		if first == nil && err != nil && err != unix.ENOENT {
+		if first == nil && err != nil && !errors.Is(err, unix.ENOENT) {
 			first = because(err, "%q", name)
 		}
 	}
@@ -84,7 +84,7 @@ func (w walker) step(e *entry, buffer []byte) (dir int, next level, err error) {
 		Flags:   unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC,
 		Resolve: unix.RESOLVE_NO_XDEV | unix.RESOLVE_NO_SYMLINKS,
 	})
-	if err == unix.EXDEV {
+	if errors.Is(err, unix.EXDEV) {
 		if w.passMounts {
 			return -1, next, nil
 		}
