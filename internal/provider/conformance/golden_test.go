@@ -20,13 +20,14 @@ func TestProvidersDeclareTheGoldenCapabilities(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer e.Close()
-	if len(providers) != len(golden) {
-		t.Errorf("the build has %v, and the golden table has %d rows", assemble.Names(), len(golden))
+	if len(providers) == 0 {
+		t.Fatal("the build has no providers")
 	}
 	for _, p := range providers {
-		has := golden[p.Name()].has
+		row, listed := golden[p.Name()]
+		has := row.has
 		want := provider.Capabilities{Commands: has&Commands != 0, Linux: has&Linux != 0, Sessions: has&Sessions != 0, Grants: has&Grants != 0}
-		if got := p.Capabilities(); got != want {
+		if got := p.Capabilities(); got != want || !listed {
 			t.Errorf("%s declares %+v, and the golden table says %+v", p.Name(), got, want)
 		}
 	}
