@@ -20,7 +20,8 @@ import (
 
 // The cases that an emulated host runs: all that involve the launcher, or only those that involve cgroups.
 const (
-	launcherCases = "^TestConformance$/native/(run|files|limits|wall|usage|refuse|language)"
+	launcherCases = "^TestConformance$/native/(run|files|limits|wall|usage|refuse)|" +
+		"^TestConformance$/native/(language|sessions|grants)/(python-library|memory|loopback)$"
 	cgroupCases   = "^TestConformance$/native/(run|limits|refuse)/(cancel|cpu|memory.*|processes|strict)$"
 )
 
