@@ -102,25 +102,30 @@ type Engine func(context.Context, *Program) Exit
 // Stat describes a file.
 func (h Host) Stat(name string) (info brig.FileInfo, err error) {
 	reply, err := h(Call{Op: Stat, Name: name})
-	if err != nil {
-		return info, err
+	if err == nil {
+		err = json.Unmarshal(reply.Data, &info)
 	}
-	return info, json.Unmarshal(reply.Data, &info)
+	return info, err
 }
 
 // List returns a whole directory.
 func (h Host) List(name string) ([]brig.FileInfo, error) {
 	all := []brig.FileInfo{}
 	for {
-		var some []brig.FileInfo
-		reply, err := h(Call{Op: List, Name: name, At: int64(len(all))})
-		if err == nil {
-			err = json.Unmarshal(reply.Data, &some)
-		}
+		some, err := h.ListPage(name, int64(len(all)))
 		if all = append(all, some...); err != nil || len(some) < pageEntries {
 			return all, err
 		}
 	}
+}
+
+// ListPage returns some of a directory's entries, and none past its end.
+func (h Host) ListPage(name string, from int64) (page []brig.FileInfo, err error) {
+	reply, err := h(Call{Op: List, Name: name, At: from})
+	if err == nil {
+		err = json.Unmarshal(reply.Data, &page)
+	}
+	return page, err
 }
 
 // pageEntries fit in MaxData even if each byte of each name needs an escape.

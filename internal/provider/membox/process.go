@@ -41,7 +41,10 @@ type process struct {
 
 // Start starts a command.
 func (b *Box) Start(ctx context.Context, cmd provider.Command) (provider.Process, error) {
-	p := &process{box: b, interrupts: make(chan struct{}, 1), done: make(chan struct{})}
+	p := &process{box: b, done: make(chan struct{})}
+	if cmd.Builtin {
+		p.interrupts = make(chan struct{}, 1)
+	}
 	p.streams = hostcall.NewStreams(cmd.Stdin, &lossy{w: cmd.Stdout}, &lossy{w: cmd.Stderr}, cmd.Channel, b.dial)
 	if err := b.admit(p); err != nil {
 		return nil, err
@@ -128,14 +131,14 @@ func (p *process) supervise(stderr io.Writer) {
 	close(p.done)
 }
 
-// Signal passes on an interrupt. No engine has handlers for the other signals, so those that end a process do.
+// Signal passes an interrupt on to JavaScript. Nothing else has a handler, so a signal that can end a process does.
 func (p *process) Signal(signal int) error {
 	const child, resume, stopInput, urgent, resize = 17, 18, 22, 23, 28
 	switch {
 	case signal == 0, signal == child, signal == resume, signal == urgent, signal == resize:
 	case signal > resume && signal <= stopInput:
 		return fault.New(brig.ErrUnsupported, "a program on an embedded engine cannot be suspended")
-	case signal == hostcall.SigInt:
+	case signal == hostcall.SigInt && p.interrupts != nil:
 		select {
 		case p.interrupts <- struct{}{}:
 		default:

@@ -1,0 +1,49 @@
+package wasm_test
+
+import (
+	"io"
+	"sync"
+	"testing"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/provider/conformance"
+	"github.com/brig-sandbox/brig/internal/provider/wasm"
+	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/local"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+var installing sync.Mutex
+
+// installEngine puts the engine in the home that the package's tests share, and returns it.
+func installEngine(t *testing.T) []byte {
+	t.Helper()
+	testenv.Tool(t, "npm", "install Node.js")
+	installing.Lock()
+	defer installing.Unlock()
+	engine, err := wasm.Install(t.Context(), "", "", io.Discard)
+	if err != nil {
+		testenv.Missing(t, "%v", err)
+	}
+	return engine
+}
+
+func inProcess(t *testing.T, config string) brig.Runner {
+	t.Helper()
+	runner, err := local.New(local.WithConfigFile(conformance.ConfigFile(t, config)), local.WithWasmInProcess())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return runner
+}
+
+func TestConformance(t *testing.T) {
+	installEngine(t)
+	conformance.Run(t, conformance.Target{Provider: "wasm", Slowdown: 2})
+}
+
+func TestConformanceInProcess(t *testing.T) {
+	installEngine(t)
+	conformance.Run(t, conformance.Target{Provider: "wasm", Slowdown: 2, New: inProcess})
+}

@@ -1,0 +1,5 @@
+//go:build !embedwasm
+
+package wasm
+
+var embedded []byte

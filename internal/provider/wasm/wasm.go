@@ -1,0 +1,178 @@
+// Package wasm is the provider that runs WebAssembly on wazero: WASI programs, and JavaScript on a QuickJS
+// that was compiled to it. The code runs in a worker or, if the embedding program asks, in that program.
+package wasm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/home"
+	"github.com/brig-sandbox/brig/internal/hostcall"
+	"github.com/brig-sandbox/brig/internal/jsengine"
+	"github.com/brig-sandbox/brig/internal/language"
+	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/provider/membox"
+	"github.com/brig-sandbox/brig/internal/worker"
+)
+
+// role is the worker's. Its first argument is one of the jobs.
+const role = "brig-wasm"
+
+const (
+	jobProgram    = "program"
+	jobCompile    = "compile" // a program, without running it
+	jobTranslate  = "translate"
+	jobJavaScript = "javascript" // followed by the directory of the engine and its compiled form
+)
+
+func init() {
+	membox.Serve(role, func(args []string) (hostcall.Engine, error) {
+		switch {
+		case len(args) == 2 && args[0] == jobJavaScript:
+			engine, err := loadEngine(context.Background(), args[1], workersNeedStopping)
+			if err != nil {
+				return nil, err
+			}
+			return jsengine.Engine{NewVM: engine.newVM}.Run, nil
+		case len(args) == 1 && args[0] == jobTranslate:
+			return jsengine.Engine{}.Run, nil
+		case len(args) == 1:
+			return wasi{stoppable: workersNeedStopping, compileOnly: args[0] == jobCompile}.run, nil
+		}
+		return nil, errors.New("unknown job")
+	})
+}
+
+// Provider is the wasm provider.
+type Provider struct {
+	// dir holds the JavaScript engine. It is empty where brig has no home.
+	dir       string
+	inProcess bool
+
+	mu     sync.Mutex
+	engine *engine // loaded on first use, and only in process
+}
+
+// New returns a provider. With inProcess, code runs on a thread of this process.
+func New(h home.Home, inProcess bool) *Provider {
+	dir, _ := engineDir(h)
+	return &Provider{dir: dir, inProcess: inProcess}
+}
+
+// Name returns "wasm".
+func (*Provider) Name() string { return "wasm" }
+
+// Capabilities says that a command is a WASI program.
+func (*Provider) Capabilities() provider.Capabilities {
+	return provider.Capabilities{Commands: true, Sessions: true, Grants: true}
+}
+
+// Probe runs a script where the JavaScript engine is installed, and otherwise a WASI program.
+func (p *Provider) Probe(ctx context.Context) (provider.Evidence, error) {
+	program := brig.File{Path: "probe.wasm", Bytes: printer("42\n")}
+	cmd := provider.Command{Argv: []string{program.Path}}
+	if hasEngine(p.dir) {
+		program = brig.File{Path: "probe.js", Text: "console.log(6 * 7)"}
+		cmd = provider.Command{Argv: []string{language.RoleJavaScript, program.Path}, Builtin: true}
+	}
+	evidence, err := membox.Probe(ctx, p.launch, cmd, program)
+	if err != nil {
+		return evidence, err
+	}
+	if evidence.Facts["engine"] = "wazero"; cmd.Builtin {
+		evidence.Facts["javascript"] = enginePackage + ", SHA-256 " + engineSHA256
+	} else {
+		evidence.Advice = []string{setupHint}
+	}
+	return evidence, nil
+}
+
+const setupHint = `"brig setup wasm" installs the JavaScript engine`
+
+// Identity changes when the JavaScript engine is installed.
+func (p *Provider) Identity() string { return fmt.Sprint(p.inProcess, hasEngine(p.dir)) }
+
+// Toolchain offers JavaScript and TypeScript, once their engine is installed.
+func (p *Provider) Toolchain(_ context.Context, lang *language.Language) (*language.Toolchain, error) {
+	toolchain, err := lang.BuiltIn()
+	if err == nil && !hasEngine(p.dir) {
+		return nil, fault.Hint(fault.Refuse(brig.ErrUnsupported, "provider wasm has no engine for %s", lang.Name), setupHint)
+	}
+	return toolchain, err
+}
+
+// Start returns a box in memory.
+func (p *Provider) Start(_ context.Context, spec provider.Spec) (provider.Box, error) {
+	return membox.New(spec, p.launch), nil
+}
+
+// Close frees the compiled engine.
+func (p *Provider) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.engine == nil {
+		return nil
+	}
+	return p.engine.close()
+}
+
+// launch chooses where a command runs. Translators and compilers cannot be stopped or bounded from inside
+// a process, so even in process they go to a worker.
+func (p *Provider) launch(ctx context.Context, program *hostcall.Program, limits worker.Limits) (membox.Run, error) {
+	var launch membox.Launcher
+	switch {
+	case program.Builtin && !jsengine.NeedsVM(program.Argv[0]):
+		launch = membox.InWorker(role, jobTranslate)
+	case program.Builtin && p.inProcess:
+		engine, err := p.sharedEngine(ctx)
+		if err != nil {
+			return nil, err
+		}
+		launch = membox.InProcess(jsengine.Engine{NewVM: engine.newVM, Rewrite: rewriteInWorker}.Run)
+	case program.Builtin:
+		launch = membox.InWorker(role, jobJavaScript, p.dir)
+	case p.inProcess:
+		launch = membox.InProcess(wasi{stoppable: true, vet: compileInWorker}.run)
+	default:
+		launch = membox.InWorker(role, jobProgram)
+	}
+	return launch(ctx, program, limits)
+}
+
+func (p *Provider) sharedEngine(ctx context.Context) (_ *engine, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.engine == nil {
+		p.engine, err = loadEngine(ctx, p.dir, true)
+	}
+	return p.engine, err
+}
+
+func rewriteInWorker(ctx context.Context, language, code string) (string, error) {
+	cmd := provider.Command{Argv: []string{jsengine.RoleRewrite, language, "script"}, Builtin: true, Stdin: strings.NewReader(code)}
+	return tryInWorker(ctx, jobTranslate, cmd)
+}
+
+func compileInWorker(ctx context.Context, module []byte) error {
+	file := brig.File{Path: "module", Bytes: module}
+	_, err := tryInWorker(ctx, jobCompile, provider.Command{Argv: []string{file.Path}}, file)
+	return err
+}
+
+func tryInWorker(ctx context.Context, job string, cmd provider.Command, files ...brig.File) (string, error) {
+	stdout, stderr, exit, err := membox.Try(ctx, membox.InWorker(role, job), cmd, files...)
+	switch {
+	case err != nil:
+		return "", err
+	case len(exit.Hit) > 0:
+		return "", fmt.Errorf("compiling it reached the %s limit", exit.Hit[0])
+	case exit.Code != 0 || exit.Signal != 0:
+		return "", errors.New(strings.TrimPrefix(strings.TrimSpace(stderr), "brig: module: "))
+	}
+	return stdout, nil
+}
