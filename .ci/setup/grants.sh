@@ -1,2 +1,3 @@
+# shellcheck shell=bash
 # The grants example is called with curl.
-command -v curl >/dev/null || apt_install curl
+apt_install curl
