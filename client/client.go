@@ -23,18 +23,14 @@ import (
 	"github.com/brig-sandbox/brig/internal/fault"
 	"github.com/brig-sandbox/brig/internal/keys"
 	"github.com/brig-sandbox/brig/internal/remote"
-	"github.com/brig-sandbox/brig/internal/sealed"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
-type (
-	runner = sealed.Type
-	handle = remote.Handle
-)
+// handle keeps the embedded field out of the API.
+type handle = remote.Handle
 
 // A Client calls one daemon. It is safe for concurrent use.
 type Client struct {
-	runner
 	handle
 	conn *remote.Conn
 }

@@ -43,6 +43,28 @@ func TestWithNoProviderNothingRuns(t *testing.T) {
 	}
 }
 
+func TestARequestGetsTheFirstProviderThatMeetsItsFloor(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, daemontest.Options{
+		Args:   []string{"--provider", "quickjs,native"},
+		Config: "languages.javascript.command = 'builtin'\nsessions.per_caller = 1",
+	})
+	req := brig.Request{Language: "javascript", Code: "0"}
+	for floor, want := range map[brig.Tier]string{brig.TierNone: "quickjs", brig.TierContainer: "native"} {
+		if res := must(must(d.Client(client.WithMinimumIsolation(floor))).Run(t.Context(), req)); res.Provider != want {
+			t.Errorf("with the floor %s, %s ran it", floor, res.Provider)
+		}
+	}
+	_, err := must(d.Client(client.WithMinimumIsolation(brig.TierKernel))).Run(t.Context(), req)
+	wantError(t, err, brig.ErrInsufficientIsolation, `"container"`, true)
+
+	c := must(d.Client(client.WithRetries(0)))
+	must(c.OpenSession(t.Context(), brig.SessionRequest{}))
+	_, err = c.OpenSession(t.Context(), brig.SessionRequest{})
+	wantError(t, err, brig.ErrAtCapacity, "ceiling", true)
+	must(must(d.Client(client.WithToken(must(d.AddToken("other"))))).OpenSession(t.Context(), brig.SessionRequest{}))
+}
+
 func TestTokensChangeWithoutARestart(t *testing.T) {
 	t.Parallel()
 	d, _ := native(t, "")

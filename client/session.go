@@ -12,11 +12,12 @@ import (
 	"github.com/brig-sandbox/brig/internal/fault"
 	"github.com/brig-sandbox/brig/internal/httpapi"
 	"github.com/brig-sandbox/brig/internal/remote"
+	"github.com/brig-sandbox/brig/internal/sealed"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
 type session struct {
-	runner
+	sealed.Type
 	conn  *remote.Conn
 	keys  *receipt.Keys
 	info  httpapi.SessionInfo

@@ -176,7 +176,7 @@ func TestParseKeys(t *testing.T) {
 		strings.TrimSpace(v.PublicKey):                           true,
 		"":                                                       false,
 		v.PublicKey + v.OtherKey[:60]:                            false,
-		strings.Replace(v.PublicKey, "MCow", "MCox", 1):          false,
+		strings.Replace(v.PublicKey, "MCow", "MCox", 1): false,
 	} {
 		if _, err := receipt.ParseKeys([]byte(text)); (err == nil) != ok {
 			t.Errorf("%q: %v", text, err)

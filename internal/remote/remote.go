@@ -8,6 +8,7 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/sealed"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -46,10 +47,13 @@ func (c *Conn) Close() {
 }
 
 // A Handle is embedded in a Runner so that Of can find its link, without adding to its API.
-type Handle struct{ conn *Conn }
+type Handle struct {
+	sealed.Type
+	conn *Conn
+}
 
 // Handle returns the handle of this link.
-func (c *Conn) Handle() Handle { return Handle{c} }
+func (c *Conn) Handle() Handle { return Handle{conn: c} }
 
 func (h Handle) link() *Conn { return h.conn }
 

@@ -108,7 +108,7 @@ func (c *Call) ReadAll() ([]byte, error) {
 		switch data = data[:len(data)+n]; {
 		case int64(len(data)) > stated:
 			return nil, tooLarge()
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return data, nil
 		case err != nil:
 			return nil, fault.Before(err)
