@@ -10,6 +10,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/fault"
 	"github.com/brig-sandbox/brig/internal/language"
+	"github.com/brig-sandbox/brig/internal/pool"
 	"github.com/brig-sandbox/brig/internal/provider"
 	"github.com/brig-sandbox/brig/internal/sealed"
 )
@@ -24,6 +25,8 @@ type Config struct {
 	Languages *language.Set
 	// EvidenceDir, if set, keeps probes' evidence from one process to the next.
 	EvidenceDir string
+	// Pool, if set, prepares boxes ahead. The engine closes it.
+	Pool *pool.Pool
 
 	Receipts ReceiptConfig
 	Sessions SessionConfig
@@ -84,6 +87,9 @@ func (e *Engine) shutDown() error {
 	e.end(fault.New(brig.ErrDisabled, "the runner is closed"))
 	e.mu.Unlock()
 	e.active.Wait()
+	if e.config.Pool != nil {
+		e.config.Pool.Close()
+	}
 	errs := []error{e.closeSessions()}
 	for _, o := range e.offers {
 		errs = append(errs, o.Close())

@@ -94,13 +94,3 @@ func (e *Engine) runWithGrants(ctx context.Context, j *job, prog *program) (*out
 	}
 	return out, err
 }
-
-// runOnce gives the program a box, and destroys the box.
-func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *program) (*outcome, error) {
-	box, err := j.provider.Start(ctx, spec)
-	if err != nil {
-		return nil, fault.Before(err)
-	}
-	defer box.Close()
-	return execute(ctx, box, j, prog)
-}

@@ -44,10 +44,7 @@ func (l *launch) newExecution(program Program) (*execution, error) {
 	if len(program.Argv) == 0 || hasNUL(program.Argv...) || hasNUL(program.Env...) || hasNUL(program.Dir) {
 		return nil, errors.New("its command line is empty or holds a NUL byte")
 	}
-	e := &execution{plan: &plan{script.New(script.SecondBase), maps.Clone(l.open)}, program: program}
-	e.Call("read the clock", "", unix.SYS_CLOCK_GETTIME, unix.CLOCK_MONOTONIC, l.ended+unsafe.Offsetof(note{}.start))
-	wall := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(program.Wall))}
-	e.Call("set the wall-time limit", "", unix.SYS_TIMERFD_SETTIME, l.timer, 0, script.Value(e.Script, wall), 0)
+	e := l.startClocks(program)
 	executable := e.arrangeFiles()
 	if program.Dir != "" {
 		e.Call("chdir", program.Dir, unix.SYS_CHDIR, e.String(program.Dir))
@@ -59,6 +56,14 @@ func (l *launch) newExecution(program Program) (*execution, error) {
 		return nil, fmt.Errorf("it has more than %d descriptors", maxPassed)
 	}
 	return e, nil
+}
+
+func (l *launch) startClocks(program Program) *execution {
+	e := &execution{plan: &plan{script.New(script.SecondBase), maps.Clone(l.open)}, program: program}
+	e.Call("read the clock", "", unix.SYS_CLOCK_GETTIME, unix.CLOCK_MONOTONIC, l.ended+unsafe.Offsetof(note{}.start))
+	wall := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(program.Wall))}
+	e.Call("set the wall-time limit", "", unix.SYS_TIMERFD_SETTIME, l.timer, 0, script.Value(e.Script, wall), 0)
+	return e
 }
 
 // arrangeFiles moves everything above the numbers that the program is to have, and then each down to its

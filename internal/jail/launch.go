@@ -159,14 +159,7 @@ func (l *launch) becomeUser() {
 	if !l.privileged {
 		return
 	}
-	const keepCapabilities = 1 << 2 // SECBIT_NO_SETUID_FIXUP; some systems allow user namespaces only to the capable
-	uid, gid := uintptr(l.uid), uintptr(l.gid)
-	l.prctl("keep capabilities", unix.PR_SET_SECUREBITS, keepCapabilities)
-	// Groups go first: once the uid changes we may no longer clear them.
-	l.Call("clear the groups", "", unix.SYS_SETGROUPS, 0, 0)
-	l.Call("take the sandbox's group id", "", unix.SYS_SETRESGID, gid, gid, gid)
-	l.Call("take the sandbox's user id", "", unix.SYS_SETRESUID, uid, uid, uid)
-	l.prctl("stop keeping capabilities", unix.PR_SET_SECUREBITS, 0)
+	l.takeIDs()
 	if l.spec.InnerID == 0 {
 		return
 	}
@@ -175,6 +168,18 @@ func (l *launch) becomeUser() {
 	l.prctl("own /proc/self", unix.PR_SET_DUMPABLE, 1)
 	l.mapIDs(l.plan)
 	l.prctl("forbid tracing", unix.PR_SET_DUMPABLE, 0)
+}
+
+// takeIDs changes user and group, and keeps the capabilities for now.
+func (l *launch) takeIDs() {
+	const keepCapabilities = 1 << 2 // SECBIT_NO_SETUID_FIXUP; some systems allow user namespaces only to the capable
+	uid, gid := uintptr(l.uid), uintptr(l.gid)
+	l.prctl("keep capabilities", unix.PR_SET_SECUREBITS, keepCapabilities)
+	// Groups go first: once the uid changes we may no longer clear them.
+	l.Call("clear the groups", "", unix.SYS_SETGROUPS, 0, 0)
+	l.Call("take the sandbox's group id", "", unix.SYS_SETRESGID, gid, gid, gid)
+	l.Call("take the sandbox's user id", "", unix.SYS_SETRESUID, uid, uid, uid)
+	l.prctl("stop keeping capabilities", unix.PR_SET_SECUREBITS, 0)
 }
 
 func (l *launch) dropCapabilities() {

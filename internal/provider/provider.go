@@ -44,6 +44,8 @@ type Capabilities struct {
 	Linux    bool // a Linux system inside: processes, signals, a shell, loopback
 	Sessions bool
 	Grants   bool
+	// Paid is set where a box costs money, so that none is started ahead.
+	Paid bool
 }
 
 // Evidence is what a probe established.
@@ -64,6 +66,8 @@ type Spec struct {
 	Mounts []string
 	// Kept asks for a KeptBox. Any other box runs one command, and everything in it dies with that command.
 	Kept bool
+	// Agent asks a provider with Linux inside for a box that is a meter.Meter and has Command.Channel.
+	Agent bool
 	// Grants are reachable in the box, the i'th at GrantURL(i).
 	Grants []string
 	// Serve answers HTTP on a connection that the code made to a grant, and closes it.
@@ -138,4 +142,22 @@ type Exit struct {
 	Usage  brig.Usage
 	// Hit lists the limits that were reached, whether or not they ended the command.
 	Hit []brig.Limit
+}
+
+// A Forker is a provider that can make boxes by forking one Python interpreter.
+type Forker interface {
+	// Template starts the interpreter that cmd names, with one more argument: Python source that it must
+	// execute once its modules are loaded. That source returns only in a child, which is then confined as
+	// any program is, and has its channel on descriptor 3. An error means that this host cannot fork.
+	Template(ctx context.Context, spec Spec, cmd Command) (Template, error)
+}
+
+// A Template is an interpreter that has never seen a request.
+type Template interface {
+	// Fork returns a box whose interpreter has written one byte to its channel. The box's Start takes only
+	// the streams and limits from its Command, and writes Argv[0] to that channel.
+	Fork(ctx context.Context) (Box, error)
+	MemoryBytes() int64
+	// Close ends the template. Its boxes go on.
+	Close()
 }

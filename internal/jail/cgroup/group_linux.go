@@ -135,11 +135,16 @@ func (d dir) write(name string, value int64) error {
 
 // Doors returns new descriptors through which a process enters the group by itself: it writes "0" to each
 // v1 one, and is cloned into the v2 one. Moving it from outside would wait some 10 ms for a kernel lock.
-func (g *Group) Doors() (fds []int, err error) {
+func (g *Group) Doors() ([]int, error) { return g.doors(".", unix.O_PATH) }
+
+// SideDoors is Doors for a process that exists already: it writes "0" to each, and on v2 it does wait.
+func (g *Group) SideDoors() ([]int, error) { return g.doors("cgroup.procs", unix.O_WRONLY) }
+
+func (g *Group) doors(v2Name string, v2Flags int) (fds []int, err error) {
 	for _, d := range g.dirs {
 		name, flags := "tasks", unix.O_WRONLY
 		if d.v2 {
-			name, flags = ".", unix.O_PATH
+			name, flags = v2Name, v2Flags
 		}
 		fd, err := unix.Openat(d.fd, name, flags|unix.O_CLOEXEC, 0)
 		if err != nil {
@@ -156,15 +161,21 @@ func (g *Group) Doors() (fds []int, err error) {
 // Start starts an ordinary command inside the group. The thread that starts it ends, so the command must
 // not rely on Pdeathsig.
 func (g *Group) Start(cmd *exec.Cmd) error {
+	return OnSpareThread(func() error { return g.startFromThisThread(cmd) })
+}
+
+// OnSpareThread runs f on a thread that then ends. It is never the first thread, which /proc/self describes
+// and whose cgroup is charged for the whole process's memory.
+func OnSpareThread(f func() error) error {
 	done := make(chan error, 1)
 	go func() {
 		runtime.LockOSThread()
-		if unix.Gettid() == os.Getpid() { // this thread's cgroup is charged for the whole process's memory
-			defer runtime.UnlockOSThread()
-			done <- g.Start(cmd)
+		if unix.Gettid() != os.Getpid() {
+			done <- f()
 			return
 		}
-		done <- g.startFromThisThread(cmd)
+		defer runtime.UnlockOSThread()
+		done <- OnSpareThread(f)
 	}()
 	return <-done
 }

@@ -1,7 +1,8 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// LOOP runs records from BX on, and never returns. It touches no stack and is position-independent.
+// LOOP runs records from BX on. It touches no stack and is position-independent. It ends, at the label
+// done, only for a branch to Return.
 #define LOOP \
 step: \
 	MOVQ	record_call(BX), AX \
@@ -19,8 +20,9 @@ step: \
 	CMOVQMI	record_onError(BX), CX \
 	CMPQ	AX, record_want(BX) \
 	CMOVQEQ	record_onWant(BX), CX \
-	TESTQ	CX, CX \
-	JEQ	report \
+	CMPQ	CX, $const_returnAddress \
+	JCS	report \
+	JEQ	done \
 	MOVQ	CX, BX \
 	JMP	step \
 report: \
@@ -33,7 +35,8 @@ exit: \
 	MOVL	$127, DI \
 	MOVL	$231, AX /* exit_group */ \
 	SYSCALL \
-	JMP	exit
+	JMP	exit \
+done:
 
 // func cloneAndRun(args *CloneArgs, size, first uintptr) (result int)
 TEXT ·cloneAndRun(SB), NOSPLIT|NOFRAME, $0-32
@@ -47,14 +50,26 @@ TEXT ·cloneAndRun(SB), NOSPLIT|NOFRAME, $0-32
 	MOVQ	AX, result+24(FP)
 	RET
 	LOOP
+	UNDEF
 
 // func stubEntry()
 TEXT ·stubEntry(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ	$const_stubData, BX
 	LOOP
+	UNDEF
 
-// func stubCode() *[256]byte
-TEXT ·stubCode(SB), NOSPLIT, $0-8
+// func callableEntry()
+TEXT ·callableEntry(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ	BX, X0 // the caller's
+	MOVQ	DI, BX
+	LOOP
+	MOVQ	X0, BX
+	RET
+
+// func code() (stub, callable *[256]byte)
+TEXT ·code(SB), NOSPLIT, $0-16
 	LEAQ	·stubEntry(SB), AX
-	MOVQ	AX, ret+0(FP)
+	MOVQ	AX, stub+0(FP)
+	LEAQ	·callableEntry(SB), AX
+	MOVQ	AX, callable+8(FP)
 	RET

@@ -61,6 +61,11 @@ type Label struct{ step int }
 // Next and Fail are where a step goes by default: after success, and after an error.
 var Next, Fail = new(Label), new(Label)
 
+const returnAddress = 1
+
+// Return ends a script that runs in Callable.
+var Return = At(returnAddress)
+
 // At is the first step of another script, in the same memory.
 func At(address uintptr) *Label { return &Label{step: -int(address)} }
 

@@ -41,8 +41,18 @@ func cloneAndRun(args *CloneArgs, size, first uintptr) (result int)
 // stubEntry runs the loop from stubData. It is never called, only copied.
 func stubEntry()
 
-// stubCode returns the address of stubEntry's instructions.
-func stubCode() *[256]byte
+// callableEntry is the loop as a C function of the first step's address. It too is only copied.
+func callableEntry()
+
+// code returns the instructions of the two entries.
+func code() (stub, callable *[256]byte)
+
+// Callable returns the descriptor of a sealed file that holds the loop as a C function, for a process that
+// brig did not write. It takes the address of a script, and returns when that branches to Return.
+var Callable = sync.OnceValues(func() (int, error) {
+	_, callable := code()
+	return Seal("brig-loop", bytes.NewReader(callable[:]), 0o555)
+})
 
 // Spawn starts a process that runs a script in this process's memory, and returns once the script has
 // called execve or failed. Nothing is copied, so the cost does not grow with the Go heap. The script must
@@ -113,9 +123,10 @@ func stubImage() []byte {
 	)
 	boot := New(stubData)
 	boot.Call("read the script", "", unix.SYS_READ, 0, Base, MaxSize).OnZero(Fail).OnMore(At(Base))
-	data, code := boot.Link(), stubCode()
+	data := boot.Link()
+	loop, _ := code()
 	machine := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH]
-	codeEnd := uint64(codeOffset) + uint64(len(code))
+	codeEnd := uint64(codeOffset) + uint64(len(loop))
 
 	var image bytes.Buffer
 	image.Write(Memory(&elf.Header64{
@@ -131,7 +142,7 @@ func stubImage() []byte {
 		},
 		{Type: uint32(elf.PT_GNU_STACK), Flags: uint32(elf.PF_R | elf.PF_W)},
 	}))
-	image.Write(code[:])
+	image.Write(loop[:])
 	image.Write(make([]byte, dataOffset-image.Len()))
 	image.Write(data)
 	return image.Bytes()

@@ -27,8 +27,9 @@ func (p *Provider) startAgent(ctx context.Context, spec provider.Spec, js jail.S
 	if err != nil {
 		return nil, refusal(err)
 	}
-	program := jail.Program{Argv: []string{guest.Role}, Executable: executable, Dir: provider.WorkDir, Agent: true}
-	ends, err := execWithPipes(sandbox, program, 0, 1, 2)
+	ends, err := withPipes(sandbox, true, func(files map[int]int) error {
+		return sandbox.Exec(jail.Program{Argv: []string{guest.Role}, Executable: executable, Dir: provider.WorkDir, Files: files, Agent: true})
+	})
 	if err != nil {
 		sandbox.Close()
 		return nil, refusal(err)

@@ -75,7 +75,7 @@ func (p *Provider) Start(ctx context.Context, spec provider.Spec) (provider.Box,
 	if err != nil {
 		return nil, refusal(err)
 	}
-	if spec.Kept || len(spec.Grants) > 0 {
+	if spec.Kept || spec.Agent || len(spec.Grants) > 0 {
 		return p.startAgent(ctx, spec, js)
 	}
 	sandbox, err := jail.Start(js)

@@ -22,7 +22,9 @@ func refusal() error {
 }
 
 // Probe fails.
-func (*Provider) Probe(context.Context) (provider.Evidence, error) { return provider.Evidence{}, refusal() }
+func (*Provider) Probe(context.Context) (provider.Evidence, error) {
+	return provider.Evidence{}, refusal()
+}
 
 // Identity is empty.
 func (*Provider) Identity() string { return "" }

@@ -27,11 +27,7 @@ type process struct {
 
 func (b *box) Start(_ context.Context, cmd provider.Command) (_ provider.Process, err error) {
 	program := jail.Program{
-		Argv: cmd.Argv, Env: cmd.Env, Dir: cmp.Or(cmd.Dir, provider.WorkDir), CPU: cmd.CPU, Wall: cmd.Wall,
-		Rlimits: map[int]uint64{unix.RLIMIT_STACK: uint64(b.limits.StackBytes), unix.RLIMIT_NOFILE: uint64(b.limits.OpenFiles)},
-	}
-	if b.limits.FileBytes > 0 {
-		program.Rlimits[unix.RLIMIT_FSIZE] = uint64(b.limits.FileBytes)
+		Argv: cmd.Argv, Env: cmd.Env, Dir: cmp.Or(cmd.Dir, provider.WorkDir), CPU: cmd.CPU, Wall: cmd.Wall, Rlimits: rlimits(b.limits),
 	}
 	for _, variable := range cmd.Env {
 		if dirs, ok := strings.CutPrefix(variable, "PATH="); ok {
@@ -43,40 +39,63 @@ func (b *box) Start(_ context.Context, cmd provider.Command) (_ provider.Process
 			return nil, refusal(err)
 		}
 	}
-	wanted := []int{1, 2}
-	if cmd.Stdin != nil {
-		wanted = append(wanted, 0)
-	} else {
+	if cmd.Stdin == nil {
 		program.Redirects = []jail.Redirect{{FD: 0, Path: "/dev/null"}}
 	}
-	ends, err := execWithPipes(b.sandbox, program, wanted...)
+	ends, err := withPipes(b.sandbox, cmd.Stdin != nil, func(files map[int]int) error {
+		program.Files = files
+		return b.sandbox.Exec(program)
+	})
 	if err != nil {
 		return nil, refusal(err)
 	}
-
-	p := &process{sandbox: b.sandbox, stdin: ends[0]}
-	p.copying.Go(func() { drain(cmd.Stdout, ends[1]) })
-	p.copying.Go(func() { drain(cmd.Stderr, ends[2]) })
-	if cmd.Stdin != nil {
-		go func() {
-			_, _ = io.Copy(struct{ io.Writer }{p.stdin}, cmd.Stdin) // a program need not read all of its input
-			p.stdin.Close()
-		}()
-	}
-	return p, nil
+	return newProcess(b.sandbox, ends, cmd), nil
 }
 
-// execWithPipes starts the program with a pipe on each of the wanted descriptors, and returns the other ends.
-func execWithPipes(sandbox *jail.Sandbox, program jail.Program, wanted ...int) (ends [3]*os.File, err error) {
+func rlimits(l brig.Limits) map[int]uint64 {
+	limits := map[int]uint64{unix.RLIMIT_STACK: uint64(l.StackBytes), unix.RLIMIT_NOFILE: uint64(l.OpenFiles)}
+	if l.FileBytes > 0 {
+		limits[unix.RLIMIT_FSIZE] = uint64(l.FileBytes)
+	}
+	return limits
+}
+
+func newProcess(sandbox *jail.Sandbox, ends pipes, cmd provider.Command) *process {
+	p := &process{sandbox: sandbox, stdin: ends[0]}
+	p.copying.Go(func() { drain(cmd.Stdout, ends[1]) })
+	p.copying.Go(func() { drain(cmd.Stderr, ends[2]) })
+	if cmd.Stdin == nil {
+		p.stdin.Close()
+		return p
+	}
+	go func() {
+		_, _ = io.Copy(struct{ io.Writer }{p.stdin}, cmd.Stdin) // a program need not read all of its input
+		p.stdin.Close()
+	}()
+	return p
+}
+
+// pipes are our ends of a program's stdin, stdout and stderr. The first may be nil.
+type pipes [3]*os.File
+
+func (ends pipes) close() {
+	for _, end := range ends {
+		end.Close()
+	}
+}
+
+// withPipes makes the pipes, and lends the program's ends to give.
+func withPipes(sandbox *jail.Sandbox, stdin bool, give func(files map[int]int) error) (ends pipes, err error) {
 	defer func() {
-		for _, end := range ends {
-			if err != nil && end != nil {
-				end.Close()
-			}
+		if err != nil {
+			ends.close()
 		}
 	}()
-	program.Files = map[int]int{}
-	for _, fd := range wanted {
+	files := map[int]int{}
+	for fd := range ends {
+		if fd == 0 && !stdin {
+			continue
+		}
 		var pipe [2]int
 		if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
 			return ends, err
@@ -87,14 +106,14 @@ func execWithPipes(sandbox *jail.Sandbox, program jail.Program, wanted ...int) (
 		}
 		defer unix.Close(theirs)
 		_, flagErr := unix.FcntlInt(uintptr(ours), unix.F_SETFL, unix.O_NONBLOCK)
-		ends[fd], program.Files[fd] = os.NewFile(uintptr(ours), "pipe"), theirs
+		ends[fd], files[fd] = os.NewFile(uintptr(ours), "pipe"), theirs
 		// Only a pipe's owner may open it again, as /dev/stdout.
 		uid, gid := sandbox.Owner()
 		if err := errors.Join(flagErr, unix.Fchown(theirs, uid, gid)); err != nil {
 			return ends, err
 		}
 	}
-	return ends, sandbox.Exec(program)
+	return ends, give(files)
 }
 
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
@@ -127,9 +146,7 @@ func (p *process) Kill() { p.sandbox.Kill() }
 
 func (p *process) Wait() (provider.Exit, error) {
 	ended, err := p.sandbox.Wait()
-	if p.stdin != nil {
-		p.stdin.Close()
-	}
+	p.stdin.Close()
 	p.copying.Wait()
 	if _, ok := errors.AsType[*jail.SetupError](err); ok {
 		return provider.Exit{}, provider.NeverStarted{Err: refusal(err)}
