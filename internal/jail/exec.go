@@ -24,6 +24,7 @@ type execution struct {
 	passed  []int // the supervisor's descriptors, in the order sent
 	// lastTry is the execve whose failure means that there is no such program.
 	lastTry *script.Step
+	retries int
 }
 
 // Exec starts the program, once. It does not wait for the sandbox to be built: Wait reports what fails.
@@ -164,6 +165,19 @@ func (e *execution) exec(executable int) {
 
 // lastWordsOffset leaves room, at the end of the second script's memory, for a third.
 const lastWordsOffset = script.MaxSize - 8<<10
+
+// retry is the script that tries execve again, or nil if that has been done enough. A file that was just
+// written is "busy" for as long as a child of any other thread still holds its copy of the descriptor.
+func (e *execution) retry() []byte {
+	const pause, most = 500 * time.Microsecond, 10_000
+	if e.retries++; e.retries > most {
+		return nil
+	}
+	s := script.New(script.SecondBase + lastWordsOffset)
+	again := script.At(uintptr(e.lastTry.ID()))
+	s.Call("sleep", "", unix.SYS_NANOSLEEP, script.Value(s, unix.NsecToTimespec(int64(pause))), 0).Then(again).OnError(again)
+	return s.Link()
+}
 
 // lastWords is the script that prints why execve failed, and exits.
 func (e *execution) lastWords(errno unix.Errno) []byte {

@@ -206,10 +206,21 @@ func (s *Sandbox) readNote() {
 			s.failure = &SetupError{Step: "build the sandbox", Err: errors.New("it was killed before it was ready")}
 		}
 	case s.execution != nil && s.execution.lastTry != nil && n.kind == s.execution.lastTry.ID():
-		_ = s.write(s.execution.lastWords(unix.Errno(-n.result)), nil) // fails only if the sandbox is being killed
+		s.execFailed(unix.Errno(-n.result))
 	default:
 		s.failure = s.explain(script.Report{ID: n.kind, Result: n.result})
 	}
+}
+
+func (s *Sandbox) execFailed(errno unix.Errno) {
+	next := s.execution.lastWords(errno)
+	if errno == unix.ETXTBSY && s.dir >= 0 { // only files in WorkDir were written by this process
+		if next = s.execution.retry(); next == nil {
+			s.failure = &SetupError{"execute", s.execution.program.Argv[0], errno}
+			return
+		}
+	}
+	_ = s.write(next, nil) // fails only if the sandbox is being killed
 }
 
 func (s *Sandbox) explain(r script.Report) error {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -25,7 +26,11 @@ type Limits struct{ MemoryBytes, Processes int64 }
 //
 // Its owner holds a lock on each directory, which the kernel drops when the owner dies. That, and not a
 // process id, tells Sweep whose it is.
-type Group struct{ dirs []dir }
+type Group struct {
+	mu       sync.Mutex // for Read beside Remove
+	dirs     []dir
+	counters map[string]int
+}
 
 // A dir is an open, locked cgroup.
 type dir struct {

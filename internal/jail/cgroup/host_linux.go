@@ -85,7 +85,8 @@ func locate(membership string, mounts []*mountinfo.Info, parent string) []hierar
 		}
 		for _, m := range mounts {
 			below, err := filepath.Rel(m.Root, fields[2])
-			if err != nil || !filepath.IsLocal(below) || tree.v2 != (m.FSType == "cgroup2") ||
+			// A cgroup outside this process's cgroup namespace reads as /../NAME.
+			if err != nil || !filepath.IsLocal(below) || slices.Contains(strings.Split(fields[2], "/"), "..") || tree.v2 != (m.FSType == "cgroup2") ||
 				!tree.v2 && !slices.Contains(strings.Split(m.VFSOptions, ","), names[0]) {
 				continue
 			}

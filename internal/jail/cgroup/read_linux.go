@@ -19,10 +19,12 @@ func (g *Group) Read() (meter.Reading, error) { return g.read(true) }
 func (g *Group) Totals() (meter.Reading, error) { return g.read(false) }
 
 func (g *Group) read(resident bool) (r meter.Reading, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	for _, d := range g.dirs {
 		// get returns the named values of one file. A file that is a single number has the name "".
 		get := func(file string, names ...string) (values [3]int64) {
-			text, readErr := d.read(file)
+			text, readErr := g.reread(d, file)
 			if readErr != nil {
 				err = readErr
 			}
@@ -54,6 +56,40 @@ func (g *Group) read(resident bool) (r meter.Reading, err error) {
 		}
 	}
 	return r, err
+}
+
+// reread keeps the file open for the next reading: opening it costs more than reading it.
+func (g *Group) reread(d dir, name string) (text string, err error) {
+	fd, ok := g.counters[name]
+	if !ok {
+		if fd, err = unix.Openat(d.fd, name, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+			if g.counters == nil {
+				g.counters = map[string]int{}
+			}
+			g.counters[name] = fd
+		}
+	}
+	var buffer [2048]byte // what brig reads comes early in each file
+	n := 0
+	if err == nil {
+		n, err = unix.Pread(fd, buffer[:], 0)
+	}
+	if err != nil {
+		return "", &os.PathError{Op: "read", Path: filepath.Join(d.path, name), Err: err}
+	}
+	return string(buffer[:n]), nil
+}
+
+// detach closes the counters, and takes the directories out of the group.
+func (g *Group) detach() []dir {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, fd := range g.counters {
+		unix.Close(fd)
+	}
+	dirs := g.dirs
+	g.dirs, g.counters = nil, nil
+	return dirs
 }
 
 func field(text, name string) int64 {

@@ -51,10 +51,9 @@ func (d dir) ids(name string) (ids []int) {
 // Remove kills what is left in the group, and removes it.
 func (g *Group) Remove() error {
 	var errs []error
-	for _, d := range slices.Backward(g.dirs) {
+	for _, d := range slices.Backward(g.detach()) {
 		errs = append(errs, d.remove(10*time.Second))
 	}
-	g.dirs = nil
 	return errors.Join(errs...)
 }
 

@@ -52,8 +52,7 @@ func (v *View) Read() (meter.Reading, error) { return v.group.Read() }
 
 // Close leaves the groups as they are.
 func (v *View) Close() {
-	for _, d := range v.group.dirs {
+	for _, d := range v.group.detach() {
 		unix.Close(d.fd)
 	}
-	v.group.dirs = nil
 }

@@ -209,5 +209,8 @@ func (s *Script) Steps() []*Step { return s.steps }
 // Break makes a step fail, to test what follows a failure.
 func (st *Step) Break() { st.call = 1 << 20 }
 
-// Mandatory reports whether an error in the step ends the script.
-func (st *Step) Mandatory() bool { return st.onError == Fail }
+// What returns the step's description.
+func (st *Step) What() string { return st.what }
+
+// Arg returns one of the step's arguments.
+func (st *Step) Arg(i int) uintptr { return st.args[i] }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -39,7 +40,7 @@ func (b *forkedBox) Start(_ context.Context, cmd provider.Command) (provider.Pro
 	if _, err := b.channel.WriteString(cmd.Argv[0]); err != nil {
 		return nil, refusal(err)
 	}
-	p := &forkedProcess{process: newProcess(b.sandbox, b.ends, cmd), reported: make(chan error, 1)}
+	p := &forkedProcess{process: newProcess(b.sandbox, b.ends, cmd), outcome: b.outcome, reported: make(chan error, 1)}
 	go func() {
 		_, err := io.ReadFull(b.outcome, script.Memory(&p.report))
 		b.sandbox.Kill()
@@ -50,14 +51,16 @@ func (b *forkedBox) Start(_ context.Context, cmd provider.Command) (provider.Pro
 
 type forkedProcess struct {
 	*process
+	outcome  *os.File
 	report   struct{ status, peakKiB int64 }
 	reported chan error
 }
 
 func (p *forkedProcess) Wait() (provider.Exit, error) {
 	ended, err := p.sandbox.Wait()
+	_ = p.outcome.SetReadDeadline(time.Now().Add(time.Minute)) // everything is dead or dying
 	if lost := <-p.reported; lost != nil {
-		err = errors.Join(err, errors.New("the template ended before the program did"))
+		err = errors.Join(err, errors.New("the template did not say how the program ended"))
 	}
 	p.stdin.Close()
 	p.copying.Wait()

@@ -29,7 +29,7 @@ def serve() -> None:
 
     children: "dict[int, tuple[int, int]]" = {}
     poll = select.poll()
-    poll.register(3)
+    poll.register(3, select.POLLIN)
     while True:
         for ready, _ in poll.poll():
             if ready != 3:
@@ -53,7 +53,7 @@ def serve() -> None:
                 continue
             pidfd = above(os.pidfd_open(pid))
             children[pidfd] = pid, above(pipe)
-            poll.register(pidfd)
+            poll.register(pidfd, select.POLLIN)
         if not children and supervisor.fileno() < 0:
             os._exit(0)
 

@@ -1,0 +1,48 @@
+PREFIX ?= /usr/local
+# Tests that need root, or a tool that is missing, skip and say so.
+TESTFLAGS ?=
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/brig-tools
+
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
+
+.PHONY: build test lint cross vulncheck bench install clean
+
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+test: build
+	BRIG_TEST_BIN=$(CURDIR)/bin go test -timeout 18m $(TESTFLAGS) ./...
+	@for script in $(wildcard .ci/test/*.sh); do echo "$$script"; BRIG_TEST_BIN=$(CURDIR)/bin bash "$$script" || exit; done
+
+lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/ruff
+	$(TOOLS)/golangci-lint run --allow-parallel-runners
+	$(TOOLS)/python/bin/ruff check .
+	$(TOOLS)/python/bin/mypy --cache-dir $(TOOLS)/mypy $$(git ls-files 'internal/*.py' | grep -vE '/(testdata|programs)/')
+	@for script in $(wildcard .ci/lint/*.sh); do echo "$$script"; PATH="$(TOOLS)/python/bin:$$PATH" bash "$$script" || exit; done
+
+cross:
+	@for target in linux/arm64 darwin/arm64 windows/amd64; do \
+		echo "building for $$target"; CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build ./... || exit; \
+	done
+
+vulncheck:
+	go run $(GOVULNCHECK) ./...
+
+bench:
+	CGO_ENABLED=0 go run ./bench
+
+install: build
+	install -D -t $(DESTDIR)$(PREFIX)/bin bin/brig bin/brig-guest
+
+clean:
+	rm -rf bin dist
+
+$(TOOLS)/golangci-lint:
+	GOBIN=$(TOOLS) go install $(GOLANGCI_LINT)
+
+$(TOOLS)/python/bin/ruff:
+	python3 -m venv $(TOOLS)/python
+	$(TOOLS)/python/bin/pip install --quiet 'ruff~=0.14' 'mypy~=1.18'
+
+include $(wildcard mk/*.mk)
