@@ -7,11 +7,13 @@ writes one byte to descriptor 3, and reads the length of the arguments and then 
 import _thread
 import _weakref
 import atexit
+import ctypes
 import gc
 import os
 import sys
 
 Module = type(sys)
+flush_c_streams = ctypes.CDLL(None).fflush
 
 
 def prepare() -> "tuple[str, list[str]]":
@@ -115,8 +117,7 @@ def finish(code: int, inherited: "set[str]") -> None:
     if code < 0:
         sys.modules["_signal"].signal(-code, 0)
         os.kill(os.getpid(), -code)
-    if ctypes := sys.modules.get("ctypes"):
-        ctypes.pythonapi.fflush(None)
+    flush_c_streams(None)
     os._exit(code)
 
 

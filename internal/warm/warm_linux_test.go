@@ -182,7 +182,7 @@ func TestWhatATemplateCannotHonourRunsCold(t *testing.T) {
 	runWarm(t.Context(), t, e, python("pass"))
 	for want, req := range map[string]brig.Request{
 		"False\n": {Code: "print(__debug__)", Env: map[string]string{"PYTHONOPTIMIZE": "1"}},
-		"mine\n":  {Code: "import struct", Files: []brig.File{{Path: "struct.py", Text: "print('mine')"}}},
+		"mine\n":  {Code: "import ctypes", Files: []brig.File{{Path: "ctypes.py", Text: "print('mine')"}}},
 		"cold\n":  {Code: "print('cold')", Cold: true},
 	} {
 		req.Language = "python"
