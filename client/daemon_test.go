@@ -4,10 +4,12 @@ package client_test
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -155,6 +157,25 @@ func raw(t *testing.T, d *daemontest.Daemon, method, path, token, owner, body st
 	reply := must(http.DefaultClient.Do(req))
 	defer reply.Body.Close()
 	return string(must(io.ReadAll(reply.Body)))
+}
+
+func TestARunWithNoAnswerIsInTheChainWithItsCalls(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	api := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { cancel() }))
+	defer api.Close()
+	d, c := native(t, "grants.crm = {base_url = '"+api.URL+"', routes = ['GET /a'], callers = ['*']}")
+	s := must(c.OpenSession(t.Context(), brig.SessionRequest{Grants: []string{"crm"}}))
+	_, err := s.Run(ctx, brig.Request{Language: "python", Code: "import host, time; host.get('crm', '/a'); time.sleep(999)"})
+	wantError(t, err, context.Canceled, "", false)
+	if metrics := raw(t, d, "GET", "/metrics", "", "", ""); !strings.Contains(metrics, "\nbrig_sessions_active 1\n") || !strings.Contains(metrics, "\nbrig_pool_ready ") {
+		t.Error(metrics)
+	}
+	must(s.Close(t.Context()))
+	records := must(must(receipt.ParseKeys([]byte(d.PublicKey))).VerifyChain(must(s.Receipts(t.Context()))))
+	if r := records[0]; r.Kind != receipt.Unanswered || r.Calls.Count != 1 || r.Calls.Items[0].Route != "GET /a" {
+		t.Errorf("got %+v", r)
+	}
 }
 
 func TestFileNamesSurviveTheURL(t *testing.T) {

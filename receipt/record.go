@@ -45,6 +45,8 @@ type Record struct {
 	Request *Request `json:"request,omitempty"`
 	Result  *Result  `json:"result,omitempty"`
 
+	// Calls are those that an Unanswered run made to grants. Any other run's are in its Result.
+	Calls List[brig.Call] `json:"calls,omitzero"`
 	// File is what was written or removed.
 	File *File `json:"file,omitempty"`
 	// Process is the background command that was started, or was sent Signal.

@@ -108,7 +108,11 @@ func (e *Engine) note(ctx context.Context, c *chain, record *receipt.Record, fai
 
 // sealUnanswered records a run that may have started and ended with failure, which it returns.
 func (e *Engine) sealUnanswered(ctx context.Context, c *chain, j *job, failure error) error {
-	return e.note(ctx, c, describe(receipt.Unanswered, j), failure)
+	record := describe(receipt.Unanswered, j)
+	made := &brig.Result{Calls: j.calls}
+	makeText(made)
+	record.Calls = receipt.DescribeResult(made).Calls
+	return e.note(ctx, c, record, failure)
 }
 
 // sealStart records the start of a background command.

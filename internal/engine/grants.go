@@ -92,7 +92,8 @@ func (g *boxGrants) begin(ctx context.Context, j *job) (end func() []brig.Call, 
 	if g.box == nil {
 		return func() []brig.Call { return nil }, nil
 	}
-	return g.box.Begin(ctx, j.id, j.limits.Wall)
+	endCalls, err := g.box.Begin(ctx, j.id, j.limits.Wall)
+	return func() []brig.Call { j.calls = endCalls(); return j.calls }, err
 }
 
 func (e *Engine) grantsOf(caller string) []brig.GrantInfo { return e.config.Grants.For(caller) }

@@ -18,6 +18,7 @@ type job struct {
 	started time.Time
 	req     brig.Request
 	limits  brig.Limits // with the defaults filled in
+	calls   []brig.Call // those made to grants, once the run is over
 	choice
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/pool"
 	"github.com/brig-sandbox/brig/internal/version"
 )
 
@@ -113,6 +114,13 @@ func (s *Server) exposition() string {
 	gauge("brig_runs_capacity", "Places for runs.", s.settings.Runs)
 	if counter, ok := s.runner.(interface{ LiveSessions() int }); ok {
 		gauge("brig_sessions_active", "Live sessions.", counter.LiveSessions())
+	}
+	if pooled, ok := s.runner.(interface{ PoolStats() pool.Stats }); ok {
+		stats := pooled.PoolStats()
+		family("brig_pool_hits_total", "counter", "Runs that found a sandbox ready.", fmt.Sprint(" ", stats.Hits))
+		family("brig_pool_misses_total", "counter", "Runs that found none ready.", fmt.Sprint(" ", stats.Misses))
+		gauge("brig_pool_ready", "Sandboxes that are prepared ahead.", stats.Ready)
+		gauge("brig_pool_memory_bytes", "The memory that the pool counts for them.", stats.MemoryBytes)
 	}
 	gauge("go_goroutines", "Goroutines in the daemon.", runtime.NumGoroutine())
 	gauge("go_memstats_heap_inuse_bytes", "The daemon's heap in use.", memory.HeapInuse)
