@@ -80,10 +80,11 @@ func (h *host) arguments(ram int64) []string {
 	kernel := "console=ttyS0 quiet panic=-1 reboot=t no_timer_check"
 	if h.Accel != KVM {
 		// An emulated guest cannot time its own clock, and hangs trying. It ticks with the host's, which
-		// the host's kernel gives as half its BogoMIPS.
+		// the host's kernel gives as half its BogoMIPS. Emulating AVX, and defences against a
+		// speculation that does not happen, would nearly double the cost of a short run.
 		mips, _ := strconv.ParseFloat(h.cpu["bogomips"], 64)
-		accel, cpu = "tcg,tb-size=128", "max"
-		kernel += fmt.Sprintf(" tsc=reliable tsc_early_khz=%.0f", mips*500)
+		accel, cpu = "tcg,tb-size=128", "Nehalem"
+		kernel += fmt.Sprintf(" mitigations=off init_on_alloc=0 tsc=reliable tsc_early_khz=%.0f", mips*500)
 	}
 	return []string{
 		h.Command, "-machine", "microvm,rtc=on", "-accel", accel, "-cpu", cpu, "-smp", strconv.Itoa(max(1, h.CPUs)),

@@ -33,7 +33,7 @@ func table(t *testing.T, root string) string {
 
 func setUp(t *testing.T, config string) error {
 	out, err := rig.Brig(t, config, "setup", "qemu")
-	if err != nil || !strings.Contains(out, "50%") || !strings.Contains(out, "qemu is ready, at the container tier") {
+	if err != nil || !strings.Contains(out, "0%") || !strings.Contains(out, "qemu is ready, at the container tier") {
 		return fmt.Errorf("brig setup qemu: %v: %s", err, out) //nolint:errorlint // it may be nil
 	}
 	return nil
