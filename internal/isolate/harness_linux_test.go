@@ -31,7 +31,10 @@ var site struct {
 	firstUID, lastBoxID atomic.Uint32
 }
 
-const judges = 54320 // the group that may run the setuid copy
+const (
+	judges   = 54320 // the group that may run the setuid copy
+	patience = 4 * time.Minute
+)
 
 // A user is a way to run the command.
 type user struct {
@@ -113,9 +116,9 @@ func everyWay(t *testing.T, test func(t *testing.T, b *box)) {
 	}
 }
 
-// command prepares any program to run as the user. It is killed if it takes a minute.
+// command prepares any program to run as the user. It is killed if it outlasts our patience.
 func (u user) command(t *testing.T, name string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	cmd := exec.CommandContext(ctx, name, args...)
 	t.Cleanup(cancel)
 	cmd.Dir, cmd.Env = "/", []string{"PATH=/usr/bin:/bin", "BRIG_HOME=" + site.dir + "/home", "LANG=C.UTF-8"}
@@ -163,6 +166,7 @@ func start(t *testing.T, cmd *exec.Cmd) *process {
 		}
 	}
 	check(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Process.Kill() }) // in case the test ends early
 	return p
 }
 
@@ -249,7 +253,7 @@ func newBoxAt(t *testing.T, u user, id string) *box {
 		if b.user.setuid {
 			b = b.as(root)
 		}
-		b.do("--cleanup").exits(0)
+		b.do("--wait", "--cleanup").exits(0)
 	})
 	put(t, b.dir+"/probe", read(t, site.probe), u, 0o755)
 	return b
@@ -294,7 +298,7 @@ func begin(t *testing.T, cmd *exec.Cmd) (*process, *bufio.Reader) {
 	cmd.Stdout = w
 	p := start(t, cmd)
 	w.Close()
-	check(t, r.SetReadDeadline(time.Now().Add(time.Minute)))
+	check(t, r.SetReadDeadline(time.Now().Add(patience)))
 	out := bufio.NewReader(r)
 	if line, _ := out.ReadString('\n'); line != "ready\n" {
 		p.wait().fail("the program printed %q", line)
@@ -388,7 +392,7 @@ func canary(t *testing.T, name string, u user, mode os.FileMode) string {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

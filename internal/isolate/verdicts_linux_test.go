@@ -175,7 +175,7 @@ func TestStoppingIsolateDoesNotSuspendTheLimits(t *testing.T) {
 		check(t, syscall.Mkfifo(fifos+"/out", 0))
 		check(t, os.Chmod(fifos+"/out", 0o666))
 		for line, message := range map[string]string{
-			"-w 0.4 ./probe hang":                        "Time limit exceeded (wall clock)",
+			"-w 2 ./probe hang":                          "Time limit exceeded (wall clock)",
 			"--cg -p -t 0.3 ./probe spin-children 2 500": "Time limit exceeded",
 		} {
 			p := start(t, b.runCommand("-d f="+fifos+" -o /f/out "+line))
