@@ -3,15 +3,10 @@
 package native_test
 
 import (
-	"cmp"
-	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -102,33 +97,6 @@ func inCgroup(t *testing.T, uid int, shared bool, cases, enforced string) {
 // boot runs the calling test inside an emulated machine.
 func boot(t *testing.T, arch string) {
 	t.Parallel()
-	image := filepath.Join(cmp.Or(os.Getenv("BRIG_TEST_GUESTS"), "/var/cache/brig-test/guests"), arch)
-	root, err := os.ReadFile(filepath.Join(image, "root.cpio"))
-	if err != nil {
-		testenv.Missing(t, "%v: .ci/setup/test-guests.sh fetches the guests", err)
-	}
-	emulator, machine, kernelArgs := "qemu-system-aarch64", "-M virt -cpu cortex-a72", "console=ttyAMA0"
-	if arch == "amd64" {
-		// Calibrating the clock under emulation can hang, so the kernel is told its rate.
-		emulator, machine = "qemu-system-x86_64", "-M microvm,rtc=on -cpu max"
-		kernelArgs = "console=ttyS0 reboot=t tsc=reliable no_timer_check tsc_early_khz=" + hostKHz(t)
-	}
-	testenv.Tool(t, emulator, "apt install qemu-system-x86 qemu-system-arm")
-	initrd := filepath.Join(t.TempDir(), "initrd")
-	check(t, os.WriteFile(initrd, append(root, testsArchive(t, arch)...), 0o600))
-
-	ctx, cancel := context.WithTimeout(t.Context(), 9*time.Minute)
-	defer cancel()
-	out, err := exec.CommandContext(ctx, emulator, append(strings.Fields(machine),
-		"-accel", "tcg", "-m", "2048", "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", "stdio",
-		"-kernel", filepath.Join(image, "vmlinuz"), "-initrd", initrd,
-		"-append", kernelArgs+" loglevel=1 panic=-1 mitigations=off cryptomgr.notests "+
-			innerVariable+"=1 "+slowdownVariable+"=3 BRIG_TEST_NAME="+t.Name())...).CombinedOutput()
-	judge(t, strings.ReplaceAll(string(out), "\r", ""), err, t.Name())
-}
-
-// testsArchive holds these tests, built for the guest, and its init.
-func testsArchive(t *testing.T, arch string) []byte {
 	dir := t.TempDir()
 	build := exec.Command("go", "test", "-c", "-vet=off", "-ldflags=-s", "-o", filepath.Join(dir, "tests"), ".")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
@@ -136,19 +104,8 @@ func testsArchive(t *testing.T, arch string) []byte {
 		t.Fatalf("building for %s: %v\n%s", arch, err, out)
 	}
 	check(t, os.WriteFile(filepath.Join(dir, "init"), []byte(read(t, "testdata/guest-init.sh")), 0o755))
-	pack := exec.Command(testenv.Tool(t, "cpio", "apt install cpio"), "--quiet", "-o", "-H", "newc", "-R", "0:0")
-	pack.Dir, pack.Stdin = dir, strings.NewReader("init\ntests\n")
-	archive, err := pack.Output()
-	check(t, err)
-	return archive
-}
-
-// hostKHz is the rate of this machine's time-stamp counter, or near enough.
-func hostKHz(t *testing.T) string {
-	if m := regexp.MustCompile(`cpu MHz\s*: (\d+)`).FindStringSubmatch(read(t, "/proc/cpuinfo")); m != nil {
-		return m[1] + "000"
-	}
-	return "1000000" // on other hosts QEMU counts nanoseconds
+	console, err := testenv.Boot(t, arch, dir, innerVariable+"=1", slowdownVariable+"=3", "BRIG_TEST_NAME="+t.Name())
+	judge(t, console, err, t.Name())
 }
 
 func read(t *testing.T, name string) string {
