@@ -45,7 +45,7 @@ func (a *agent) runCommand(s io.ReadWriteCloser, in *wire.Reader, req wire.Reque
 	}
 	go func() {
 		if channel != nil {
-			_, _ = io.Copy(channel, in)
+			_, _ = io.Copy(quick{channel}, in)
 			shutDownWrites(channel)
 		}
 		_, _ = io.Copy(io.Discard, in)
@@ -152,7 +152,7 @@ func (a *agent) feed(id uint32, in io.Reader) {
 	c := a.commands[id]
 	a.mu.Unlock()
 	if c != nil {
-		_, _ = io.Copy(struct{ io.Writer }{c.stdin}, in)
+		_, _ = io.Copy(quick{c.stdin}, in)
 		c.stdin.Close()
 	}
 }

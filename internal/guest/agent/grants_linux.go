@@ -38,7 +38,7 @@ func (a *agent) listen(grant int, address string) error {
 	return nil
 }
 
-func (a *agent) carry(grant int, conn net.Conn) {
+func (a *agent) carry(grant int, conn *net.TCPConn) {
 	defer conn.Close()
 	s, err := a.mux.OpenStream()
 	if err != nil {
@@ -49,10 +49,10 @@ func (a *agent) carry(grant int, conn net.Conn) {
 		return
 	}
 	go func() {
-		_, _ = io.Copy(struct{ io.Writer }{s}, struct{ io.Reader }{conn})
+		_, _ = io.Copy(s, quick{conn})
 		_ = s.CloseWrite()
 	}()
-	if _, err := s.WriteTo(conn); err != nil {
+	if _, err := s.WriteTo(quick{conn}); err != nil {
 		conn.Close()
 		_, _ = s.WriteTo(io.Discard) // or the host's write would wait for ever
 	}

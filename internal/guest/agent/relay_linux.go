@@ -91,6 +91,7 @@ func (r *relay) discard() {
 			return
 		}
 		_ = r.send(io.Discard, ready, false)
+		time.Sleep(time.Millisecond) // a writer that never stops must not hold the agent's one processor
 	}
 }
 
@@ -102,13 +103,7 @@ func (r *relay) wait() (ready []unix.EpollEvent, err error) {
 	return ready, err
 }
 
-func (r *relay) ready() []unix.EpollEvent {
-	for {
-		if n, err := unix.EpollWait(r.epoll, r.events[:], 0); !errors.Is(err, unix.EINTR) {
-			return r.events[:max(n, 0)]
-		}
-	}
-}
+func (r *relay) ready() []unix.EpollEvent { return quickPoll(r.epoll, r.events[:]) }
 
 // send passes on a chunk from each ready descriptor, or with all set, everything that they hold.
 func (r *relay) send(w io.Writer, ready []unix.EpollEvent, all bool) error {
@@ -174,11 +169,11 @@ func (r *relay) take(w io.Writer, b *batch, fd int, all bool) error {
 
 // read returns what fd has now, and closes it at its end.
 func (r *relay) read(fd int, buf []byte) []byte {
-	n, err := unix.Read(fd, buf)
-	if n <= 0 && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
+	n, errno := quickIO(unix.SYS_READ, uintptr(fd), buf)
+	if n == 0 && errno != unix.EAGAIN {
 		_ = unix.EpollCtl(r.epoll, unix.EPOLL_CTL_DEL, fd, nil)
 		unix.Close(fd)
 		delete(r.sources, fd)
 	}
-	return buf[:max(n, 0)]
+	return buf[:n]
 }

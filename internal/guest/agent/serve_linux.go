@@ -94,10 +94,12 @@ func (a *agent) takeLink() (io.ReadWriteCloser, error) {
 		}
 		a.link[i] = fd
 	}
+	in, out := os.NewFile(uintptr(a.link[0]), "stdin"), os.NewFile(uintptr(a.link[1]), "stdout")
 	return struct {
 		io.Reader
-		io.WriteCloser
-	}{os.NewFile(uintptr(a.link[0]), "stdin"), os.NewFile(uintptr(a.link[1]), "stdout")}, nil
+		io.Writer
+		io.Closer
+	}{quick{in}, quick{out}, out}, nil
 }
 
 func (a *agent) greet() error {
