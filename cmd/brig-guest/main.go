@@ -2,6 +2,19 @@
 // system is not the host's. It talks to brig on its stdin and stdout.
 package main
 
-import "github.com/brig-sandbox/brig/internal/guest/agent"
+import (
+	"fmt"
+	"os"
+	"strings"
 
-func main() { agent.Main() }
+	"github.com/brig-sandbox/brig/internal/guest/agent"
+)
+
+func main() {
+	// Each role that this build has took over before main.
+	if role := os.Args[0]; strings.HasPrefix(role, "brig-") && !strings.HasPrefix(role, "brig-guest") {
+		fmt.Fprintf(os.Stderr, "brig-guest has no role %q, and belongs to another release of brig: run \"brig setup\" again\n", role)
+		os.Exit(127)
+	}
+	agent.Main()
+}

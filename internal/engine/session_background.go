@@ -105,6 +105,9 @@ func (s *session) StartIn(ctx context.Context, dir string, req brig.Request) (*b
 	if err == nil && len(req.Collect) > 0 {
 		err = fault.New(brig.ErrInvalidRequest, "a background command collects nothing: read its files from the session")
 	}
+	if err == nil && dir != "" && req.Language != "" {
+		err = fault.New(brig.ErrInvalidRequest, "code runs in /box: use argv for another directory")
+	}
 	if err == nil {
 		err = s.chain.room()
 	}

@@ -109,7 +109,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	}(u.buf)
 	select {
 	case r := <-done:
-		if u.sent.add(u.buf[:r.n]); r.err != io.EOF {
+		if u.sent.add(u.buf[:r.n]); r.err != io.EOF { //nolint:errorlint // an error that only wraps io.EOF is a cut stream
 			u.err = r.err
 		}
 		return copy(p, u.buf[:r.n]), r.err
@@ -161,7 +161,7 @@ type download struct {
 
 func (d *download) Read(p []byte) (int, error) {
 	n, err := d.ReadCloser.Read(p)
-	if err != io.EOF {
+	if err != io.EOF { //nolint:errorlint // an error that only wraps io.EOF is a cut stream
 		err = d.session.fileError(d.call, err)
 	}
 	return n, err

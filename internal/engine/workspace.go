@@ -30,7 +30,7 @@ type Workspace interface {
 	MakeDir(ctx context.Context, path string) error
 	Move(ctx context.Context, from, to string) error
 
-	// StartIn is Start in another directory, and with req.Live's streams, which last as long as the process.
+	// StartIn is Start with a directory for Argv, and with req.Live's streams, which last as long as the process.
 	StartIn(ctx context.Context, dir string, req brig.Request) (*brig.Process, error)
 	// WaitProcess returns when the process has ended and its output has been written.
 	WaitProcess(ctx context.Context, id int) (*brig.Process, error)

@@ -96,7 +96,7 @@ func Connect(ctx context.Context, stream io.ReadWriteCloser, options Options) (*
 		return nil, errors.Join(err, stream.Close(), options.Destroy())
 	}
 	go b.accept()
-	stop := context.AfterFunc(ctx, func() { b.end(context.Cause(ctx)) })
+	stop := context.AfterFunc(ctx, func() { _ = b.end(context.Cause(ctx)) })
 	c, err := b.call(context.WithoutCancel(ctx), wire.Request{Op: wire.Hello, Setup: b.setup()}, 0)
 	if err == nil {
 		_, err = c.receive()
@@ -106,7 +106,7 @@ func Connect(ctx context.Context, stream io.ReadWriteCloser, options Options) (*
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		b.end(err)
+		_ = b.end(err)
 		return nil, fmt.Errorf("greeting the sandbox's agent: %w", err)
 	}
 	if options.SampleMemory {
@@ -147,7 +147,7 @@ func (b *Box) setup() *wire.Setup {
 
 // Close destroys the sandbox.
 func (b *Box) Close() error {
-	b.end(errors.New("it was closed"))
+	_ = b.end(errors.New("it was closed"))
 	return b.destroyErr
 }
 

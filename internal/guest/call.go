@@ -111,7 +111,7 @@ func (c *call) Read(p []byte) (int, error) {
 	done := c.await()
 	defer done()
 	n, err := c.in.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = c.explain(err)
 	}
 	return n, err

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -149,7 +150,7 @@ func (a *agent) list(s io.ReadWriteCloser, name string) (err error) {
 	for err == nil {
 		var infos []fs.FileInfo
 		a.chore(func() { infos, err = dir.Readdir(256) })
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {

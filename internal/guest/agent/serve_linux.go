@@ -140,15 +140,19 @@ func (a *agent) prepare(setup *wire.Setup) error {
 	return nil
 }
 
-// startThreads leaves the runtime with Tasks threads, or one fewer. It never ends an idle one, and dies if it cannot
+// startThreads leaves the runtime with Tasks threads, or nearly. It never ends an idle one, and dies if it cannot
 // start one that it wants.
 func startThreads() {
 	release := make(chan struct{})
 	var holders sync.WaitGroup
 	defer holders.Wait()
 	defer close(release)
+	// The runtime's count is higher with cgo. The loop goes by it, as a system call could add a thread.
+	counted, _ := runtime.ThreadCreateProfile(nil)
+	threads, _ := os.ReadDir("/proc/self/task")
+	surplus := min(max(counted-len(threads), 0), 1)
 	for {
-		if n, _ := runtime.ThreadCreateProfile(nil); n >= Tasks-1 { // a round may add two
+		if n, _ := runtime.ThreadCreateProfile(nil); n-surplus >= Tasks-1 { // a round may add two
 			return
 		}
 		held := make(chan struct{})

@@ -196,7 +196,7 @@ function start(cell, request, rewrite) {
     }
     throw error;
   }
-  const body = new vm.Script(`(async () => {\n${parts.body}\n})()`, { filename, lineOffset: -1 });
+  const body = new vm.Script(`(async () => {\n${parts.body}\n})`, { filename, lineOffset: -1 });
   for (const name of parts.names) {
     // Some of Node's globals, such as crypto, cannot be assigned to.
     if (!Object.getOwnPropertyDescriptor(globalThis, name)?.writable) {
@@ -206,7 +206,7 @@ function start(cell, request, rewrite) {
   if (parts.functions) vm.runInThisContext(parts.functions, { filename, displayErrors: false });
   // A last expression that is a promise is awaited, so that a cell ending in main() runs to its end.
   body
-    .runInThisContext({ displayErrors: false })
+    .runInThisContext({ displayErrors: false })()
     .then((result) => (types.isPromise(result?.[0]) ? hooks.wait(result[0]).then((value) => [value]) : result))
     .then((result) => end(cell, { value: result?.[0] === undefined ? undefined : render(result[0]) }))
     .catch((error) => fail(cell, error));

@@ -124,10 +124,10 @@ func TestNode(t *testing.T) {
 		{code: "import {absent} from './m.mjs'", want: "SyntaxError: the module './m.mjs' has no export named 'absent'\n…"},
 		{code: "const crypto = require('crypto'), JSON = 1, Promise2 = 2; typeof crypto.createHash", want: "'function'"},
 		{code: "async function main() { await new Promise(r => setTimeout(r, 20)); console.log('late'); return 1 }\nmain()", want: "late\n1"},
-		{code: "let total = 0; for await (const n of [1, 2]) total += n; for (let i = 0; i < 1e4; i++) total += await 1; total", want: "10003"},
+		{code: "let total = 0, ticks = 0; for await (const n of [1, 2]) total += n; for (let i = 0; i < 1e4; i++) total += await 1; total", want: "10003"},
 		{code: "process.on('SIGINT', () => {}); await new Promise(r => setTimeout(r, 1)); for (;;) {}", with: briefly, want: "wall_limit"},
 		{code: "for (;;) await null", with: briefly, want: "wall_limit"},
-		{code: "let ticks = 0; for (;;) { await new Promise(r => setTimeout(r, 1)); ticks++ }", with: briefly, want: "wall_limit"},
+		{code: "for (;;) { await new Promise(r => setTimeout(r, 1)); ticks++ }", with: briefly, want: "wall_limit"},
 		{code: "const before = ticks; await new Promise(r => setTimeout(r, 30)); ticks - before", want: "0"},
 		{code: "require('child_process').execSync('sleep 999')", with: briefly, want: "wall_limit"},
 		{code: "throw 'text'", want: "Uncaught 'text'\n"},
@@ -138,5 +138,15 @@ func TestNode(t *testing.T) {
 		{code: "display('<p>', 'text/html'); display(Buffer.from('x'), 'image/png'); ({a})", want: "[text/html]<p>[image/png]{ a: undefined }"},
 		{code: "\uFEFF#!/usr/bin/env node\r\nconst s = `a\r\nb`\r\ns.length\r\n", want: "3"},
 		{code: "console.log('x'.repeat(1e6)); 1", with: brig.Request{Limits: brig.Limits{KeepBytes: 4}}, want: "xxx\n1"},
+	})
+}
+
+func TestTypeScript(t *testing.T) {
+	testenv.Tool(t, "node", "apt install nodejs")
+	play(t, "", "typescript", []step{
+		{code: "import * as os from 'node:os'\ninterface P {\n  n: number\n}\nenum E { A = 2 }\nfunction f(p: P): never {\n  throw new Error(`${p.n}`)\n}"},
+		{code: "type T = 1\n\nf({n: E.A})", want: "Error: 2\n    at f (<cell 1>:7)\n      throw new Error(`${p.n}`)\n    at <cell 2>:3\n      f({n: E.A})\n"},
+		{code: "os.EOL as string", want: "'\\n'"},
+		{code: "E.A", want: "2"},
 	})
 }

@@ -94,7 +94,7 @@ func SendData(w io.Writer, r io.Reader) (readErr, writeErr error) {
 			}
 		}
 		switch {
-		case err == io.EOF:
+		case err == io.EOF: //nolint:errorlint // an error that only wraps io.EOF is a cut stream
 			_, err = w.Write(Append(nil, End, nil))
 			return nil, err
 		case err != nil:
@@ -165,7 +165,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 }
 
 func unexpected(err error) error {
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	return err

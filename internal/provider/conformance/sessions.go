@@ -119,6 +119,9 @@ func javascriptCells(t *T) {
 func typescriptCells(t *T) {
 	s := t.Open(brig.SessionRequest{})
 	s.Gives(brig.Request{Language: "ts", Code: "interface P { n: number }\nconst p: P = await Promise.resolve({n: 6}); p.n"}, "6")
+	if res := s.Do(brig.Request{Language: "ts", Code: "let x: = 1"}); res.Status != brig.CompileError && res.Exception == nil {
+		t.Errorf("a cell that does not parse: %s", Describe(res))
+	}
 	s.Gives(JavaScript("p.n * 7"), "42")
 }
 
