@@ -85,8 +85,9 @@ func (a *app) repl(ctx context.Context, f *replFlags) (err error) {
 		return err
 	}
 	// From here Ctrl-C belongs to the cell.
-	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // or a reader that goes away would leave the session open
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt)
 	defer func() {
@@ -146,6 +147,8 @@ func (r *repl) loop(ctx context.Context, in *entries, interrupts <-chan os.Signa
 		case err == io.EOF:
 			return exitCode(r.code)
 		case err == nil:
+		case errors.Is(r.screen.err, syscall.EPIPE):
+			return exitCode(exitBrokenPipe)
 		case !read, ctx.Err() != nil, stopped && in.terminal == nil:
 			return err
 		case stopped:

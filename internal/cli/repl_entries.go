@@ -21,7 +21,7 @@ type entries struct {
 	terminal *term.Terminal
 	keys     keyboard
 	piped    *bufio.Reader
-	// ahead is a line that ended the last entry by beginning the next.
+	// ahead holds lines that have been read, such as one that ended the last entry by beginning the next.
 	ahead []string
 
 	mu     sync.Mutex
@@ -70,13 +70,15 @@ func (e *entries) restore() {
 func (e *entries) line(prompt string) (line string, err error) {
 	switch {
 	case len(e.ahead) > 0:
-		line, e.ahead = e.ahead[0], nil
+		line, e.ahead = e.ahead[0], e.ahead[1:]
 		return line, nil
 	case e.terminal == nil:
 		if line, err = e.piped.ReadString('\n'); line != "" {
 			err = nil
 		}
-		return strings.TrimRight(line, "\r\n"), err
+		lines := strings.Split(strings.TrimRight(line, "\r\n"), "\r") // some files end their lines so
+		e.ahead = lines[1:]
+		return lines[0], err
 	}
 	if width, height, err := term.GetSize(int(e.in.Fd())); err == nil && width > 0 {
 		_ = e.terminal.SetSize(width, height)
@@ -114,7 +116,7 @@ func (e *entries) next(language string) (_ string, err error) {
 		case blank && e.terminal != nil && s.quote == "":
 			return entry.String(), nil
 		case s.block && !s.open() && !s.decorated && !blank && !continuesBlock(line):
-			e.ahead = []string{line}
+			e.ahead = slices.Insert(e.ahead, 0, line)
 			return entry.String(), nil
 		}
 		entry.WriteString(line + "\n")

@@ -116,7 +116,7 @@ func (e *Engine) Attest(ctx context.Context, a Attestation) (*brig.Receipt, erro
 		return nil, fault.After(err)
 	}
 	defer leave()
-	reserved := []receipt.Kind{"", receipt.Run, receipt.Unanswered, receipt.Start, receipt.Signal, receipt.Write, receipt.Remove, receipt.Close}
+	reserved := []receipt.Kind{"", receipt.Run, receipt.Unanswered, receipt.Start, receipt.Signal, receipt.Write, receipt.Remove, kindMakeDir, kindMove, receipt.Close}
 	if slices.Contains(reserved, a.Kind) {
 		return nil, fault.New(brig.ErrInternal, "only the engine signs receipts of kind %q", a.Kind)
 	}

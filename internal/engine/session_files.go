@@ -21,6 +21,12 @@ import (
 
 const maxPathBytes = 1024
 
+// The receipts of what only a Workspace can do.
+const (
+	kindMakeDir receipt.Kind = "mkdir"
+	kindMove    receipt.Kind = "move"
+)
+
 // clean turns a caller's path into a box's. The empty one is /box.
 func (h handle) clean(name string) (string, error) {
 	switch {
@@ -210,7 +216,7 @@ func (h handle) MakeDir(ctx context.Context, name string) error {
 		return err
 	}
 	defer c.leave()
-	record := &receipt.Record{Kind: "mkdir", File: &receipt.File{Path: c.path}}
+	record := &receipt.Record{Kind: kindMakeDir, File: &receipt.File{Path: c.path}}
 	return h.e.note(c.ctx, h.chain, record, h.fileError(c, c.box.MakeDir(c.ctx, c.path)))
 }
 
@@ -220,7 +226,7 @@ func (h handle) Move(ctx context.Context, from, to string) error {
 		return err
 	}
 	defer c.leave()
-	record := &receipt.Record{Kind: "move", File: &receipt.File{Path: c.path}}
+	record := &receipt.Record{Kind: kindMove, File: &receipt.File{Path: c.path}}
 	if to, err = h.clean(to); err == nil {
 		record.Detail, err = json.Marshal(map[string]string{"to": to})
 	}
