@@ -179,8 +179,8 @@ func (p providerState) write(b *strings.Builder, floor brig.Tier) {
 	row("limits", strings.Join(limits, "; "))
 	row("evidence", pairs(p.Evidence)...)
 	row("languages", strings.Join(p.Languages, ", "))
-	// A provider at the process tier has only what is built in, and nothing can be installed for it.
-	if p.Tier > brig.TierProcess || len(p.Languages) == 0 {
+	// No toolchain can be installed at the process tier, so listing them there would only be noise.
+	if p.Tier > brig.TierProcess {
 		row("missing", pairs(p.MissingLanguages)...)
 	}
 	row("fix", p.Fixes...)

@@ -39,7 +39,8 @@ def answer(numbers: tuple[int, int]) -> str:
 
 def dangerous(name: str) -> bool:
     path = "/dev/" + name
-    return (name in ("mem", "kmem", "port", "kvm", "vsock") or stat.S_ISBLK(os.lstat(path).st_mode)) and os.access(path, os.R_OK)
+    powerful = name in ("mem", "kmem", "port", "kvm", "vsock") or stat.S_ISBLK(os.lstat(path).st_mode)
+    return powerful and os.access(path, os.R_OK)
 
 
 with open("/proc/self/status") as file:
