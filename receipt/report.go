@@ -50,7 +50,9 @@ func difference(want, got any) (where string, differs bool) {
 					if want[name] != dsse.Sum([]byte(text)) {
 						return "." + stem, true
 					}
-					continue
+					if !present {
+						continue
+					}
 				}
 			}
 			if where, differs := difference(want[name], member); differs {

@@ -53,6 +53,9 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 		return nil, fault.From(err)
 	}
 	streams.onStop(process.Kill)
+	if killer, ok := j.req.Live.Stdin.(provider.Killer); ok {
+		killer.UseKill(process.Kill)
+	}
 	stop := context.AfterFunc(ctx, process.Kill)
 	exit, err := process.Wait()
 	if !stop() {

@@ -94,6 +94,19 @@ func (in liveInput) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// UseShortcut passes a provider's offer on, and keeps what goes that way in the digest.
+func (in liveInput) UseShortcut(write provider.TryWrite) {
+	if source, ok := in.source.(provider.Shortcutter); ok {
+		source.UseShortcut(func(p []byte) int {
+			n := write(p)
+			in.inMu.Lock()
+			defer in.inMu.Unlock()
+			in.input.add(p[:n])
+			return n
+		})
+	}
+}
+
 // onStop sets what ends the program when its output passes the limit or cannot be delivered.
 func (s *streams) onStop(stop func()) {
 	s.mu.Lock()

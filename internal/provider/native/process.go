@@ -69,10 +69,20 @@ func newProcess(sandbox *jail.Sandbox, ends pipes, cmd provider.Command) *proces
 		return p
 	}
 	go func() {
+		if source, ok := cmd.Stdin.(provider.Shortcutter); ok {
+			source.UseShortcut(p.tryWrite)
+		}
 		_, _ = io.Copy(struct{ io.Writer }{p.stdin}, cmd.Stdin) // a program need not read all of its input
 		p.stdin.Close()
 	}()
 	return p
+}
+
+func (p *process) tryWrite(data []byte) (n int) {
+	if raw, err := p.stdin.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { n, _ = unix.Write(int(fd), data) }) // our end does not block
+	}
+	return max(n, 0)
 }
 
 // pipes are our ends of a program's stdin, stdout and stderr. The first may be nil.

@@ -1,0 +1,2 @@
+/* global mountReplay */
+mountReplay(document.getElementById("replay"), JSON.parse(document.getElementById("runs").textContent));

@@ -1,0 +1,5 @@
+// One sign is wrong, so the cart runs away from the pole.
+require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+  const [x, v, theta, omega] = line.split(" ").map(Number);
+  console.log(40 * theta + 5 * omega - x - v);
+});
