@@ -91,7 +91,7 @@ func (l *Language) RanOutOfMemory(stderr string) bool {
 func (l *Language) compileLimits() brig.Limits {
 	cpu := cmp.Or(l.CompileCPU.Duration, time.Minute)
 	return brig.Limits{
-		CPU: cpu, Wall: 2 * cpu, MemoryBytes: cmp.Or(int64(l.CompileMemory), 2<<30), Processes: 256,
+		CPU: cpu, Wall: cpu + 2*time.Minute, MemoryBytes: cmp.Or(int64(l.CompileMemory), 2<<30), Processes: 256,
 		DiskBytes: 512 << 20, OutputBytes: 16 << 20, KeepBytes: 64 << 10, StackBytes: 64 << 20, OpenFiles: 1024,
 	}
 }

@@ -56,6 +56,8 @@ type Provider struct {
 
 	mu     sync.Mutex
 	engine *engine // loaded on first use, and only in process
+	// running counts the scripts that use the engine's machine code, which may outlast their box's Close.
+	running sync.WaitGroup
 }
 
 // New returns a provider. With inProcess, code runs on a thread of this process.
@@ -113,6 +115,7 @@ func (p *Provider) Start(_ context.Context, spec provider.Spec) (provider.Box, e
 
 // Close frees the compiled engine.
 func (p *Provider) Close() error {
+	p.running.Wait()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.engine == nil {
@@ -133,7 +136,11 @@ func (p *Provider) launch(ctx context.Context, program *hostcall.Program, limits
 		if err != nil {
 			return nil, err
 		}
-		launch = membox.InProcess(jsengine.Engine{NewVM: engine.newVM, Rewrite: rewriteInWorker}.Run)
+		p.running.Add(1)
+		launch = membox.InProcess(func(ctx context.Context, program *hostcall.Program) hostcall.Exit {
+			defer p.running.Done()
+			return jsengine.Engine{NewVM: engine.newVM, Rewrite: rewriteInWorker}.Run(ctx, program)
+		})
 	case program.Builtin:
 		launch = membox.InWorker(role, jobJavaScript, p.dir)
 	case p.inProcess:

@@ -1,0 +1,17 @@
+const assert = require("assert");
+const crypto = require("crypto");
+const { EventEmitter } = require("events");
+const util = require("util");
+const bytes = new TextEncoder().encode("aé€\u{1F600}");
+const decoder = new TextDecoder();
+console.log(bytes, [...bytes].map((byte) => decoder.decode(Uint8Array.of(byte), { stream: true })), btoa("\xff!"), atob("aGk="));
+console.log(Buffer.from("aGk_", "base64url").toString("hex"), Buffer.concat([Buffer.from("a"), Buffer.from("62", "hex")]).toString(), Buffer.from([1, 2]).readUInt16BE(0));
+console.log(crypto.createHash("sha256").update("a").update("bc").digest("hex"), crypto.createHmac("sha1", "k").update("m").digest("base64"), crypto.randomUUID().length);
+const emitter = new EventEmitter().once("e", (n) => console.log("once", n));
+console.log(emitter.emit("e", 1), emitter.emit("e", 2), util.format("%s:%i", "a", 2.5), util.inspect("a"), typeof host);
+assert.deepStrictEqual({ a: [new Set([1])] }, { a: [new Set([1])] });
+assert.throws(() => assert.deepStrictEqual([1], ["1"]), { code: "ERR_ASSERTION" });
+const depth = (n) => (n === 0 ? 0 : 1 + depth(n - 1));
+console.log(depth(1000));
+assert.throws(() => depth(1e8));
+assert.throws(() => JSON.parse("[".repeat(1e6)));

@@ -1,0 +1,13 @@
+const seen = [];
+setTimeout(() => seen.push("later"), 20);
+setTimeout((word) => { seen.push(word); Promise.resolve().then(() => seen.push("its job")); }, 1, "sooner");
+setTimeout(() => seen.push("second"), 1);
+clearTimeout(setTimeout(() => seen.push("never"), 1));
+setTimeout(() => seen.push("never"), 1e6).unref();
+queueMicrotask(() => seen.push("job"));
+let ticks = 0;
+const interval = setInterval(() => ++ticks === 3 && clearInterval(interval), 1);
+Promise.reject(new Error("handled late")).catch(() => seen.push("caught"));
+seen.push("first");
+process.on("exit", (code) => console.log(seen.join(), ticks, code));
+process.exitCode = 3;

@@ -1,0 +1,5 @@
+(async () => {
+  await null;
+  throw new RangeError("nobody waits for this");
+})();
+setTimeout(() => console.log("never"), 1e4);

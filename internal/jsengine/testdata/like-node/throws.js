@@ -1,0 +1,3 @@
+console.log("before");
+setTimeout(() => console.log("never"), 1e4);
+null.field;
