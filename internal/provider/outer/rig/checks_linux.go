@@ -179,6 +179,9 @@ func Serve(t *testing.T, config string, uid int) brig.Runner {
 	// The suite keeps its secrets where only the test's user can read them.
 	for i, match := range regexp.MustCompile(`secret_file = ['"](.*)['"]`).FindAllStringSubmatch(config, -1) {
 		secret, err := os.ReadFile(match[1])
+		if errors.Is(err, os.ErrNotExist) {
+			continue // a case of its own
+		}
 		copied := fmt.Sprintf("%s/secret-%d", dir, i)
 		Check(t, errors.Join(err, os.WriteFile(copied, secret, 0o600), os.Chown(copied, uid, uid)))
 		config = strings.ReplaceAll(config, match[1], copied)
