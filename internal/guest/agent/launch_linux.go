@@ -121,8 +121,13 @@ func (a *agent) scriptFor(c *command, fds []int) *script {
 	}
 	s.add("forbidding core files", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_CORE, address(s, &unix.Rlimit{}))
 	if id := uintptr(a.setup.UID); id != 0 {
-		for capability := range uintptr(unix.CAP_LAST_CAP + 1) {
-			s.add("", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability) // an older kernel knows fewer
+		// Root is given its bounding set at exec, so what it holds is what there is to drop.
+		var held [2]unix.CapUserData
+		_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
+		for capability := range uintptr(64) {
+			if held[capability/32].Permitted>>(capability%32)&1 != 0 {
+				s.add("dropping capabilities", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
+			}
 		}
 		s.add("dropping groups", unix.SYS_SETGROUPS, 0, 0)
 		s.add("changing group", unix.SYS_SETRESGID, id, id, id)

@@ -136,7 +136,9 @@ func (a *agent) prepare(setup *wire.Setup) error {
 	if err := a.startChores(); err != nil {
 		return err
 	}
-	startThreads()
+	if setup.UID == 0 { // otherwise the code has a process limit of its own
+		startThreads()
+	}
 	return nil
 }
 

@@ -67,6 +67,18 @@ func (s *sandbox) writeBundle(spec provider.Spec) error {
 	return os.WriteFile(filepath.Join(s.dir, "config.json"), config, 0o600)
 }
 
+// inlineSmallFiles turns binds into copies where it can: each mount is a connection to gVisor's file server,
+// which costs far more than writing a small file.
+func inlineSmallFiles(entries []rootfs.Entry) {
+	for i, e := range entries {
+		if info, err := os.Stat(e.Source); err == nil && info.Mode() == 0o644 && info.Size() <= 256<<10 {
+			if text, err := os.ReadFile(e.Source); err == nil {
+				entries[i] = rootfs.Entry{Path: e.Path, Text: string(text)}
+			}
+		}
+	}
+}
+
 // place makes an entry, or its mount point. No entry lies beneath another, so no link is followed.
 func place(name string, e rootfs.Entry) error {
 	if e.Dir {

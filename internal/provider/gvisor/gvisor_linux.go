@@ -63,6 +63,7 @@ func (p *gvisor) find() (_ *machine, err error) {
 	if m.root, m.rootName, err = outer.Root(p.config.Root); err != nil {
 		return nil, err
 	}
+	inlineSmallFiles(m.root)
 	// Nothing changes a mount's content from inside, so gVisor may cache it.
 	m.flags = []string{"--network=none", "--ignore-cgroups", "--overlay2=none", "--file-access-mounts=exclusive"}
 	if os.Geteuid() != 0 {
