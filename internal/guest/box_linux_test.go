@@ -296,7 +296,7 @@ func TestAgentOutlastsItsNeighbour(t *testing.T) {
 		t.Errorf("too many processes: %+v, %q", exit, output)
 	}
 	must(t, l.WriteFile(t.Context(), "big", bytes.NewReader(make([]byte, 4<<20)), 0o644))
-	if n := threads(); n > Tasks || n < Tasks-2 {
+	if n := threads(); n != Tasks {
 		t.Errorf("the agent has %d threads, and providers allow for %d", n, Tasks)
 	}
 }

@@ -142,21 +142,20 @@ func (a *agent) prepare(setup *wire.Setup) error {
 	return nil
 }
 
-// startThreads leaves the runtime with Tasks threads, or nearly. It never ends an idle one, and dies if it cannot
-// start one that it wants.
+// startThreads leaves the runtime with Tasks threads, so that the rest of a process limit is the code's. The
+// runtime never ends an idle thread, and dies if it cannot start one that it wants.
 func startThreads() {
-	release := make(chan struct{})
-	var holders sync.WaitGroup
-	defer holders.Wait()
-	defer close(release)
-	// The runtime's count is higher with cgo. The loop goes by it, as a system call could add a thread.
+	// The runtime's count is higher with cgo. The loops go by it, as a system call could add a thread.
 	counted, _ := runtime.ThreadCreateProfile(nil)
 	threads, _ := os.ReadDir("/proc/self/task")
 	surplus := min(max(counted-len(threads), 0), 1)
-	for {
-		if n, _ := runtime.ThreadCreateProfile(nil); n-surplus >= Tasks-1 { // a round may add two
-			return
-		}
+	missing := func() int {
+		n, _ := runtime.ThreadCreateProfile(nil)
+		return Tasks - (n - surplus)
+	}
+	release := make(chan struct{})
+	var holders sync.WaitGroup
+	for missing() > 0 {
 		held := make(chan struct{})
 		holders.Go(func() {
 			runtime.LockOSThread()
@@ -165,6 +164,13 @@ func startThreads() {
 			<-release
 		})
 		<-held
+	}
+	close(release)
+	holders.Wait()
+	// A round may have added two. A goroutine that ends while locked takes its thread with it.
+	for range -missing() {
+		holders.Go(runtime.LockOSThread)
+		holders.Wait()
 	}
 }
 
