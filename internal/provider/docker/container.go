@@ -31,9 +31,9 @@ type container struct {
 	box     *guest.Box
 }
 
-// describe returns a container's configuration, and the options for its agent. The memory limit leaves room
-// for a sampler wherever the container's cgroup may be out of sight.
-func (e *engine) describe(spec provider.Spec) (object, guest.Options) {
+// describe returns a container's configuration and its memory limit, and the options for its agent.
+// Where memory is sampled, the limit leaves room for the sampler to act first.
+func (e *engine) describe(spec provider.Spec, sampled bool) (object, int64, guest.Options) {
 	limits := spec.Limits
 	params, user := boot.Params{Filter: true}, fmt.Sprintf("%d:%[1]d", provider.UID)
 	memory, tasks := limits.MemoryBytes+guest.MemoryBytes, limits.Processes+guest.Tasks
@@ -51,8 +51,8 @@ func (e *engine) describe(spec provider.Spec) (object, guest.Options) {
 			tmpfs[dir] = fmt.Sprintf("rw,exec,nosuid,nodev,mode=755,uid=%d,gid=%[1]d,size=%d,nr_inodes=%d", provider.UID, limits.DiskBytes, 1024+limits.DiskBytes/4096)
 		}
 	}
-	if !e.nearby() && !options.SampleMemory {
-		memory += outer.SamplingBytes
+	if sampled && !options.SampleMemory {
+		memory, options.SampleMemory = memory+outer.SamplingBytes, true
 	}
 	// A name without a value removes the image's variable, which might steer the agent or the loader.
 	env := []string{"HOME=/", "GOMAXPROCS=1"}
@@ -72,7 +72,7 @@ func (e *engine) describe(spec provider.Spec) (object, guest.Options) {
 			"CapDrop": []string{"ALL"}, "CapAdd": capabilities, "SecurityOpt": []string{"no-new-privileges"},
 			"Memory": memory, "MemorySwap": memory, "PidsLimit": tasks,
 		},
-	}, options
+	}, memory, options
 }
 
 func (p *docker) start(ctx context.Context, spec provider.Spec) (*container, error) {
@@ -85,7 +85,7 @@ func (p *docker) start(ctx context.Context, spec provider.Spec) (*container, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, outer.StartTime, errors.New("the container did not start in time"))
 	defer cancel()
-	config, options := e.describe(spec)
+	config, memory, options := e.describe(spec, !e.nearby())
 	c := &container{engine: e}
 	if c.id, err = e.createOwned(config); err != nil {
 		return nil, err
@@ -99,8 +99,9 @@ func (p *docker) start(ctx context.Context, spec provider.Spec) (*container, err
 	above := &outer.Above{Meter: group}
 	if c.metered = group != nil; c.metered {
 		options.Meter = above
+		e.everMetered.Store(true)
 	} else {
-		options.SampleMemory = true
+		_, memory, options = e.describe(spec, true)
 	}
 	options.Died = c.whyDied
 	options.Destroy = func() error {
@@ -113,8 +114,22 @@ func (p *docker) start(ctx context.Context, spec provider.Spec) (*container, err
 	}
 	if c.metered {
 		above.Zero()
+	} else if err := c.doWithoutCgroup(ctx, memory); err != nil {
+		return nil, errors.Join(err, c.box.Close())
 	}
 	return c, nil
+}
+
+// doWithoutCgroup makes room for a sampler, where the engine shares this kernel but not this view of it, as
+// when brig is itself in a container. It never weakens what earlier evidence has promised.
+func (c *container) doWithoutCgroup(ctx context.Context, memory int64) error {
+	if c.everMetered.Load() {
+		return errors.New("the container's cgroup cannot be read, as earlier ones could")
+	}
+	if !c.nearby() {
+		return nil
+	}
+	return c.call(ctx, "POST", "/containers/"+c.id+"/update", object{"Memory": memory, "MemorySwap": memory}, nil)
 }
 
 func (c *container) launch(ctx context.Context) (io.ReadWriteCloser, error) {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -72,7 +73,8 @@ func (p *docker) Identity() string {
 	if err != nil {
 		return ""
 	}
-	return fmt.Sprintln(e.host, e.info, e.runtime, e.gVisor, e.base.name, e.image, outer.Stamp(e.info.Runtimes[e.runtime].Path))
+	view, _ := os.Readlink("/proc/self/ns/pid") // decides whether the containers' cgroups are in sight
+	return fmt.Sprintln(view, e.host, e.info, e.runtime, e.gVisor, e.base.name, e.image, outer.Stamp(e.info.Runtimes[e.runtime].Path))
 }
 
 func (p *docker) Start(ctx context.Context, spec provider.Spec) (provider.Box, error) {

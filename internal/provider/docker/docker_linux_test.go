@@ -1,6 +1,7 @@
 package docker_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -30,6 +32,8 @@ import (
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
+
+const greedyPython = "held = []\nwhile True: held.append(b'x' * 4_000_000 + bytes(len(held)))"
 
 type engine struct{ *rig.Engine }
 
@@ -90,6 +94,14 @@ func TestEngine(t *testing.T) {
 	})
 	t.Run("SetupPullsAMuslImage", e.setupPulls)
 	t.Run("EngineOnAnotherMachine", func(t *testing.T) { e.fromAfar(t, image) })
+	t.Run("BrigInAContainerOfItsOwn", func(t *testing.T) {
+		out, _ := exec.Command("unshare", "--pid", "--fork", "--mount-proc", testenv.Binary(t, "brig"), "run", "--json", "--memory", "64MiB",
+			"--config", conformance.ConfigFile(t, e.config(image)), "-l", "python", "-e", greedyPython).Output()
+		var res brig.Result
+		if err := json.Unmarshal(out, &res); err != nil || res.Status != brig.MemoryLimit || res.Enforced[brig.LimitMemory] != brig.BySampling {
+			t.Errorf("want a sampled memory_limit, got %.600s", out)
+		}
+	})
 	t.Run("DeathOfTheContainerIsNotNothingRan", func(t *testing.T) {
 		rig.DiesMidRun(t, rig.Runner(t, e.config(image)), func() { e.docker(t, "kill", e.docker(t, "ps", "-q", "--latest")) })
 	})
@@ -190,7 +202,7 @@ func (e engine) fromAfar(t *testing.T, image string) {
 	if res.Usage.Source != brig.FromGuest || res.Enforced[brig.LimitMemory] != brig.BySampling {
 		t.Errorf("want the guest's word and sampled memory, got %+v and %v", res.Usage, res.Enforced)
 	}
-	greedy := conformance.Python("held = []\nwhile True: held.append(b'x' * 4_000_000 + bytes(len(held)))")
+	greedy := conformance.Python(greedyPython)
 	greedy.Limits.MemoryBytes = 64 << 20
 	res, err = runner.Run(t.Context(), greedy)
 	if err != nil || res.Status != brig.MemoryLimit {

@@ -37,6 +37,8 @@ type engine struct {
 	lease *outer.Lease
 	// unsure is set once a container may have been left behind.
 	unsure atomic.Bool
+	// everMetered is set once a container's cgroup has been read from here.
+	everMetered atomic.Bool
 }
 
 // reach connects to the engine, and removes what dead brigs left in it.

@@ -26,8 +26,7 @@ func TakeLease(parent string, sweep func(id string) error) (*Lease, error) {
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return nil, err
 	}
-	// The guard keeps a lease from being taken for dead between its making and its locking.
-	guard := flock.New(filepath.Join(parent, ".guard"))
+	guard := guardOf(parent)
 	if err := guard.Lock(); err != nil {
 		return nil, err
 	}
@@ -42,7 +41,7 @@ func TakeLease(parent string, sweep func(id string) error) (*Lease, error) {
 		}
 		other := leaseAt(filepath.Join(parent, e.Name()))
 		if dead, _ := other.lock.TryLock(); dead && sweep(other.ID()) == nil {
-			_ = other.Release() // the next start tries again
+			_ = other.remove() // the next start tries again
 		}
 		other.lock.Close()
 	}
@@ -56,7 +55,17 @@ func TakeLease(parent string, sweep func(id string) error) (*Lease, error) {
 func leaseAt(dir string) *Lease { return &Lease{dir, flock.New(filepath.Join(dir, "lock"))} }
 
 // Release removes the directory.
-func (l *Lease) Release() error { return errors.Join(l.lock.Close(), os.RemoveAll(l.Dir)) }
+func (l *Lease) Release() error {
+	guard := guardOf(filepath.Dir(l.Dir))
+	defer guard.Close()
+	_ = guard.Lock() // it fails where the whole cache has been deleted
+	return l.remove()
+}
+
+func (l *Lease) remove() error { return errors.Join(l.lock.Close(), os.RemoveAll(l.Dir)) }
+
+// guardOf returns the lock that keeps a lease from being taken for dead while it is made or removed.
+func guardOf(parent string) *flock.Flock { return flock.New(filepath.Join(parent, ".guard")) }
 
 // Abandon leaves the lease as a dead brig's, for the next start to sweep.
 func (l *Lease) Abandon() { l.lock.Close() }
