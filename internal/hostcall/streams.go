@@ -76,7 +76,7 @@ func (o *openStream) read(size int64) (Reply, error) {
 		o.buffer = make([]byte, 64<<10)
 	}
 	n, err := io.ReadAtLeast(o, o.buffer[:min(max(size, 1), int64(len(o.buffer)))], 1)
-	if err != nil && err != io.EOF { //nolint:errorlint // as io.Reader defines it
+	if err != nil && err != io.EOF {
 		return Reply{}, Errno("EIO")
 	}
 	return Reply{Data: append([]byte(nil), o.buffer[:n]...)}, nil

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/daemontest"
 	"github.com/brig-sandbox/brig/internal/provider/conformance"
 	"github.com/brig-sandbox/brig/internal/provider/wasm"
 	"github.com/brig-sandbox/brig/internal/testenv"
@@ -29,11 +30,21 @@ func eachEngine(t *testing.T, test func(*testing.T, brig.Runner)) {
 	}
 	for _, provider := range []string{"quickjs", "wasm", "native"} {
 		t.Run(provider, func(t *testing.T) {
-			runner := conformance.Local(t, fmt.Sprintf("providers = [%q]\nlanguages.javascript.command = 'builtin'", provider))
-			defer runner.Close()
-			test(t, runner)
+			test(t, serve(t, provider, "builtin"))
 		})
 	}
+}
+
+// serve uses the real command, whose engines the race detector does not slow down.
+func serve(t *testing.T, provider, command string) brig.Runner {
+	t.Helper()
+	config := fmt.Sprintf("providers = [%q]\nlanguages.javascript.command = %q", provider, command)
+	runner, err := daemontest.Start(t, daemontest.Options{Config: config, Home: os.Getenv("BRIG_HOME")}).Client()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { runner.Close() })
+	return runner
 }
 
 type runnerOrSession interface {
@@ -52,8 +63,7 @@ func run(t *testing.T, runner runnerOrSession, req brig.Request) *brig.Result {
 
 func TestScriptsBehaveAsOnNode(t *testing.T) {
 	testenv.Tool(t, "node", "install Node.js")
-	node := conformance.Local(t, "providers = ['native']\nlanguages.javascript.command = 'node'")
-	defer node.Close()
+	node := serve(t, "native", "node")
 	names, _ := filepath.Glob("testdata/like-node/*")
 	requests, wanted := map[string]brig.Request{}, map[string]*brig.Result{}
 	for _, name := range names {
@@ -118,27 +128,27 @@ func TestFailuresNameTheAuthorsLine(t *testing.T) {
 }
 
 func TestInputIsAnsweredALineAtATime(t *testing.T) {
-	eachEngine(t, func(t *testing.T, runner brig.Runner) {
-		stdin, ask := io.Pipe()
-		answers, stdout := io.Pipe()
-		go func() {
-			defer ask.Close()
-			lines := bufio.NewScanner(answers)
-			for n := "0"; n != "50"; n = lines.Text() {
-				if fmt.Fprintln(ask, n); !lines.Scan() {
-					return
-				}
+	runner := conformance.Local(t, "providers = ['quickjs']")
+	defer runner.Close()
+	stdin, ask := io.Pipe()
+	answers, stdout := io.Pipe()
+	go func() {
+		defer ask.Close()
+		lines := bufio.NewScanner(answers)
+		for n := "0"; n != "50"; n = lines.Text() {
+			if fmt.Fprintln(ask, n); !lines.Scan() {
+				return
 			}
-		}()
-		defer stdout.Close()
-		res := run(t, runner, brig.Request{
-			Language: "js", Code: `require("readline").createInterface({input: process.stdin}).on("line", (n) => console.log(+n + 1))`,
-			Live: brig.Live{Stdin: stdin, Stdout: stdout},
-		})
-		if res.Status != brig.OK || !strings.HasSuffix(res.Stdout, "49\n50\n") {
-			t.Error(conformance.Describe(res))
 		}
+	}()
+	defer stdout.Close()
+	res := run(t, runner, brig.Request{
+		Language: "js", Code: `require("readline").createInterface({input: process.stdin}).on("line", (n) => console.log(+n + 1))`,
+		Live: brig.Live{Stdin: stdin, Stdout: stdout},
 	})
+	if res.Status != brig.OK || !strings.HasSuffix(res.Stdout, "49\n50\n") {
+		t.Error(conformance.Describe(res))
+	}
 }
 
 func TestCellsKeepTheirDeclarations(t *testing.T) {

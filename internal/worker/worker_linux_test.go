@@ -55,7 +55,7 @@ func init() {
 				}
 			case "eat":
 				for held := []string{}; ; {
-					held = append(held, strings.Repeat("x", 1<<20)) //nolint:staticcheck // only to hold it
+					held = append(held, strings.Repeat("x", 1<<20))
 				}
 			case "crash":
 				panic("on purpose")

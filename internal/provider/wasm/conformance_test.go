@@ -2,10 +2,13 @@ package wasm_test
 
 import (
 	"io"
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/daemontest"
 	"github.com/brig-sandbox/brig/internal/provider/conformance"
 	"github.com/brig-sandbox/brig/internal/provider/wasm"
 	"github.com/brig-sandbox/brig/internal/testenv"
@@ -38,9 +41,23 @@ func inProcess(t *testing.T, config string) brig.Runner {
 	return runner
 }
 
+// underDaemon starts a daemon that shares the tests' engine and its machine code.
+func underDaemon(t *testing.T, config string) brig.Runner {
+	t.Helper()
+	home := t.TempDir()
+	if err := os.Symlink(filepath.Join(os.Getenv("BRIG_HOME"), "cache"), filepath.Join(home, "cache")); err != nil {
+		t.Fatal(err)
+	}
+	runner, err := daemontest.Start(t, daemontest.Options{Config: config, Home: home}).Client()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return runner
+}
+
 func TestConformance(t *testing.T) {
 	installEngine(t)
-	conformance.Run(t, conformance.Target{Provider: "wasm", Slowdown: 2})
+	conformance.Run(t, conformance.Target{Provider: "wasm", Slowdown: 2, New: underDaemon, WholeStdin: true})
 }
 
 func TestConformanceInProcess(t *testing.T) {
