@@ -134,3 +134,12 @@ func FuzzExpandKeepsAllButPlaceholders(f *testing.F) {
 		}
 	})
 }
+
+func TestShellCodeGetsUnixLineEndings(t *testing.T) {
+	bash := &Toolchain{Language: lookup(t, nil, "", "bash")}
+	for code, want := range map[string]string{"a\r\nb\r\n": "a\nb\n", "a\rb\r": "a\nb\n", "echo '\r'\n": "echo '\r'\n"} {
+		if got := bash.Plan(code, brig.Limits{}).Source.Text; got != want {
+			t.Errorf("%q became %q", code, got)
+		}
+	}
+}

@@ -54,8 +54,10 @@ func (b *Build) Prepare(ctx context.Context) error {
 func (t *Toolchain) Plan(code string, limits brig.Limits) Plan {
 	l := t.Language
 	code = strings.TrimPrefix(code, "\uFEFF")
-	if l.needsLF {
+	if l.needsLF && strings.Contains(code, "\n") {
 		code = strings.ReplaceAll(code, "\r\n", "\n")
+	} else if l.needsLF {
+		code = strings.ReplaceAll(code, "\r", "\n")
 	}
 	file, class := l.File, strings.TrimSuffix(path.Base(l.File), path.Ext(l.File))
 	if l.name != nil {
