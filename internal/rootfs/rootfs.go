@@ -30,7 +30,11 @@ var madeUp = []Entry{
 	{Path: "/etc/passwd", Text: "root:x:0:0::/:/bin/false\nuser:x:1000:1000::/tmp:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"},
 	{Path: "/etc/group", Text: "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n"},
 	{Path: "/etc/hosts", Text: "127.0.0.1 localhost " + Hostname + "\n::1 localhost\n"},
+	homeLink,
 }
+
+// homeLink serves code that was written for E2B, whose working directory has this name.
+var homeLink = Entry{Path: "/home/user", Link: "/box"}
 
 // system is what /usr needs in order to work. Time zones are in /usr, and the sandbox's own is UTC.
 var (
@@ -109,6 +113,9 @@ func With(root []Entry, paths []string) ([]Entry, error) {
 	for _, p := range slices.Sorted(slices.Values(paths)) {
 		if p = path.Clean(p); !path.IsAbs(p) || Within("/tmp", p) || Within(p, "/box") || Within(p, "/proc") || Within(p, "/dev") {
 			return nil, fmt.Errorf("%q cannot be mounted in a sandbox", p)
+		}
+		if Within(p, homeLink.Path) || Within(homeLink.Path, p) { // the host has a real one
+			root = slices.DeleteFunc(slices.Clone(root), func(e Entry) bool { return e == homeLink })
 		}
 		if slices.ContainsFunc(root, func(e Entry) bool { return Within(p, e.Path) }) {
 			continue
