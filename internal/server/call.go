@@ -34,6 +34,7 @@ type Call struct {
 	Caller  string
 
 	server  *Server
+	dialect *Dialect // nil in brig's own API
 	body    body
 	reply   reply
 	account *account
@@ -70,7 +71,11 @@ func (c *Call) Context() context.Context { return c.Request.Context() }
 func (c *Call) handle(public bool, handler func(*Call) (any, error)) (_ any, err error) {
 	s, ctx := c.server, c.Context()
 	if !public {
-		if ctx, err = s.Authenticate(ctx, bearer(c.Request)); err != nil {
+		token, err := c.token()
+		if err != nil {
+			return nil, err
+		}
+		if ctx, err = s.Authenticate(ctx, token); err != nil {
 			return nil, err
 		}
 		c.Caller = caller.From(ctx)
@@ -146,7 +151,12 @@ func (c *Call) refuse(e *brig.Error) {
 	if c.errorStatus != 0 {
 		problem = map[string]any{"status": c.errorStatus, "code": e.Code, "detail": e.Detail, "ran": false}
 	}
-	if c.send(cmp.Or(c.errorStatus, e.HTTPStatus()), httpapi.Problem, problem) == nil && unread {
+	mediaType := httpapi.Problem
+	if c.dialect != nil {
+		mediaType = httpapi.JSON
+		c.errorStatus, problem = c.dialect.Problem(e)
+	}
+	if c.send(cmp.Or(c.errorStatus, e.HTTPStatus()), mediaType, problem) == nil && unread {
 		c.body.discard()
 	}
 }

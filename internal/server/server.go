@@ -151,8 +151,11 @@ func bearer(r *http.Request) string {
 
 // serve is the whole life of a request.
 func (s *Server) serve(w http.ResponseWriter, r *http.Request, route string, public bool, handler func(*Call) (any, error)) {
+	s.serveCall(s.newCall(w, r), route, public, handler)
+}
+
+func (s *Server) serveCall(c *Call, route string, public bool, handler func(*Call) (any, error)) {
 	started := time.Now()
-	c := s.newCall(w, r)
 	defer func() { s.record(c, route, time.Since(started)) }()
 	out, err := c.handle(public, handler)
 	c.answer(out, err)
