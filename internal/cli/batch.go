@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/assemble"
+	"github.com/brig-sandbox/brig/internal/batch"
+	"github.com/brig-sandbox/brig/internal/fault"
+)
+
+func init() { commands = append(commands, batchCommand) }
+
+func batchCommand(a *app) *cobra.Command {
+	var where runnerFlags
+	var c batch.Config
+	cmd := &cobra.Command{
+		Use: "batch IN --out OUT", Short: "Run or judge each line of a file, and resume after a crash",
+		Long: `Run or judge each line of a file, and resume after a crash.
+
+IN, or - for stdin, is JSON Lines: each has an "id", and a "request" or a "judge". OUT gets
+the "id" with a "result" or an "error", as each finishes. Ids that OUT holds are skipped.
+A status of "ok" means exit code 0: it does not prove that a test's assertions ran.
+
+The exit code is 0 if every line has a result, 1 if a line is bad or has an error, and 125
+if the batch stopped early.`,
+		Example: `  echo '{"id": 1, "request": {"language": "python", "code": "print(6 * 7)"}}' > in.jsonl` + "\n  brig batch in.jsonl --out out.jsonl",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case len(args) != 1 || c.Out == "" || c.Out == "-":
+				return misuse(cmd, "name one input, and a file for the results with --out")
+			case c.Jobs < 0 || c.Jobs > 4096 || c.Jobs == 0 && cmd.Flags().Changed("jobs"):
+				return misuse(cmd, "--jobs takes 1 to 4096")
+			}
+			return a.batch(cmd.Context(), &where, args[0], c)
+		},
+	}
+	flags := cmd.Flags()
+	where.bind(flags)
+	flags.StringVarP(&c.Out, "out", "o", "", "add the results to `FILE`")
+	flags.IntVarP(&c.Jobs, "jobs", "j", 0, "keep `N` lines going at once (default: the cores here, or 8 on a daemon)")
+	flags.DurationVar(&c.Patience, "patience", time.Minute, "stop when the daemon has been out of reach for `TIME`")
+	return cmd
+}
+
+func (a *app) batch(ctx context.Context, where *runnerFlags, name string, c batch.Config) (err error) {
+	in := os.Stdin
+	if name != "-" {
+		if in, err = os.Open(name); err != nil {
+			return fault.Refuse(brig.ErrInvalidRequest, "%w", err)
+		}
+		defer in.Close()
+		c.Dir = filepath.Dir(name)
+	}
+	progress := &batchProgress{terminal: term.IsTerminal(int(os.Stderr.Fd())), shown: time.Now()}
+	if info, err := in.Stat(); err == nil && info.Mode().IsRegular() {
+		if out, err := os.Stat(c.Out); err == nil && os.SameFile(info, out) {
+			return fault.Refuse(brig.ErrInvalidRequest, "--out names the input: the results need a file of their own")
+		}
+		progress.total = batch.Count(io.NewSectionReader(in, 0, info.Size()))
+	}
+	c.In, c.Progress = in, progress.show
+	c.Bad = func(line int, err error) {
+		progress.hide()
+		say("line %d is skipped: %v", line, err)
+	}
+	if where.daemon() != "" {
+		c.Jobs = cmp.Or(c.Jobs, 8)
+		c.Runner, err = a.runner(where)
+	} else {
+		c.Jobs = cmp.Or(c.Jobs, runtime.GOMAXPROCS(0))
+		c.Runner, err = a.pooledEngine(where)
+	}
+	if err != nil {
+		return err
+	}
+	defer c.Runner.Close()
+
+	tally, err := batch.Run(ctx, c)
+	progress.hide()
+	if err == nil || tally.Lines() > 0 {
+		say("%s", progress.describe(tally))
+	}
+	switch {
+	case err != nil && tally.Lines() > 0:
+		e := fault.From(err)
+		return fault.Hint(e, "%s", cmp.Or(e.Hint, "the same command goes on from here"))
+	case err == nil && tally.Errors+tally.Bad > 0:
+		return exitCode(1)
+	}
+	return err
+}
+
+// pooledEngine returns an engine that prepares sandboxes ahead, as a daemon's does.
+func (a *app) pooledEngine(f *runnerFlags) (brig.Runner, error) {
+	s, err := a.settings()
+	if err != nil {
+		return nil, err
+	}
+	s.Providers, s.Fallback, s.MinTier, s.Daemon = f.providers, []string{assemble.Auto}, f.minTier, true
+	return assemble.Engine(s)
+}
+
+// batchProgress rewrites one line on a terminal, and adds a line now and then to a log.
+type batchProgress struct {
+	total             int // zero for a pipe
+	terminal, visible bool
+	shown             time.Time
+}
+
+func (p *batchProgress) describe(t batch.Tally) string {
+	text := fmt.Sprint(t.Lines())
+	if p.total > 0 {
+		text += fmt.Sprint(" of ", p.total)
+	}
+	text += fmt.Sprintf(" lines: %d with a result, %d with an error, %d bad", t.Results, t.Errors, t.Bad)
+	if t.Resumed > 0 {
+		text += fmt.Sprintf(" (%d done earlier)", t.Resumed)
+	}
+	return text
+}
+
+func (p *batchProgress) show(t batch.Tally) {
+	switch since := time.Since(p.shown); {
+	case p.terminal && since > 100*time.Millisecond:
+		fmt.Fprintf(os.Stderr, "\r\x1b[Kbrig: %s", p.describe(t))
+		p.shown, p.visible = time.Now(), true
+	case since > 5*time.Second:
+		say("%s", p.describe(t))
+		p.shown = time.Now()
+	}
+}
+
+func (p *batchProgress) hide() {
+	if p.visible {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		p.visible = false
+	}
+}
