@@ -16,6 +16,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/assemble"
 	"github.com/brig-sandbox/brig/internal/engine"
+	"github.com/brig-sandbox/brig/internal/fleet"
 	"github.com/brig-sandbox/brig/internal/server"
 	"github.com/brig-sandbox/brig/internal/tokens"
 )
@@ -96,6 +97,9 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 	}
 	defer func() { err = errors.Join(err, c.Runner.Close()) }()
 
+	if _, ok := c.Runner.(*fleet.Gateway); ok {
+		c.Settings.Runs = cmp.Or(c.Settings.Runs, gatewayRuns)
+	}
 	d.Server = server.New(c)
 	if d.announce["url"], err = d.Listen("", d.Server); err != nil {
 		return err

@@ -3,6 +3,7 @@ package daemontest
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,6 +32,10 @@ type Options struct {
 	Args, Env []string
 	// Home is its BRIG_HOME; by default a new directory, which Stop removes.
 	Home string
+	// Token is one that Home has already. Without it, Caller is given a new one.
+	Token string
+	// Command stands in the place of "serve".
+	Command string
 }
 
 // A Daemon is a "brig serve" on a free loopback port. It dies with this process.
@@ -64,7 +69,7 @@ func Start(t testing.TB, o Options) *Daemon {
 
 // Launch starts a daemon, and returns when it answers.
 func Launch(binary string, o Options) (_ *Daemon, err error) {
-	d := &Daemon{Home: o.Home}
+	d := &Daemon{Home: o.Home, Token: o.Token}
 	if d.dir, err = os.MkdirTemp("", "brig-daemon-"); err != nil {
 		return nil, err
 	}
@@ -77,8 +82,10 @@ func Launch(binary string, o Options) (_ *Daemon, err error) {
 	if d.Home == "" {
 		d.Home = filepath.Join(d.dir, "home")
 	}
-	if d.Token, err = d.AddToken(Caller); err != nil {
-		return nil, err
+	if d.Token == "" {
+		if d.Token, err = d.AddToken(Caller); err != nil {
+			return nil, err
+		}
 	}
 	config := filepath.Join(d.dir, "config.toml")
 	if err := os.WriteFile(config, []byte(o.Config), 0o600); err != nil {
@@ -89,7 +96,7 @@ func Launch(binary string, o Options) (_ *Daemon, err error) {
 		return nil, err
 	}
 	defer log.Close()
-	cmd := exec.Command(binary, append([]string{"serve", "--config", config, "--listen", "127.0.0.1:0", "--exit-with-stdin"}, o.Args...)...)
+	cmd := exec.Command(binary, append([]string{cmp.Or(o.Command, "serve"), "--config", config, "--listen", "127.0.0.1:0", "--exit-with-stdin"}, o.Args...)...)
 	cmd.Env, cmd.Stderr = append(append(os.Environ(), "BRIG_HOME="+d.Home), o.Env...), log
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()

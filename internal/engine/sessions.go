@@ -26,6 +26,8 @@ type SessionConfig struct {
 	InterruptGrace time.Duration
 	// KeepReceipts is how long a chain stays readable after its session's end.
 	KeepReceipts time.Duration
+	// IDPrefix begins each id, so that a gateway can tell which worker has the session.
+	IDPrefix string
 }
 
 func (c SessionConfig) withDefaults() SessionConfig {
@@ -104,7 +106,7 @@ func (e *Engine) admitSession(ctx context.Context, req brig.SessionRequest) (_ *
 		return nil, fault.New(brig.ErrInvalidRequest, "lifetime_ms is %d and the operator's ceiling is %d", req.Lifetime.Milliseconds(), most.Milliseconds())
 	}
 	s := &session{
-		e: e, config: config, id: strings.ToLower(rand.Text()), caller: caller.From(ctx), owner: req.Owner, key: req.Key,
+		e: e, config: config, id: config.IDPrefix + strings.ToLower(rand.Text()), caller: caller.From(ctx), owner: req.Owner, key: req.Key,
 		grantNames: slices.Clone(req.Grants), idle: cmp.Or(req.Idle, config.Idle), lifetime: cmp.Or(req.Lifetime, config.Lifetime),
 		settled: make(chan struct{}), done: make(chan struct{}), turn: make(chan struct{}, 1), boxTurn: make(chan struct{}, 1),
 	}
@@ -226,6 +228,13 @@ func (all *sessions) snapshot() []*session {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	return slices.Collect(maps.Values(all.live))
+}
+
+// HasSessionKey reports whether opening with this key would find a live session.
+func (e *Engine) HasSessionKey(ctx context.Context, owner, key string) bool {
+	return slices.ContainsFunc(e.sessions.snapshot(), func(s *session) bool {
+		return s.key == key && s.owner == owner && s.caller == caller.From(ctx) && s.life.Err() == nil
+	})
 }
 
 // LiveSessions counts the sessions that hold a sandbox.

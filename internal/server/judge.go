@@ -48,19 +48,26 @@ type problemList struct {
 	Problems []problem.Stored `json:"problems"`
 }
 
+// JudgeSettings reads the [judge] table: a store in dir, and how many of one caller's tests run at once.
+func JudgeSettings(f *config.File, dir string) (store *problem.Store, jobs int, err error) {
+	settings := judgeKey.In(f)
+	if settings.Stored < 0 {
+		return nil, 0, fault.New(brig.ErrInvalidRequest, "%s: judge.max_stored is negative: write it like 1GiB", f.Path)
+	}
+	store = &problem.Store{Dir: dir, MaxProblems: int(cmp.Or(settings.Problems, 1000)), MaxBytes: int64(cmp.Or(settings.Stored, 1<<30))}
+	return store, cmp.Or(int(settings.Jobs), cores.Spare()), nil
+}
+
 // HandleJudge adds the routes for problems and judgements.
 func (s *Server) HandleJudge(f *config.File, h home.Home) error {
 	dir, err := h.State("problems")
 	if err != nil {
 		return err
 	}
-	settings := judgeKey.In(f)
-	if settings.Stored < 0 {
-		return fault.New(brig.ErrInvalidRequest, "%s: judge.max_stored is negative: write it like 1GiB", f.Path)
+	j := &judgeRoutes{Server: s}
+	if j.store, j.jobs, err = JudgeSettings(f, dir); err != nil {
+		return err
 	}
-	j := &judgeRoutes{Server: s, jobs: cmp.Or(int(settings.Jobs), cores.Spare()), store: &problem.Store{
-		Dir: dir, MaxProblems: int(cmp.Or(settings.Problems, 1000)), MaxBytes: int64(cmp.Or(settings.Stored, 1<<30)),
-	}}
 	for _, route := range []Route{{
 		Method: "PUT", Path: "/v1/problems/{name}", ID: "putProblem", Summary: "Store a problem, from a zip, tar or tar.gz of its folder.",
 		In: OneOf{Media("application/zip"), Media("application/x-tar"), Media("application/gzip")}, Out: problemReceived{}, Handler: j.put,
