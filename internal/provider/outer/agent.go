@@ -100,7 +100,7 @@ func BuildAgent(ctx context.Context, h home.Home, arch string, progress io.Write
 		err = errors.Join(run(dir, "mod", "init", "agent"), run(dir, "get", command+"@"+version.String()))
 	}
 	if err == nil {
-		err = run(dir, "build", "-trimpath", "-ldflags=-s -w", "-o", filepath.Join(work, agentName), command)
+		err = run(dir, "build", "-ldflags=-s -w", "-o", filepath.Join(work, agentName), command)
 	}
 	if err != nil {
 		return fmt.Errorf("building %s needs Go and brig's source: run this in a checkout, or put a release's %[1]s beside brig: %w", agentName, err)
