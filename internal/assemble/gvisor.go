@@ -2,6 +2,7 @@ package assemble
 
 import (
 	"path/filepath"
+	"strings"
 
 	"github.com/brig-sandbox/brig/internal/config"
 	"github.com/brig-sandbox/brig/internal/provider"
@@ -23,7 +24,7 @@ func init() {
 			return nil, err
 		}
 		return gvisor.New(gvisor.Config{
-			Home: s.Home, Runsc: programPath(s, table.Runsc), Platform: table.Platform, Root: root, CgroupParent: table.CgroupParent,
+			Home: s.Home, Runsc: programPath(s, table.Runsc), Platform: strings.ToLower(table.Platform), Root: root, CgroupParent: table.CgroupParent,
 		}), nil
 	}
 }

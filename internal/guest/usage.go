@@ -19,6 +19,8 @@ type gauge struct {
 	kills int64
 	// inside holds the limits met inside the sandbox, as Inspect last found them.
 	inside wire.Usage
+	// inspectedAt is the CPU time used by then.
+	inspectedAt time.Duration
 }
 
 // note takes in a reading, of which only the memory may fall. It needs mu.
@@ -106,14 +108,26 @@ func (b *Box) Inspect(final bool) {
 	if o := b.options; !o.LimitProcesses && !o.SampleDisk && (o.Cgroup == "" || !final) {
 		return
 	}
+	// Looking costs CPU time that counts against the code, and code that sleeps changes nothing.
+	const stirred = 4 * time.Millisecond
+	g := &b.gauge
+	g.mu.Lock()
+	asleep := g.last.CPU-g.inspectedAt < stirred
+	g.mu.Unlock()
+	if asleep && !final && b.outside() {
+		return
+	}
 	reply, err := b.ask(context.Background(), wire.Request{Op: wire.Inspect}, b.options.Patience)
 	if err != nil || reply.Usage == nil {
 		return
 	}
 	const most = 1 << 40 // so that no sum overflows
-	g := &b.gauge
+	if b.outside() && !final {
+		_, _ = b.Read() // so that the look is not taken for the code's work
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.inspectedAt = g.last.CPU
 	g.inside.OutOfMemory = max(g.inside.OutOfMemory, min(reply.Usage.OutOfMemory, most))
 	g.inside.OutOfProcesses = max(g.inside.OutOfProcesses, min(reply.Usage.OutOfProcesses, most))
 }

@@ -72,7 +72,7 @@ func (a *agent) launch(c *command, spec *wire.Command, fds []int) error {
 		return &cannotRun{spec.Argv[0], fmt.Errorf("cannot start another process: %w", err)}
 	}
 	var failed failure
-	if err := binary.Read(reports, binary.NativeEndian, &failed); err == io.EOF {
+	if err := binary.Read(reports, binary.NativeEndian, &failed); errors.Is(err, io.EOF) {
 		return nil // exec closed the pipe
 	} else if err != nil || int(failed.Step) >= len(s.steps) {
 		return errors.New("the child's report is garbled")
