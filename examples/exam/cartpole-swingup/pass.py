@@ -9,7 +9,7 @@ for line in sys.stdin:
     if abs(lean) < 0.4:
         force = 60 * lean + 14 * omega + 2 * x + 4 * v
     else:
-        surplus = omega * omega / 3 + 9.81 * (math.cos(theta) - 1) / 2  # energy per kg, beyond rest at the top
-        push = 4 * surplus * math.copysign(1, omega * math.cos(theta))
-        force = max(-8, min(8, push)) - 2 * x - 2 * v
+        surplus = omega * omega / 6 + 9.81 * (math.cos(theta) - 1) / 2  # energy per kg, beyond rest at the top
+        push = 10 * surplus * math.copysign(1, omega * math.cos(theta))
+        force = max(-5, min(5, push)) - 2 * x - v
     print(force, flush=True)
