@@ -5,7 +5,21 @@ export default [
   // The SDKs have their own set-up, and test data is often wrong on purpose.
   { ignores: ["sdk/", "site/recorded/", "**/testdata/", "**/.venv/"] },
   js.configs.recommended,
-  { rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": ["error", { destructuring: "all" }] } },
+  {
+    rules: {
+      eqeqeq: ["error", "smart"],
+      "no-redeclare": ["error", { builtinGlobals: false }], // a script may list the globals that it relies on
+      "no-var": "error",
+      "prefer-const": ["error", { destructuring: "all" }],
+    },
+  },
   { ignores: ["exam/page/*.js", "site/*.js"], languageOptions: { globals: globals.node } },
   { files: ["exam/page/*.js", "site/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
+  {
+    // Each is the body of a function, and together they stand in for Node, loose comparisons included.
+    files: ["internal/jsengine/js/*.js"],
+    languageOptions: { sourceType: "commonjs", globals: { core: "readonly", native: "readonly" } },
+    rules: { eqeqeq: "off", "no-control-regex": "off" },
+  },
+  { files: ["internal/broker/clients/host.js"], languageOptions: { sourceType: "script" }, rules: { "no-unused-vars": ["error", { vars: "local" }] } },
 ];

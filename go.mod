@@ -2,6 +2,8 @@ module github.com/brig-sandbox/brig
 
 go 1.26.0
 
+ignore node_modules
+
 require (
 	github.com/bmatcuk/doublestar/v4 v4.10.7
 	github.com/cyphar/filepath-securejoin v0.7.0

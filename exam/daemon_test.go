@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"testing"
 
@@ -83,6 +84,18 @@ func TestTheReceiptCoversEveryMember(t *testing.T) {
 			t.Errorf("a client accepts edit %d", i)
 		}
 	}
+}
+
+func TestASavedResultOfVersion1StillHolds(t *testing.T) {
+	keys, err := receipt.ParseKeys(read(t, "testdata/v1/key.pem"))
+	must(t, err)
+	document := read(t, "testdata/v1/result.json")
+	_, err = keys.VerifyReport(document)
+	must(t, err)
+	var res exam.Result
+	must(t, json.Unmarshal(document, &res))
+	wantFailure(t, &res, 2, exam.Exited, "exited")
+	must(t, exam.WriteHTML(io.Discard, exam.Replay{Result: &res}))
 }
 
 // A gateway has a worker's Runner run what is forwarded, and may alter the result.

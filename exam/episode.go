@@ -80,7 +80,7 @@ func parseAnswer(line []byte, actions []float64) error {
 		value, err := strconv.ParseFloat(string(word), 64)
 		switch {
 		case errors.Is(err, strconv.ErrSyntax):
-			return fmt.Errorf("the controller answered %.60q, which is not %s: log to stderr", bytes.TrimSpace(line), english.Plural(len(actions), "number", ""))
+			return fmt.Errorf("the controller answered %.60q, and an answer is only numbers with spaces between them: log to stderr", bytes.TrimSpace(line))
 		case math.IsNaN(value) || math.IsInf(value, 0):
 			return fmt.Errorf("the controller answered %.60q, which is not finite", word)
 		case count < len(actions):

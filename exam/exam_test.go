@@ -15,6 +15,7 @@ import (
 )
 
 func TestPublishedFingerprints(t *testing.T) {
+	t.Parallel()
 	for provider, tier := range map[string]brig.Tier{"native": brig.TierContainer, "gvisor": brig.TierKernel} {
 		t.Run(provider, func(t *testing.T) {
 			testenv.Tool(t, "node", "install Node.js")
@@ -77,6 +78,7 @@ func TestTheSeedFixesTheScenario(t *testing.T) {
 }
 
 func TestAFaultyControllerFailsWithTickAndCause(t *testing.T) {
+	t.Parallel()
 	const three = "import os, sys, time\nfor _ in range(3):\n    input(); print(0, flush=True)\n"
 	runner := newRunner(t, "native")
 	hasty := brig.Limits{Wall: 12 * time.Second}

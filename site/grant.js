@@ -14,7 +14,7 @@ function show() {
   put("arrived", arrived || "Nothing at all.", arrived ? "" : "fine");
   put("call", JSON.stringify(call, null, 1));
   byId("broker").dataset.tone = tone;
-  const lines = recorded.config.split("\n").map((line) => element(call.route && line.includes(`${call.route}"`) ? "mark" : "span", {}, `${line}\n`));
+  const lines = recorded.config.trim().split("\n").map((line) => element(call.route && line.includes(`${call.route}"`) ? "mark" : "span", {}, `${line}\n`));
   byId("config").replaceChildren(...lines);
 }
 

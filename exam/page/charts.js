@@ -13,7 +13,7 @@ function paint(canvas, draw) {
 // chart plots one column of the runs. It returns what draws the plot with its cursor at a tick.
 function chart(canvas, runs, index, ticks, seek) {
   const { low, high } = runs[0].columns[index], margin = 46;
-  const short = (value) => (Math.abs(value) < 1e4 ? `${+value.toFixed(Math.abs(value) < 10 ? 2 : 0)}` : value.toExponential(0));
+  const short = (value) => (Math.abs(value) < 1e4 ? `${+value.toFixed(Math.abs(value) < 10 ? 2 : Math.abs(value) < 100 ? 1 : 0)}` : value.toExponential(0));
   let traced = { w: 0 };
 
   // Each pixel keeps its lowest and highest value, so that no spike is lost.
@@ -45,6 +45,8 @@ function chart(canvas, runs, index, ticks, seek) {
       c.fillText(short(level), margin - 6, up(level) + 4);
     }
     c.fillText(`${short((ticks * runs[0].layout.tick_ms) / 1000)} s`, w, h - 3);
+    c.rect(margin, 0, w, h - 16);
+    c.clip();
     runs.forEach((run, i) => {
       c.fillStyle = `${ink.bad}99`;
       if (!run.passed) c.fillRect(across(Math.min(run.failed_at_tick, ticks - 1)), 4, 1, h - 22);

@@ -20,7 +20,8 @@ function decodeRuns(results) {
   columns.forEach((column, i) => {
     let low = Infinity, high = -Infinity;
     for (const run of runs) {
-      for (let tick = 0; tick < run.ticks; tick++) {
+      // What follows a failure may be huge, and would flatten all that led to it.
+      for (let tick = 0; tick < Math.min(run.ticks, 1.05 * (run.failed_at_tick ?? Infinity) + 10); tick++) {
         low = Math.min(low, run.at(tick, i));
         high = Math.max(high, run.at(tick, i));
       }

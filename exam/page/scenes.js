@@ -80,7 +80,7 @@ const scenes = (() => {
     let blown = 0;
     for (let t = 0; t < tick; t++) blown += run.at(t, 7) * 0.35;
     for (let i = 0; i < 26; i++) {
-      const at = (((i * 197 + blown * (0.7 + (i % 4) / 6)) % w) + w) % w, height = 12 + ((i * 83) % (ground - 24));
+      const at = (((i * 197 + blown * (0.7 + (i % 4) / 6)) % w) + w) % w, height = 12 + ((i * i * 37) % (ground - 24));
       path(c, "#97a7c233", 1.2, at, height, at - wind * 3, height);
     }
     box(c, "#1d2b45", 0, ground, w, h, 0);
@@ -110,7 +110,7 @@ const scenes = (() => {
       const y = h / 2 + (i - (shown.length - 1) / 2) * pitch, value = run.at(tick, i);
       label(c, name, left - 12, y + 4, "right");
       box(c, ink.line, left, y - 6, span, 12, 6);
-      box(c, tick >= run.failed_at_tick ? ink.bad : run.color, left, y - 6, 12 + (span - 12) * ((value - low) / (high - low)), 12, 6);
+      box(c, tick >= run.failed_at_tick ? ink.bad : run.color, left, y - 6, 12 + (span - 12) * Math.max(0, Math.min(1, (value - low) / (high - low))), 12, 6);
       label(c, value.toPrecision(4), left + span + 12, y + 4, "left");
     });
   }

@@ -11,7 +11,7 @@ const TOP_LEVEL_AWAIT = 1 << 7;
 const LONGEST = 1 << 20;
 
 let running = null;
-let pieces = [];
+const pieces = [];
 
 const send = (event) => core.write(CHANNEL, core.stringify(event) + "\n");
 const cut = (text) => (text.length > LONGEST ? `${text.slice(0, LONGEST)}... ${text.length - LONGEST} more characters` : text);
