@@ -52,8 +52,8 @@ func TestAWorkerSimulatesExactlyAsThisProcessDoes(t *testing.T) {
 
 func TestASimulatorsFaultIsNeverTheControllers(t *testing.T) {
 	runner := newRunner(t, "native")
-	defer func(cpu time.Duration) { simulator.CPU = cpu }(simulator.CPU)
-	simulator.CPU = time.Second
+	usual := simulator.CPU
+	defer func() { simulator.CPU = usual }()
 	for define, want := range map[string]struct {
 		message string
 		refused bool
@@ -71,6 +71,9 @@ func TestASimulatorsFaultIsNeverTheControllers(t *testing.T) {
 		"STEP for (;;) *(volatile double *)row = 0": {"cpu limit", false},
 		"STEP if (__builtin_wasm_memory_grow(0, 4096) == -1) return 9": {"step returned 9", false},
 	} {
+		if simulator.CPU = usual; want.message == "cpu limit" {
+			simulator.CPU = time.Second
+		}
 		source := filepath.Join(t.TempDir(), "faulty.c")
 		must(t, os.WriteFile(source, append([]byte("#define "+define+"\n"), read(t, "testdata/faulty.c")...), 0o600))
 		e, err := exam.Load(build(t, source, "faulty"))

@@ -133,7 +133,10 @@ func checkPagePath(page string, inputs ...string) error {
 	if _, err := os.Stat(filepath.Dir(page)); err != nil {
 		return fault.Refuse(brig.ErrInvalidRequest, "--html: %w", err)
 	}
-	existing, _ := os.Stat(page)
+	existing, err := os.Stat(page)
+	if err == nil && existing.IsDir() {
+		return fault.Refuse(brig.ErrInvalidRequest, "--html %s is a directory: name a file", page)
+	}
 	for _, input := range inputs {
 		if info, err := os.Stat(input); err == nil && os.SameFile(existing, info) {
 			return fault.Refuse(brig.ErrInvalidRequest, "--html would overwrite %s: name another file", input)

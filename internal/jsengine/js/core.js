@@ -101,7 +101,7 @@ function define(name, value) {
 
 function defineLazily(names, make) {
   for (const name of names.split(" ")) {
-    Object.defineProperty(globalThis, name, { get: () => define(name, make(name)), set: (value) => define(name, value), configurable: true });
+    Object.defineProperty(globalThis, name, { get: () => define(name, make(name)), set: (value) => { define(name, value); }, configurable: true });
   }
 }
 
