@@ -10,23 +10,15 @@ import (
 	"github.com/brig-sandbox/brig/internal/fault"
 	"github.com/brig-sandbox/brig/internal/judging"
 	"github.com/brig-sandbox/brig/internal/remote"
+	"github.com/brig-sandbox/brig/receipt"
 )
 
 // onDaemon has a daemon judge, and returns only what its receipt bears out.
 func onDaemon(ctx context.Context, conn *remote.Conn, p *Problem, s Submission) (*Result, error) {
 	s.MinimumIsolation = max(s.MinimumIsolation, conn.Floor)
-	keys, err := conn.Keys(ctx)
-	if err != nil {
-		return nil, err
-	}
-	res, err := forward(ctx, daemon{conn}, p, s)
-	if err != nil {
-		return nil, err
-	}
-	if err := verify(keys, res, s); err != nil {
-		return nil, conn.Unverified(err)
-	}
-	return res, nil
+	return remote.Verified(ctx, conn,
+		func() (*Result, error) { return forward(ctx, daemon{conn}, p, s) },
+		func(keys *receipt.Keys, res *Result) error { return verify(keys, res, s) })
 }
 
 type daemon struct{ *remote.Conn }

@@ -166,7 +166,10 @@ func readExamResult(name, of string) (*exam.Result, error) {
 	}
 	defer file.Close()
 	res := &exam.Result{}
-	if err := json.NewDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop))).Decode(res); err != nil || res.Exam != of {
+	if err := json.NewDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop))).Decode(res); err != nil {
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "%s is not an exam's result in JSON: %w", name, err)
+	}
+	if res.Exam != of {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, `%s is not a result that "brig exam %s --json" printed`, name, of)
 	}
 	return res, nil
