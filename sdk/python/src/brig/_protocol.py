@@ -1,0 +1,333 @@
+"""What each method sends and checks, written once for both clients, with no I/O on the network."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import tarfile
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from posixpath import normpath
+from typing import IO, Any, TypedDict, cast
+
+import httpx
+
+from . import _wire
+from ._http import EVENTS, Call, Operation
+from ._private import PrivateDaemon
+from .errors import InvalidRequestError, VerificationError
+from .receipts import Keys, _check_request, _compare, _nonzero, _sum
+from .types import Event, ExamResult, FileInfo, Info, Json, JudgedTest, Judgement, Output, Problem, Process, Result, Tier
+
+Content = str | bytes | IO[bytes]
+
+
+class ConnectionOptions(TypedDict, total=False):
+    public_key: str | None
+    verify: bool
+    retries: int
+    timeout: float | None
+    provider: str | None
+    config: str | os.PathLike[str] | None
+
+
+class ClientOptions(ConnectionOptions, total=False):
+    min_tier: Tier | None
+
+
+def refuse(detail: str) -> InvalidRequestError:
+    return InvalidRequestError(detail, nothing_ran=True)
+
+
+def _pinned(key: str) -> Keys:
+    try:
+        return Keys(key if "-----BEGIN" in key else Path(key).read_text(errors="replace"))
+    except OSError as cause:
+        raise refuse(f"the public key is neither PEM nor a file that can be read: {cause.strerror}") from cause
+
+
+def _chunks(content: Content) -> Iterator[bytes]:
+    if isinstance(content, (str, bytes)):
+        yield content.encode() if isinstance(content, str) else content
+        return
+    while chunk := content.read(1 << 18):
+        if isinstance(chunk, str):
+            raise refuse('the file is open as text: open it with "rb"')
+        yield chunk
+
+
+def _archive(source: Path) -> Iterator[bytes]:
+    with tempfile.TemporaryFile() if source.is_dir() else source.open("rb") as file:
+        if source.is_dir():
+            with tarfile.open(fileobj=file, mode="w") as tar:
+                tar.add(source.resolve(), "problem")
+            file.seek(0)
+        yield from _chunks(file)
+
+
+class Daemon:
+    def __init__(
+        self,
+        url: str | None,
+        token: str | None,
+        *,
+        public_key: str | None = None,
+        min_tier: Tier | None = None,
+        verify: bool = True,
+        retries: int = 3,
+        timeout: float | None = None,
+        provider: str | None = None,
+        config: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.floor, self.verify = _wire.highest(min_tier), verify
+        self.private = None
+        if provider and url or config and not provider:
+            raise refuse("give either a url, or a provider with its config: a running daemon has its own")
+        if provider:
+            self.private = PrivateDaemon(provider, config)
+            url, token, public_key = self.private.url, self.private.token, self.private.public_key
+        url = (url or os.environ.get("BRIG_URL", "")).strip()
+        token = (os.environ.get("BRIG_TOKEN", "") if token is None else token).strip()
+        public_key = public_key or os.environ.get("BRIG_PUBLIC_KEY")
+        if not re.match("https?://[^/]", url, re.IGNORECASE):
+            raise refuse('give a url such as "http://127.0.0.1:7477", set BRIG_URL, or name a provider to run here')
+        if not re.fullmatch("[!-~]*", token):
+            raise refuse('the token has a character that no token has: use what "brig token add" printed')
+        try:
+            self.link = (httpx.URL(url), token, retries, timeout)
+        except httpx.InvalidURL as cause:
+            raise refuse(f"the url is malformed: {cause}") from cause
+        self.keys = _pinned(public_key) if public_key else None
+        self.pinned = self.keys is not None
+
+    def info(self) -> Operation[Info]:
+        info: Info = yield Call("GET", "/v1/info")
+        if self.keys is None and self.verify:
+            self.keys = Keys(info["public_key"])
+        return info
+
+    def trust(self) -> Operation[Keys | None]:
+        if self.verify and self.keys is None:
+            yield from self.info()
+        return self.keys if self.verify else None
+
+    def begin(self, options: Mapping[str, Any]) -> Operation[Run]:
+        call = Call("POST", "/v1/runs", _wire.request(options, self.floor))
+        return Run(call, (yield from self.trust()), None)
+
+    def run(self, options: Mapping[str, Any]) -> Operation[Result]:
+        run = yield from self.begin(options)
+        return run.result((yield run.call))
+
+    def open_session(self, options: Mapping[str, Any]) -> Operation[Chain]:
+        body = _wire.request(options, self.floor)
+        keys = yield from self.trust()
+        reply = yield Call("POST", "/v1/sessions", body)
+        return Chain(reply["id"], reply["tier"], body.get("owner"), body.get("min_tier"), keys)
+
+    def session(self, id: str, owner: str | None) -> Operation[Chain]:
+        keys = yield from self.trust()
+        reply = yield Call("GET", "/v1/sessions/" + _wire.segment(id), owner=owner)
+        return Chain(id, reply["tier"], owner, self.floor, keys)
+
+    def put_problem(self, name: str, source: bytes | str | os.PathLike[str]) -> Operation[Problem]:
+        if not isinstance(source, bytes) and not os.path.exists(source):
+            raise refuse(f"there is no folder or archive {os.fspath(source)!r}")
+        body = _chunks(source) if isinstance(source, bytes) else _archive(Path(source))
+        reply = yield Call("PUT", "/v1/problems/" + _wire.segment(name), body=body)
+        return Problem(name, reply["sha256"], reply["tests"])
+
+    def problems(self) -> Operation[list[str]]:
+        reply = yield Call("GET", "/v1/problems")
+        return [problem["name"] for problem in reply["problems"] or []]
+
+    def delete_problem(self, name: str) -> Operation[None]:
+        yield Call("DELETE", "/v1/problems/" + _wire.segment(name))
+
+    def _report(self, kind: str, path: str, body: Json) -> Operation[tuple[Json, Json | None]]:
+        keys = yield from self.trust()
+        raw = yield Call("POST", path, body, accept=EVENTS)  # its heartbeat keeps a proxy from giving up
+        _wire.check_tier(raw["tier"], body.get("min_tier"))
+        record = keys.verify_report(raw) if keys else None
+        if record:
+            _compare(kind, {"kind": (kind, record["kind"]), "tier": (raw["tier"], record["sandbox"]["tier"])})
+            _compare(kind, {name: (body.get(name), record.get(name)) for name in ("nonce", "owner")})
+        return raw, record
+
+    def judge(self, problem: str | Problem, options: Mapping[str, Any]) -> Operation[Judgement]:
+        body = _wire.request({**options, "problem": getattr(problem, "name", problem)}, self.floor)
+        raw, record = yield from self._report("judgement", "/v1/judgements", body)
+        if record:
+            fields = {name: (body.get(name), record["detail"].get(name)) for name in ("language", "strict")}
+            fields["limits"] = (_nonzero(body.get("limits")), _nonzero(record["detail"].get("limits")))
+            fields["code"] = (_sum(body["code"]), record["report"]["code_sha256"])
+            if isinstance(problem, Problem):
+                fields["problem"] = (problem.sha256, record["report"]["problem_sha256"])
+            _compare("submission", fields)
+        tests = [
+            JudgedTest(t["name"], t["verdict"], t.get("usage"), t.get("message", ""), t.get("stderr", ""))
+            for t in raw["tests"] or []
+        ]
+        return Judgement(raw["verdict"], tests, raw["tier"], raw["compile_output"], raw["receipt"], raw)
+
+    def exam(self, name: str, options: Mapping[str, Any]) -> Operation[ExamResult]:
+        body = _wire.request(options, self.floor)
+        raw, record = yield from self._report("exam", f"/v1/exams/{_wire.segment(name)}/runs", body)
+        trajectory = _wire.decode(raw.get("trajectory_base64"))
+        if record:
+            signed = record["report"]
+            fields = {"name": (name, signed["exam"]), "code": (_sum(body.get("code", "")), signed["code_sha256"])}
+            fields["trajectory"] = (_sum(trajectory), signed["fingerprint"])
+            if body.get("seed"):
+                fields["seed"] = (body["seed"], raw["scenario"].partition(":")[2])
+            _compare("exam", fields)
+        return ExamResult(
+            passed=raw["passed"],
+            failed_at_s=raw.get("failed_at_s"),
+            message=raw.get("message", ""),
+            fingerprint=raw["fingerprint"],
+            tier=raw["tier"],
+            trajectory=trajectory,
+            receipt=raw["receipt"],
+            raw=raw,
+        )
+
+
+class Run:
+    """One run, from its call to its checked result."""
+
+    def __init__(self, call: Call, keys: Keys | None, chain: Chain | None) -> None:
+        self.call, self._keys, self._chain = call, keys, chain
+        self._earliest = chain.length if chain else 0
+        self._seen = {"stdout": hashlib.sha256(), "stderr": hashlib.sha256()}
+
+    def streamed(self) -> Call:
+        self.call.accept = EVENTS
+        return self.call
+
+    def event(self, name: Any, data: Json) -> Event:
+        with _wire.reading():
+            if name not in self._seen:
+                return self.result(data) if name == "result" else _wire.display(data)
+            output = Output(name, _wire.content(data))
+        self._seen[name].update(output.data)
+        return output
+
+    def result(self, raw: Json) -> Result:
+        request, result = self.call.json or {}, _wire.result(raw)
+        _wire.check_tier(result.tier, request.get("min_tier"))
+        if self._chain:
+            _wire.check_tier(result.tier, self._chain.floor)
+        if self._keys is None:
+            return result
+        record = self._keys.verify_run(request, raw)
+        if self._chain:
+            self._chain.place(record, self._earliest)
+        elif "session" in record:
+            raise VerificationError("the receipt is of a call in a session, not of a fresh sandbox")
+        if self.call.accept == EVENTS:
+            fields = {name: (seen.hexdigest(), record["result"][name]["sha256"]) for name, seen in self._seen.items()}
+            if result.status == "compile_error" and fields["stderr"][0] == _sum(""):
+                del fields["stderr"]  # a compiler's complaints need not have been streamed
+            _compare("stream", fields)
+        return result
+
+
+class Chain:
+    """A session, and how long its chain of receipts is known to be. A receipt from before that is a replay."""
+
+    def __init__(self, id: str, tier: Tier, owner: str | None, floor: str | None, keys: Keys | None) -> None:
+        _wire.check_tier(tier, floor)
+        self.id, self.tier, self.owner, self.floor, self._keys, self.length = id, tier, owner, floor, keys, 0
+
+    def _call(self, method: str, tail: str, json: Json | None = None) -> Call:
+        return Call(method, f"/v1/sessions/{_wire.segment(self.id)}{tail}", json, self.owner)
+
+    def file(self, method: str, path: str, query: str = "") -> Call:
+        return self._call(method, "/files/" + _wire.segment(path or ".") + query)
+
+    def place(self, record: Json, earliest: int) -> None:
+        link = record.get("session", {})
+        _compare("session", {"id": (self.id, link.get("id")), "owner": (self.owner, record.get("owner"))})
+        if link["sequence"] < earliest:
+            raise VerificationError("the receipt is of an earlier call")
+        if "sandbox" in record:
+            _wire.check_tier(record["sandbox"]["tier"], self.tier)
+        # Closing again returns the same receipt.
+        self.length = max(self.length, link["sequence"] + (record["kind"] != "close"))
+
+    def _signed(self, call: Call, kind: str) -> Operation[tuple[Any, Json | None]]:
+        earliest = self.length
+        reply = yield call
+        record = self._keys.open(reply.get("receipt")) if self._keys else None
+        if record:
+            _compare("call", {"kind": (kind, record["kind"]), "error": (None, record.get("error"))})
+            self.place(record, earliest)
+        return reply, record
+
+    def begin(self, options: Mapping[str, Any]) -> Run:
+        return Run(self._call("POST", "/runs", _wire.request(options, None)), self._keys, self)
+
+    def run(self, options: Mapping[str, Any]) -> Operation[Result]:
+        run = self.begin(options)
+        return run.result((yield run.call))
+
+    def write_file(self, path: str, content: Content) -> Operation[None]:
+        call, sent = self.file("PUT", path), hashlib.sha256()
+
+        def body() -> Iterator[bytes]:
+            for chunk in _chunks(content):
+                sent.update(chunk)
+                yield chunk
+
+        call.body = body()
+        _, record = yield from self._signed(call, "write")
+        if record:
+            file = record["file"]
+            _compare("file", {"path": (normpath(path), normpath(file["path"]))})
+            _compare("file", {"content": (sent.hexdigest(), file["sha256"])})
+
+    def list_files(self, path: str) -> Operation[list[FileInfo]]:
+        return (yield self.file("GET", path, "?type=directory"))["entries"] or []
+
+    def remove(self, path: str) -> Operation[None]:
+        _, record = yield from self._signed(self.file("DELETE", path), "remove")
+        if record:
+            _compare("file", {"path": (normpath(path), normpath(record["file"]["path"]))})
+
+    def start(self, options: Mapping[str, Any]) -> Operation[Process]:
+        body = _wire.request(options, None)
+        reply, record = yield from self._signed(self._call("POST", "/processes", body), "start")
+        if record:
+            _check_request(record, body)
+            _compare("process", {"id": (reply["id"], record.get("process"))})
+        return cast(Process, reply)
+
+    def processes(self) -> Operation[list[Process]]:
+        return (yield self._call("GET", "/processes"))["processes"] or []
+
+    def read_process(self, id: int) -> Operation[Process]:
+        return cast(Process, (yield self._call("POST", f"/processes/{id:d}/read")))
+
+    def signal(self, id: int, signal: int) -> Operation[None]:
+        call = self._call("POST", f"/processes/{id:d}/signal", {"signal": signal})
+        _, record = yield from self._signed(call, "signal")
+        if record:
+            _compare("signal", {"process": (id, record.get("process")), "number": (signal, record.get("signal"))})
+
+    def receipts(self) -> Operation[list[Json]]:
+        earliest = self.length
+        receipts: list[Json] = (yield self._call("GET", "/receipts"))["receipts"] or []
+        if self._keys:
+            records = self._keys.verify_chain(receipts, closed=False)
+            if len(records) < earliest:
+                raise VerificationError("the chain lacks calls that this client made")
+            if records:
+                self.place(records[-1], 0)
+        return receipts
+
+    def close(self) -> Operation[Json]:
+        reply, _ = yield from self._signed(self._call("DELETE", ""), "close")
+        return dict(reply["receipt"])
