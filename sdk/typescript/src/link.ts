@@ -1,0 +1,207 @@
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { BadReplyError, BrigError, ConnectionLostError, UnreachableError } from "./errors.ts";
+import { PrivateDaemon, type Address } from "./private.ts";
+import { Keys } from "./receipts.ts";
+import type { CallOptions, Json } from "./types.ts";
+import { fromProblem, having, reading, refuse } from "./wire.ts";
+
+export interface ConnectionOptions {
+  /** The default is BRIG_URL. */
+  url?: string;
+  /** The default is BRIG_TOKEN. */
+  token?: string;
+  /** PEM, or a file's name. The default is BRIG_PUBLIC_KEY; without that, the daemon's own word is taken. */
+  publicKey?: string;
+  /** In place of a URL: start a private daemon with this provider. */
+  provider?: string;
+  /** The private daemon's configuration file. */
+  config?: string;
+  /** False turns off the checking of receipts. The tier is still compared with the floor. */
+  verify?: boolean;
+  /** How often to send again a request of which nothing ran. The default is 3. */
+  retries?: number;
+  fetch?: typeof fetch;
+}
+
+export const connectionOptions = ["url", "token", "publicKey", "provider", "config", "verify", "retries", "fetch"];
+
+export interface Call extends CallOptions {
+  method: string;
+  path: string;
+  owner?: string;
+  json?: Json;
+  /** A call with a body is never repeated. */
+  body?: AsyncIterable<Uint8Array>;
+  accept?: string;
+}
+
+function pinned(key: string): Keys {
+  try {
+    return new Keys(key.includes("-----BEGIN") ? key : readFileSync(key, "utf8"));
+  } catch (error) {
+    throw error instanceof BrigError ? error : refuse("the public key is neither PEM nor a file that can be read");
+  }
+}
+
+/** fetch has no word for "never sent", so this lists the failures that come before a connection. */
+function unsent(cause: Json | undefined): boolean {
+  if (cause instanceof AggregateError) return cause.errors.every(unsent);
+  const beforeHttp = /^UND_ERR_CONNECT_TIMEOUT$|^ERR_SSL_WRONG_VERSION_NUMBER$|CERT|^UNABLE_TO_VERIFY/;
+  return ["connect", "getaddrinfo"].includes(cause?.syscall) || beforeHttp.test(cause?.code) || cause?.message === "bad port";
+}
+
+export const cut = (cause?: unknown) =>
+  new ConnectionLostError("the daemon's reply was cut short, so the call may have run", { cause });
+
+/** The connection to one daemon. */
+export class Link {
+  readonly pinned: boolean;
+  readonly #options: ConnectionOptions;
+  readonly #address?: Address;
+  #private?: PrivateDaemon;
+  #keys?: Keys;
+  #closed = false;
+
+  constructor(options: ConnectionOptions) {
+    this.#options = options;
+    if (options.provider ? options.url : options.config) {
+      throw refuse("give either a url, or a provider with its config: a running daemon has its own");
+    }
+    if (!options.provider) {
+      const url = (options.url || process.env.BRIG_URL || "").trim().replace(/\/+$/, "");
+      const token = (options.token ?? process.env.BRIG_TOKEN ?? "").trim();
+      const key = options.publicKey || process.env.BRIG_PUBLIC_KEY;
+      if (!/^https?:\/\/[^@]+$/i.test(url) || !URL.canParse(url)) {
+        throw refuse('give a url such as "http://127.0.0.1:7477", set BRIG_URL, or name a provider to run here');
+      }
+      if (/[^!-~]/.test(token)) throw refuse('the token has a character that no token has: use what "brig token add" printed');
+      this.#address = { url, token };
+      if (key) this.#keys = pinned(key);
+    }
+    this.pinned = !!(options.provider || this.#keys);
+  }
+
+  async #where(): Promise<Address> {
+    if (this.#closed) throw refuse("the client is closed");
+    return this.#address ?? (this.#private ??= new PrivateDaemon(this.#options.provider!, this.#options.config)).address;
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#private?.stop();
+  }
+
+  async info({ signal }: CallOptions): Promise<Json> {
+    const info = having(await this.json({ method: "GET", path: "/v1/info", signal }), "providers", "public_key");
+    if (this.#options.verify !== false) this.#keys ??= new Keys(info.public_key);
+    return info;
+  }
+
+  /** Undefined where receipts are not to be checked. */
+  async keys(options: CallOptions): Promise<Keys | undefined> {
+    if (this.#options.verify === false) return undefined;
+    const { publicKey } = await this.#where();
+    if (publicKey) this.#keys ??= new Keys(publicKey);
+    if (!this.#keys) await this.info(options);
+    return this.#keys;
+  }
+
+  async #attempt(call: Call, { url, token }: Address): Promise<Response> {
+    const headers: Record<string, string> = { accept: call.accept ?? "application/json" };
+    if (token) headers.authorization = `Bearer ${token}`;
+    if (call.json) headers["content-type"] = "application/json";
+    if (call.owner) headers["brig-owner"] = /[^!-~]|^UTF-8''/.test(call.owner) ? `UTF-8''${encodeURIComponent(call.owner)}` : call.owner;
+    const { method, signal, body = JSON.stringify(call.json) } = call;
+    let reply;
+    try {
+      // With any other redirect mode, fetch keeps a copy of a streamed body in memory.
+      reply = await (this.#options.fetch ?? fetch)(url + call.path, { method, headers, body, signal, duplex: "half", redirect: "error" });
+    } catch (error) {
+      signal?.throwIfAborted();
+      const cause = (error as Json).cause ?? error;
+      const why = cause.message || cause.code;
+      if (!unsent(cause)) throw new ConnectionLostError(`the link to ${url} broke, so the call may have run: ${why}`, { cause });
+      const hint = 'check the URL, and that "brig serve" is running';
+      throw new UnreachableError(`the daemon at ${url} cannot be reached: ${why}`, { hint, nothingRan: true, cause });
+    }
+    if (reply.status === 200) return reply;
+    const problem = (await reply.json().catch(() => undefined)) as Json | undefined;
+    if (problem?.code && problem.detail !== undefined) throw fromProblem(problem);
+    throw new BadReplyError(`${url} answered with status ${reply.status}, and not as a brig daemon does`, {
+      hint: "check the URL, its scheme, and any proxy on the way",
+    });
+  }
+
+  /** Tries again only where nothing ran, and waiting may help. */
+  async #send(call: Call): Promise<Response> {
+    const address = await this.#where();
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return await this.#attempt(call, address);
+      } catch (error) {
+        if (!(error instanceof BrigError) || !error.nothingRan || call.body || attempt >= (this.#options.retries ?? 3)) throw error;
+        const pause = error instanceof UnreachableError ? 100 * 2 ** Math.min(attempt, 8) : error.retryAfterMs;
+        if (!(pause > 0 && pause < 30_000)) throw error;
+        await sleep(pause * (1 + Math.random() / 4), null, { signal: call.signal }).catch(() => call.signal?.throwIfAborted());
+      }
+    }
+  }
+
+  /** Leaving the loop early closes the connection. */
+  async *chunks(call: Call): AsyncGenerator<Uint8Array> {
+    const { body } = await this.#send(call);
+    try {
+      yield* body ?? [];
+    } catch (cause) {
+      call.signal?.throwIfAborted();
+      throw cut(cause);
+    }
+  }
+
+  async bytes(call: Call): Promise<Buffer> {
+    const chunks = [];
+    for await (const chunk of this.chunks(call)) chunks.push(chunk);
+    return Buffer.concat(chunks);
+  }
+
+  async json(call: Call): Promise<Json> {
+    const data = await this.bytes(call);
+    return reading(() => ({ ...JSON.parse(data.toString()) }));
+  }
+
+  events(call: Call): AsyncGenerator<[string, Json]> {
+    return parseEvents(this.chunks({ ...call, accept: "text/event-stream" }));
+  }
+
+  /** Asks for events and keeps only the result: their heartbeat stops fetch and proxies from giving up on a long call. */
+  async patiently(call: Call): Promise<Json> {
+    for await (const [name, data] of this.events(call)) if (name === "result") return data;
+    throw cut();
+  }
+}
+
+/** The result is the last event that it yields. An error event, and an end with neither, are thrown. */
+export async function* parseEvents(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<[string, Json]> {
+  const decoder = new TextDecoder();
+  let [partial, name, data] = ["", "", ""];
+  for await (const chunk of chunks) {
+    const lines = decoder.decode(chunk, { stream: true }).split("\n");
+    lines[0] = partial + lines[0];
+    partial = lines.pop()!;
+    for (const line of lines) {
+      if (line.startsWith("event:")) name = line.slice(6).trim();
+      else if (line.startsWith("data:")) data += line.slice(5) + "\n";
+      else if (line === "" || line === "\r") {
+        if (data && ["stdout", "stderr", "display", "result", "error"].includes(name)) {
+          const parsed = reading(() => ({ ...JSON.parse(data) }));
+          if (name === "error") throw fromProblem(parsed);
+          yield [name, parsed];
+          if (name === "result") return;
+        }
+        name = data = "";
+      }
+    }
+  }
+  throw cut();
+}

@@ -1,0 +1,61 @@
+import { spawn } from "node:child_process";
+import { existsSync } from "node:fs";
+import type { Socket } from "node:net";
+import { dirname, join } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { UnreachableError } from "./errors.ts";
+
+export interface Address {
+  url: string;
+  token: string;
+  publicKey?: string;
+}
+
+function binary(): string {
+  const packed = join(dirname(fileURLToPath(import.meta.url)), "..", "bin", process.platform === "win32" ? "brig.exe" : "brig");
+  return process.env.BRIG_BINARY || (existsSync(packed) ? packed : "brig");
+}
+
+/** A daemon of this process's own. It exits when its stdin closes: at stop(), or when this process ends. */
+export class PrivateDaemon {
+  readonly address: Promise<Address>;
+  readonly exited: Promise<void>;
+  readonly stop: () => Promise<void>;
+
+  constructor(provider: string, config?: string) {
+    const program = binary();
+    const args = ["serve", "--private", `--provider=${provider}`, ...(config ? [`--config=${config}`] : [])];
+    // Its own session keeps a terminal's Ctrl-C, which the application may survive, from ending it.
+    const child = spawn(program, args, { detached: true, windowsHide: true });
+    const handles = [child, ...([child.stdin, child.stdout, child.stderr] as Socket[])];
+    let said = "";
+    let hint = "";
+    child.stderr.on("data", (chunk) => (said = (said + chunk).slice(0, 4000)));
+    child.stdin.on("error", () => {}); // it has gone, which "close" reports
+    child.on("error", (error) => {
+      said = error.message;
+      hint = "install the package for this platform, put brig on PATH, or set BRIG_BINARY";
+    });
+    this.exited = new Promise((resolve) => child.on("close", () => resolve()));
+    this.address = new Promise((resolve, reject) => {
+      void this.exited.then(() => reject(new UnreachableError(`${program} did not start: ${said.trim()}`, { hint, nothingRan: true })));
+      createInterface(child.stdout).once("line", (line) => {
+        try {
+          const { url, token, public_key: publicKey } = JSON.parse(line);
+          resolve({ url, token, publicKey });
+          // From here on it does not keep the application alive.
+          if (child.stdin.writable) handles.forEach((handle) => handle.unref());
+        } catch {
+          said = `it printed ${line.slice(0, 200)}`;
+          child.kill();
+        }
+      });
+    });
+    this.stop = () => {
+      handles.forEach((handle) => handle.ref());
+      child.stdin.end();
+      return this.exited;
+    };
+  }
+}

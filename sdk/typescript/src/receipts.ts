@@ -1,0 +1,174 @@
+import { createHash, createPublicKey, verify, type KeyObject } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import { VerificationError } from "./errors.ts";
+import type { Json, Receipt } from "./types.ts";
+import { content, decode, highest, rank, reading, refuse } from "./wire.ts";
+
+const payloadType = "application/vnd.in-toto+json";
+const format = [payloadType, "https://in-toto.io/Statement/v1", "https://github.com/brig-sandbox/brig/receipt/v1"];
+
+/**
+ * The public keys that you trust, from the PEM that `brig key` prints. Documents are the JSON of the HTTP API.
+ * Each method returns what the receipt says, its `predicate`, or throws a VerificationError.
+ */
+export class Keys {
+  readonly #byId = new Map<string, KeyObject>();
+
+  constructor(pem: string) {
+    const damaged = () => refuse('a public key is missing, damaged or not Ed25519: use what "brig key" prints');
+    const blocks = pem.match(/-----BEGIN PUBLIC KEY-----[^-]+-----END PUBLIC KEY-----/g);
+    if (blocks?.length !== pem.split("-----BEGIN").length - 1) throw damaged();
+    for (const block of blocks) {
+      let key;
+      try {
+        key = createPublicKey(block);
+      } catch {
+        throw damaged();
+      }
+      if (key.asymmetricKeyType !== "ed25519") throw damaged();
+      this.#byId.set(sum(decode(key.export({ format: "jwk" }).x)), key);
+    }
+  }
+
+  /** Checks the signature and the format, and nothing else. */
+  open(receipt: Receipt | undefined): Json {
+    if (!receipt) throw new VerificationError("there is no receipt");
+    return reading(() => {
+      const payload = decode(receipt.payload);
+      const signature = receipt.signatures.find((s) => this.#byId.has(s.keyid));
+      if (!signature) throw new VerificationError("the receipt is not signed by a trusted key", { hint: 'compare with "brig key"' });
+      const message = Buffer.concat([Buffer.from(`DSSEv1 ${payloadType.length} ${payloadType} ${payload.length} `), payload]);
+      if (!verify(null, message, this.#byId.get(signature.keyid)!, decode(signature.sig))) {
+        throw new VerificationError("the signature does not match the payload");
+      }
+      const statement = JSON.parse(payload.toString());
+      if (!isDeepStrictEqual([receipt.payloadType, statement._type, statement.predicateType], format)) {
+        throw new VerificationError("the receipt is in a format that this release does not read");
+      }
+      return statement.predicate;
+    }, VerificationError);
+  }
+
+  /** Checks that result is the signed answer to request. Without a new nonce, an old answer passes too. */
+  verifyRun(request: Json, result: Json): Json {
+    const record = this.open(result.receipt);
+    if (record.kind !== "run") throw new VerificationError(`the receipt is of kind "${record.kind}", and not of a run`);
+    reading(() => checkResult(record, result), VerificationError);
+    reading(() => checkRequest(record, request), VerificationError);
+    return record;
+  }
+
+  /** Checks a judgement or an exam's result. Members that the receipt's report lacks are not vouched for. */
+  verifyReport(document: Json): Json {
+    const record = this.open(document.receipt);
+    if (!record.report || !holds(record.report, document)) {
+      throw new VerificationError(`the ${record.kind} is not what the receipt records`);
+    }
+    return record;
+  }
+
+  /** Checks that receipts are one whole session in order or, if not `closed`, the start of one. */
+  verifyChain(receipts: Receipt[], { closed = true } = {}): Json[] {
+    const records = receipts.map((receipt) => this.open(receipt));
+    records.forEach(({ session }, i) => {
+      const place = [records[0].session?.id, i, i ? sum(decode(receipts[i - 1].payload)) : undefined];
+      if (!isDeepStrictEqual([session?.id, session?.sequence, session?.previous], place) || records[i - 1]?.kind === "close") {
+        throw new VerificationError(`receipt ${i + 1} is out of place: a call is missing, repeated or reordered`);
+      }
+    });
+    if (closed && records.at(-1)?.kind !== "close") {
+      throw new VerificationError("the chain has no closing receipt, so its last calls may be missing");
+    }
+    return records;
+  }
+}
+
+export const sum = (data: string | Uint8Array) => createHash("sha256").update(data).digest("hex");
+export const nonzero = (members?: Json) => Object.fromEntries(Object.entries(members ?? {}).filter(([, value]) => value));
+
+const text = (value?: string) => value && sum(value);
+const list = (fields?: string[]) => text(fields?.map((field) => `${Buffer.byteLength(field)}:${field},`).join(""));
+
+function files(items?: Json[]): string | undefined {
+  // Only one of them is hashed.
+  if (items?.some((file) => file.text && file.base64)) throw new VerificationError("a file has both text and base64");
+  return list(items?.flatMap((file) => [file.path, sum(content(file)), `${!!file.executable}`, `${!!file.after_compile}`]));
+}
+
+/** Pairs of what was sent or returned, and what was signed. */
+type Fields = Record<string, [unknown, unknown]>;
+
+/** An absent member is zero, false or empty. */
+export function compare(of: string, fields: Fields): void {
+  const empty = (value: unknown) => !value || (typeof value === "object" && Object.keys(value).length === 0);
+  for (const [name, [got, signed]] of Object.entries(fields)) {
+    if (!(empty(got) && empty(signed)) && !isDeepStrictEqual(got, signed)) {
+      throw new VerificationError(`the ${of}'s ${name} is not what the receipt records`);
+    }
+  }
+}
+
+export const pairs = (got: Json, signed: Json, ...names: string[]): Fields =>
+  Object.fromEntries(names.map((name) => [name, [got[name], signed[name]]]));
+
+function checkResult(record: Json, result: Json): void {
+  const signed = record.result;
+  const { error } = result;
+  const stream = (name: string, exact = `${name}_base64`): Fields => ({
+    [name]: [sum(content(result, name, exact)), signed[name].returned_sha256 ?? signed[name].sha256],
+    [exact]: [result[exact] && sum(result[name]), signed[name].text_sha256],
+  });
+  const calls = result.calls?.flatMap((c: Json) => [c.grant, c.method, c.route ?? "", `${c.status}`, c.refused ?? "", `${c.omitted ?? 0}`]);
+  const displays = result.displays?.flatMap((d: Json) => [d.mime, sum(d.text ?? ""), sum(decode(d.base64))]);
+  compare("result", {
+    record_sha256: [result.record_sha256, sum(decode(result.receipt.payload))],
+    ...pairs(result, record.sandbox, "tier", "provider", "enforced"),
+    ...pairs(result, signed, "status", "exit_code", "signal", "dropped_bytes", "fresh", "warm", "usage", "limits_hit", "files_omitted"),
+    ...stream("stdout"),
+    ...stream("stderr"),
+    compile_output: [text(result.compile_output), signed.compile_output_sha256],
+    value: [text(result.value), signed.value_sha256],
+    error: [error && list([error.name, error.message, error.traceback]), signed.error_sha256],
+    displays: [list(displays), signed.displays_sha256],
+    files: [files(result.files), signed.files?.sha256],
+    calls: [list(calls), signed.calls?.sha256],
+  });
+}
+
+export function checkRequest(record: Json, request: Json): void {
+  const signed = record.request;
+  if (Math.min(rank(record.sandbox.tier), rank(signed.min_tier)) < rank(highest(request.min_tier))) {
+    throw new VerificationError("the receipt's tier or floor is below the request's floor");
+  }
+  const env = Object.entries<string>(request.env ?? {}).sort(([a], [b]) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
+  const fields: Fields = {
+    ...pairs(request, record, "nonce", "owner"),
+    ...pairs(request, signed, "language", "strict", "cold"),
+    code: [sum(request.code ?? ""), signed.code_sha256],
+    stdin: [sum(content(request, "stdin", "stdin_base64")), signed.stdin_sha256],
+    env: [list(env.flat()), signed.env_sha256],
+    files: [files(request.files), signed.files?.sha256],
+    limits: [nonzero(request.limits), nonzero(signed.limits)],
+  };
+  for (const name of ["args", "argv", "grants", "collect"]) fields[name] = [list(request[name]), signed[name]?.sha256];
+  for (const name of ["owner", "grants"]) {
+    if (record.session && !request[name]?.length) delete fields[name]; // it is the session's
+  }
+  compare("request", fields);
+}
+
+function holds(want: unknown, got: unknown): boolean {
+  if (Array.isArray(want)) return Array.isArray(got) && got.length === want.length && want.every((item, i) => holds(item, got[i]));
+  if (want === null || typeof want !== "object") return want === (got ?? null);
+  if (got === null || typeof got !== "object") return false;
+  const members: Json = got;
+  return Object.entries(want).every(([name, value]) => {
+    if (name.endsWith("_sha256")) {
+      const hashed = members[name.slice(0, -"_sha256".length)];
+      if (typeof hashed === "string" || (hashed == null && !(name in members))) {
+        return value === sum(hashed ?? "") && value === (members[name] ?? value);
+      }
+    }
+    return holds(value, members[name]);
+  });
+}

@@ -1,0 +1,51 @@
+import { createHash } from "node:crypto";
+import type { Call, Link } from "./link.ts";
+import { compare, sum } from "./receipts.ts";
+import type { Event, Json, Result } from "./types.ts";
+import * as wire from "./wire.ts";
+
+/** A run's call, the floor beside the request's own, and a check of where its receipt belongs. */
+export interface Run {
+  call: Call & { json: Json };
+  floor?: string;
+  place: (record: Json) => void;
+}
+
+async function checker(link: Link, { call, floor, place }: Run): Promise<(raw: Json) => [Result, Json | undefined]> {
+  const keys = await link.keys(call);
+  return (raw) => {
+    const result = wire.result(raw);
+    wire.checkTier(result.tier, wire.highest(call.json.min_tier, floor));
+    const record = keys?.verifyRun(call.json, raw);
+    if (record) place(record);
+    return [result, record];
+  };
+}
+
+export async function run(link: Link, what: Run): Promise<Result> {
+  const check = await checker(link, what);
+  return check(await link.json(what.call))[0];
+}
+
+export async function* stream(link: Link, what: Run): AsyncGenerator<Event> {
+  const check = await checker(link, what);
+  const seen = { stdout: createHash("sha256"), stderr: createHash("sha256") };
+  for await (const [type, raw] of link.events(what.call)) {
+    if (type === "stdout" || type === "stderr") {
+      const data = wire.reading(() => wire.content(raw));
+      seen[type].update(data);
+      yield { type, data, text: data.toString() };
+    } else if (type === "display") {
+      yield { type, display: wire.reading(() => wire.display(raw)) };
+    } else {
+      const [result, record] = check(raw);
+      if (record) {
+        const stderr = seen.stderr.digest("hex");
+        compare("stream", { stdout: [seen.stdout.digest("hex"), record.result.stdout.sha256] });
+        // A compiler's complaints need not have been streamed.
+        if (result.status !== "compile_error" || stderr !== sum("")) compare("stream", { stderr: [stderr, record.result.stderr.sha256] });
+      }
+      yield { type: "result", result };
+    }
+  }
+}

@@ -1,0 +1,190 @@
+// Fields have the names that they have in the HTTP API, in camel case.
+
+export type Tier = "process" | "container" | "kernel" | "vm";
+
+/** A document as the daemon sends or takes it. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any
+export type Json = Record<string, any>;
+
+/** Later releases may add values. */
+type Open<T extends string> = T | (string & {});
+
+export interface Limits {
+  cpuMs?: number;
+  extraCpuMs?: number;
+  wallMs?: number;
+  memoryBytes?: number;
+  processes?: number;
+  diskBytes?: number;
+  outputBytes?: number;
+  keepBytes?: number;
+  stackBytes?: number;
+  openFiles?: number;
+  fileBytes?: number;
+}
+
+export interface InputFile {
+  path: string;
+  content: string | Uint8Array;
+  executable?: boolean;
+  afterCompile?: boolean;
+}
+
+interface Terms {
+  limits?: Limits;
+  minTier?: Tier;
+  strict?: boolean;
+  owner?: string;
+}
+
+/** Give `language` and `code`, or `argv`. */
+export interface Request extends Terms {
+  language?: string;
+  code?: string;
+  args?: string[];
+  argv?: string[];
+  files?: Record<string, string | Uint8Array> | InputFile[];
+  stdin?: string | Uint8Array;
+  env?: Record<string, string>;
+  cold?: boolean;
+  grants?: string[];
+  collect?: string[];
+  nonce?: string;
+}
+
+export interface SessionRequest extends Terms {
+  /** Finds the live session of this owner and key, if there is one. */
+  key?: string;
+  grants?: string[];
+  idleMs?: number;
+  lifetimeMs?: number;
+}
+
+export interface Submission extends Terms {
+  language: string;
+  code: string;
+  nonce?: string;
+  jobs?: number;
+  failFast?: boolean;
+}
+
+export interface CallOptions {
+  /** Aborting stops the run, and rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export interface Usage {
+  cpuMs: number;
+  wallMs: number;
+  memoryBytes: number;
+  source: string;
+}
+
+/** Rich output. Untrusted code wrote it: do not render its HTML or SVG with your page's privileges. */
+export interface Display {
+  mime: string;
+  text: string;
+  data: Uint8Array;
+}
+
+export interface Receipt {
+  payloadType: string;
+  payload: string;
+  signatures: { keyid: string; sig: string }[];
+}
+
+export interface Result {
+  /** Treat an unknown status as a failure. */
+  status: Open<"ok" | "error" | "signal" | "compile_error" | `${"cpu" | "wall" | "memory" | "output" | "disk"}_limit`>;
+  exitCode: number;
+  signal: number;
+  stdout: string;
+  stderr: string;
+  stdoutBytes: Uint8Array;
+  stderrBytes: Uint8Array;
+  droppedBytes: number;
+  compileOutput: string;
+  value: string;
+  error?: { name: string; message: string; traceback: string };
+  displays: Display[];
+  tier: Tier;
+  provider: string;
+  fresh: boolean;
+  warm: boolean;
+  usage: Usage;
+  enforced: Record<string, string>;
+  limitsHit: string[];
+  files: { path: string; content: Uint8Array; executable: boolean }[];
+  filesOmitted: boolean;
+  calls: { grant: string; method: string; route?: string; status: number; refused?: string; omitted?: number }[];
+  recordSha256: string;
+  receipt: Receipt;
+  /** The reply, as `brig verify` reads it. */
+  raw: Json;
+}
+
+/** Live output is verified only when the result arrives. */
+export type Event =
+  | { type: "stdout" | "stderr"; text: string; data: Uint8Array }
+  | { type: "display"; display: Display }
+  | { type: "result"; result: Result };
+
+export interface FileInfo {
+  name: string;
+  type: Open<"file" | "directory" | "symlink" | "other">;
+  size: number;
+  mode: number;
+  modified: string;
+}
+
+export interface Process {
+  id: number;
+  argv: string[];
+  running: boolean;
+  exitCode: number;
+  signal?: number;
+  stdout: string;
+  stderr: string;
+  droppedBytes: number;
+}
+
+export interface Info {
+  version: string;
+  minTier: Tier | "none";
+  providers: { name: string; tier: Tier; evidence: Record<string, string>; enforced: Record<string, string>; languages: string[] }[];
+  languages: string[];
+  grants: { name: string; routes: string[]; description: string }[];
+  defaultLimits: Limits;
+  maxLimits: Limits;
+  publicKey: string;
+}
+
+/** A stored problem. A judgement of it is accepted only if it is of these very tests. */
+export interface Problem {
+  name: string;
+  sha256: string;
+  tests: number;
+}
+
+export type Verdict = Open<"AC" | "WA" | "TLE" | "MLE" | "OLE" | "RE" | "CE" | "JE">;
+
+export interface Judgement {
+  verdict: Verdict;
+  /** Do not show `message` or `stderr` to contestants. The receipt does not cover them. */
+  tests: { name: string; verdict: Verdict; usage: Usage; message?: string; stderr?: string }[];
+  tier: Tier;
+  compileOutput: string;
+  receipt: Receipt;
+  raw: Json;
+}
+
+export interface ExamResult {
+  passed: boolean;
+  failedAtS?: number;
+  message: string;
+  fingerprint: string;
+  trajectory: Uint8Array;
+  tier: Tier;
+  receipt: Receipt;
+  raw: Json;
+}
