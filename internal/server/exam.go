@@ -59,7 +59,9 @@ func (s *Server) runExam(c *Call, exams []*exam.Exam) (any, error) {
 		return nil, err
 	}
 	defer leave()
-	run := func(func(string, any) error) (any, error) { return exam.Run(c.Context(), s.runner, exams[i], submission) }
+	run := func(func(string, any) error) (any, error) {
+		return exam.Run(c.Context(), s.runner, exams[i], submission)
+	}
 	if c.WantsEvents() {
 		return nil, c.Stream(run)
 	}
