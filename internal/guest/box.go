@@ -64,6 +64,8 @@ type Options struct {
 
 	// Patience is how long the agent may take over an answer or a kill. The default is 5 s.
 	Patience time.Duration
+	// Pace, for an agent far away, is the least time between two samples.
+	Pace time.Duration
 	// WorkDir replaces /box.
 	WorkDir string
 }

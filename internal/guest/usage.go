@@ -132,13 +132,17 @@ func (b *Box) Inspect(final bool) {
 	g.inside.OutOfProcesses = max(g.inside.OutOfProcesses, min(reply.Usage.OutOfProcesses, most))
 }
 
+// Pace is the least time that a watcher should leave between two readings.
+func (b *Box) Pace() time.Duration { return b.options.Pace }
+
 // holdMemory samples for the whole life of the box, because a background process may grow at any time.
 func (b *Box) holdMemory() {
 	limit := b.options.Spec.Limits.MemoryBytes
 	if b.outside() {
 		limit += MemoryBytes
 	}
-	const busy, idle = 10 * time.Millisecond, 100 * time.Millisecond
+	busy := max(10*time.Millisecond, b.options.Pace)
+	idle := 10 * busy
 	var before meter.Reading
 	for pause := busy; ; {
 		select {

@@ -43,7 +43,7 @@ func Start(m Meter, cpu, wall time.Duration, onLimit func()) (*Watch, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if cpu > 0 {
-		w.poll = time.AfterFunc(Pause(cpu), w.check)
+		w.poll = time.AfterFunc(w.pause(cpu), w.check)
 	}
 	if inspector, ok := m.(Inspector); ok && cpu > 0 {
 		w.look = time.AfterFunc(inspectEvery, func() {
@@ -63,6 +63,14 @@ func Start(m Meter, cpu, wall time.Duration, onLimit func()) (*Watch, error) {
 		})
 	}
 	return w, nil
+}
+
+// pause allows for a meter whose readings cross a network.
+func (w *Watch) pause(left time.Duration) time.Duration {
+	if far, ok := w.meter.(interface{ Pace() time.Duration }); ok {
+		return max(Pause(left), far.Pace())
+	}
+	return Pause(left)
 }
 
 func (w *Watch) spent(limit brig.Limit) {
@@ -91,7 +99,7 @@ func (w *Watch) check() {
 	if left := w.cpu - (w.last.CPU - w.first.CPU); left <= 0 {
 		w.spent(brig.LimitCPU)
 	} else if !w.stopped {
-		w.poll.Reset(Pause(left))
+		w.poll.Reset(w.pause(left))
 	}
 }
 

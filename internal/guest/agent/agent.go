@@ -12,6 +12,9 @@ import (
 // Role is the argv[0] that makes a program the agent.
 const Role = "brig-agent"
 
+// Resumable, as the first argument, says that stdin and stdout carry the frames of package link.
+const Resumable = "resumable"
+
 // What a provider adds to a box's limits for the agent.
 const (
 	// Tasks is the number of threads that the agent starts ahead, so that it needs no more when the code

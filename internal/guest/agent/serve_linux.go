@@ -15,6 +15,7 @@ import (
 	"github.com/xtaci/smux"
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/guest/link"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 )
 
@@ -41,6 +42,9 @@ func run() error {
 	stream, err := a.takeLink()
 	if err != nil {
 		return err
+	}
+	if len(os.Args) > 1 && os.Args[1] == Resumable {
+		stream = link.Over(stream)
 	}
 	if a.mux, err = wire.Mux(stream, false); err != nil {
 		return err
