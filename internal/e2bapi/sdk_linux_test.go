@@ -61,5 +61,6 @@ func TestPythonSDKs(t *testing.T) {
 func TestJavaScriptSDKs(t *testing.T) {
 	t.Parallel()
 	node := installed(t, cmp.Or(os.Getenv("BRIG_TEST_SDK"), "/var/cache/brig-test/sdk"), "node/bin/node")
-	drive(t, []string{"NODE_PATH=" + installed(t, sdks(), "npm/node_modules")}, node, "testdata/drive.cjs")
+	// After a refused stream the SDK leaves a timer of a minute running.
+	drive(t, []string{"NODE_PATH=" + installed(t, sdks(), "npm/node_modules")}, node, "--test", "--test-force-exit", "testdata/drive.cjs")
 }

@@ -3,6 +3,7 @@ package conformance
 import (
 	"testing"
 
+	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/assemble"
 	"github.com/brig-sandbox/brig/internal/engine"
 	"github.com/brig-sandbox/brig/internal/provider"
@@ -27,6 +28,7 @@ func TestProvidersDeclareTheGoldenCapabilities(t *testing.T) {
 		row, listed := golden[p.Name()]
 		has := row.has
 		want := provider.Capabilities{Commands: has&Commands != 0, Linux: has&Linux != 0, Sessions: has&Sessions != 0, Grants: has&Grants != 0}
+		want.Paid = row.tier == brig.TierVM // only the hosted ones are that as a rule
 		if got := p.Capabilities(); got != want || !listed {
 			t.Errorf("%s declares %+v, and the golden table says %+v", p.Name(), got, want)
 		}

@@ -32,7 +32,16 @@ var ProbeSpec = provider.Spec{Limits: brig.Limits{
 
 // Look runs brig's own probe in a box, and looks for programs in dirs and the usual places. It fails unless
 // the command is as unprivileged and as cut off as every tier promises.
-func Look(ctx context.Context, box provider.Box, dirs, programs []string) (r boot.Report, err error) {
+func Look(ctx context.Context, box provider.Box, dirs, programs []string) (boot.Report, error) {
+	r, err := LookAtUser(ctx, box, dirs, programs)
+	if err == nil && len(r.Interfaces) > 0 {
+		err = fmt.Errorf("the probe found the network interfaces %q", r.Interfaces)
+	}
+	return r, err
+}
+
+// LookAtUser is Look for a box whose network is cut off from outside, and so may have interfaces.
+func LookAtUser(ctx context.Context, box provider.Box, dirs, programs []string) (r boot.Report, err error) {
 	stdout, stderr := &bounded{}, &Tail{}
 	process, err := box.Start(ctx, provider.Command{
 		Argv: append([]string{boot.ProbeRole}, programs...), Builtin: true, Stdout: stdout, Stderr: stderr, Wall: StartTime,
@@ -50,8 +59,6 @@ func Look(ctx context.Context, box provider.Box, dirs, programs []string) (r boo
 		return r, fmt.Errorf("the probe failed (exit %d, signal %d): %w", exit.Code, exit.Signal, stderr.Err("it"))
 	case r.UID != provider.UID || r.Capabilities != 0 || !r.NoNewPrivs:
 		return r, fmt.Errorf("the probe ran with uid %d, capabilities %#x and no_new_privs %t", r.UID, r.Capabilities, r.NoNewPrivs)
-	case len(r.Interfaces) > 0:
-		return r, fmt.Errorf("the probe found the network interfaces %q", r.Interfaces)
 	}
 	return r, nil
 }
