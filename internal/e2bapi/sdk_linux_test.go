@@ -60,7 +60,7 @@ func TestPythonSDKs(t *testing.T) {
 
 func TestJavaScriptSDKs(t *testing.T) {
 	t.Parallel()
-	node := installed(t, cmp.Or(os.Getenv("BRIG_TEST_SDK"), "/var/cache/brig-test/sdk"), "node/bin/node")
+	node := installed(t, cmp.Or(os.Getenv("BRIG_SDK_CACHE"), "/var/cache/brig-test/sdk"), "node/bin/node")
 	// After a refused stream the SDK leaves a timer of a minute running.
 	drive(t, []string{"NODE_PATH=" + installed(t, sdks(), "npm/node_modules")}, node, "--test", "--test-force-exit", "testdata/drive.cjs")
 }
