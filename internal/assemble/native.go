@@ -25,6 +25,6 @@ func init() {
 		if err != nil {
 			return nil, err
 		}
-		return native.New(native.Config{Root: root, CgroupParent: table.CgroupParent, UIDBase: table.UIDBase}), nil
+		return native.New(native.Config{Home: s.Home, Root: root, CgroupParent: table.CgroupParent, UIDBase: table.UIDBase}), nil
 	}
 }

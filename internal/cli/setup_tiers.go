@@ -20,14 +20,10 @@ import (
 type setupStep = func(ctx context.Context, s assemble.Settings, progress io.Writer) error
 
 func init() {
-	setups["gvisor"] = func() setup {
-		return setup{short: "Build the agent that a foreign root needs, and try runsc",
-			run: thenProbe("gvisor", func(ctx context.Context, s assemble.Settings, progress io.Writer) error {
-				if runtime.GOOS != "linux" {
-					return nil // the probe says why not
-				}
-				return outer.BuildAgent(ctx, s.Home, runtime.GOARCH, progress)
-			})}
+	for _, name := range []string{"native", "gvisor"} {
+		setups[name] = func() setup {
+			return setup{short: "Build the agent that an image or another root needs", run: thenProbe(name, buildAgent)}
+		}
 	}
 	setups["qemu"] = func() setup {
 		return setup{short: "Prepare the kernel and the root disk of the microVM", run: thenProbe("qemu", assemble.SetUpQEMU)}
@@ -48,6 +44,13 @@ func init() {
 			}),
 		}
 	}
+}
+
+func buildAgent(ctx context.Context, s assemble.Settings, progress io.Writer) error {
+	if runtime.GOOS != "linux" {
+		return nil // the probe says why not
+	}
+	return outer.BuildAgent(ctx, s.Home, runtime.GOARCH, progress)
 }
 
 // thenProbe ends a setup with a real run, so that success means that the provider works.

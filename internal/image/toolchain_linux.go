@@ -2,6 +2,7 @@ package image
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"path"
 	"slices"
@@ -36,7 +37,7 @@ func (i *Image) Toolchain(ctx context.Context, lang *language.Language) (*langua
 
 func isProgram(root int, name string) bool {
 	fd, err := -1, error(unix.EAGAIN)
-	for err == unix.EAGAIN { // a mount or rename elsewhere raced with ".."
+	for errors.Is(err, unix.EAGAIN) { // a mount or rename elsewhere raced with ".."
 		fd, err = unix.Openat2(root, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
 	}
 	if err != nil {

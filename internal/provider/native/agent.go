@@ -17,7 +17,7 @@ import (
 
 // startAgent starts a jail whose program is the guest agent.
 func (p *Provider) startAgent(ctx context.Context, spec provider.Spec, js jail.Spec) (provider.Box, error) {
-	executable, err := self()
+	executable, err := p.executable()
 	if err != nil {
 		return nil, refusal(err)
 	}

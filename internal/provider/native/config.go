@@ -2,6 +2,7 @@
 package native
 
 import (
+	"github.com/brig-sandbox/brig/internal/home"
 	"github.com/brig-sandbox/brig/internal/image"
 	"github.com/brig-sandbox/brig/internal/provider"
 )
@@ -10,6 +11,7 @@ const name = "native"
 
 // Config is the operator's choices.
 type Config struct {
+	Home home.Home
 	// Root replaces the host's /usr.
 	Root *image.Image
 	// CgroupParent is where sandboxes' cgroups are made, in place of brig's own cgroup.

@@ -17,7 +17,7 @@ import (
 const (
 	launcherCases = "^TestConformance$/native/(run|files|limits|wall|usage|refuse)|" +
 		"^TestConformance$/native/(language|sessions|grants)/(python-library|memory|loopback)$"
-	cgroupCases   = "^TestConformance$/native/(run|limits|refuse)/(cancel|cpu|memory.*|processes|strict)$"
+	cgroupCases = "^TestConformance$/native/(run|limits|refuse)/(cancel|cpu|memory.*|processes|strict)$"
 )
 
 const (

@@ -16,6 +16,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/jail/script"
 	"github.com/brig-sandbox/brig/internal/language"
 	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/provider/outer"
 	"github.com/brig-sandbox/brig/internal/rootfs"
 )
 
@@ -29,6 +30,7 @@ const (
 // A Provider starts jails.
 type Provider struct {
 	config Config
+	static outer.Once[os.File]
 	root   func() ([]rootfs.Entry, error)
 
 	find    sync.Once
@@ -143,5 +145,8 @@ func (p *Provider) discard(sandbox *jail.Sandbox, also func()) {
 func (p *Provider) Close() error {
 	p.background.Wait()
 	p.cgroups.Close()
+	if agent := p.static.Made(); agent != nil {
+		agent.Close()
+	}
 	return p.leftover
 }

@@ -35,7 +35,7 @@ func (b *box) Start(_ context.Context, cmd provider.Command) (_ provider.Process
 		}
 	}
 	if cmd.Builtin {
-		if program.Executable, err = self(); err != nil {
+		if program.Executable, err = b.provider.executable(); err != nil {
 			return nil, refusal(err)
 		}
 	}
