@@ -7,9 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-import pytest
-
 import brig
+import pytest
 
 REPO = Path(__file__).parents[3]
 BRIG = str(Path(os.environ.get("BRIG_TEST_BIN", REPO / "bin")) / "brig")

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
+import brig
 import httpx
 import pytest
 from conftest import REPO, Answer, reply
-
-import brig
 
 Serve = Callable[[Answer], str]
 SUM = "print(sum(map(int, input().split())))"
@@ -171,6 +170,7 @@ def test_altered_requests_and_replies_are_caught(serve: Serve, daemon: str, clie
         (lambda: relayed.judge(problem, "python", "print(0)"), {"sent": (b"(0)", b"(1)")}),
         (lambda: relayed.exam("cartpole", "bash", "true"), {"got": (b'"passed":false', b'"passed":true')}),
         (lambda: relayed.exam("cartpole", "bash", "true", seed="41"), {"sent": (b"41", b"42")}),
+        (lambda: relayed.exam("cartpole", argv=["sleep", "0.041"]), {"sent": (b"41", b"42")}),
     ]
     for call, alteration in cases:
         change.clear()

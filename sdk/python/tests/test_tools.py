@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import re
 import subprocess
@@ -6,12 +7,13 @@ import sys
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-
-import pytest
-from conftest import BRIG, REPO, Answer, reply
+from types import SimpleNamespace
+from typing import Any
 
 import brig
+import pytest
 from brig.tool import CodeTool
+from conftest import BRIG, REPO, Answer, reply
 
 CHART = "class P:\n def _repr_png_(self): return b'\\x89PNG\\r\\n\\x1a\\n'\nP()"
 
@@ -83,6 +85,24 @@ def test_what_the_model_can_mend_is_text_and_the_rest_is_raised() -> None:
     assert [image.mime for image in tool.call(python(CHART)).images] == ["image/png"]
     with pytest.raises(brig.UnauthenticatedError):
         CodeTool(token="wrong")
+
+
+def test_the_adapters_pass_on_images_and_files(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    from brig import adk, langchain, openai_agents
+    from google.adk.code_executors.code_execution_utils import CodeExecutionInput, File
+
+    tool = langchain.execute_code(conversation=lambda config: config["configurable"]["thread_id"])
+    blocks = asyncio.run(tool.ainvoke(python(CHART), {"configurable": {"thread_id": "images"}}))
+    assert blocks[1] == {"type": "image", "mime_type": "image/png", "base64": "iVBORw0KGgo="}
+
+    context: Any = SimpleNamespace(context=None, artifact_service=True)
+    call: Any = openai_agents.execute_code(conversation="images").on_invoke_tool(context, json.dumps(python(CHART)))
+    assert asyncio.run(call)[1].image_url == "data:image/png;base64,iVBORw0KGgo="
+
+    given = CodeExecutionInput(f"print(open('a.csv').read())\n{CHART}", [File("a.csv", "YSxi")])
+    result = adk.BrigCodeExecutor(owner="ann", conversation="images").execute_code(context, given)
+    assert "[stdout]\na,b" in result.stdout and [file.mime_type for file in result.output_files] == ["image/png"]
 
 
 def test_the_official_python_client_drives_brig_mcp() -> None:

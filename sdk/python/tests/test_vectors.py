@@ -5,12 +5,11 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from typing import Any
 
-import pytest
-from conftest import Answer, reply, vectors
-
 import brig
+import pytest
 from brig import _http, _text, _wire
 from brig.errors import _from_problem
+from conftest import Answer, reply, vectors
 
 RECEIPTS, TOOLS = vectors("receipts"), vectors("tools")
 KEYS = brig.Keys(RECEIPTS["public_key"])

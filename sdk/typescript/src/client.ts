@@ -1,6 +1,6 @@
 import { VerificationError } from "./errors.ts";
 import { connectionOptions, Link, type ConnectionOptions } from "./link.ts";
-import { compare, nonzero, pairs, sum } from "./receipts.ts";
+import { checkRequest, compare, nonzero, pairs, sum } from "./receipts.ts";
 import { run, stream, type Run } from "./run.ts";
 import { chunksOf, Session, type Content } from "./session.ts";
 import type * as t from "./types.ts";
@@ -115,6 +115,7 @@ export class Client {
     const trajectory = wire.reading(() => wire.decode(raw.trajectory_base64));
     if (record) {
       compare("exam", { name: [name, record.report.exam], trajectory: [sum(trajectory), record.report.fingerprint] });
+      wire.reading(() => checkRequest({ ...record, request: record.detail.request }, json), VerificationError);
       if (json.seed) compare("exam", { seed: [json.seed, String(raw.scenario).replace(/^[^:]*:/, "")] });
     }
     const { passed, failed_at_s: failedAtS, message = "", fingerprint, tier, receipt } = raw;

@@ -147,6 +147,7 @@ test("altered requests and replies are caught", async () => {
     [() => relayed.judge(problem, python("print(0)")), { got: ['"verdict":"WA","compile', '"verdict":"AC","compile'] }],
     [() => relayed.exam("cartpole", bash("true")), { got: ['"passed":false', '"passed":true'] }],
     [() => relayed.exam("cartpole", { ...bash("true"), seed: "41" }), { sent: ["41", "42"] }],
+    [() => relayed.exam("cartpole", { argv: ["sleep", "0.041"] }), { sent: ["41", "42"] }],
   ];
   for (const [call, alteration] of cases) {
     change = {};

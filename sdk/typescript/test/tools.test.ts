@@ -3,15 +3,19 @@ import { execFile } from "node:child_process";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { Agent } from "@mastra/core/agent";
+import * as openai from "@openai/agents";
+import { assistantMessage, functionCall, ScriptedModel } from "@openai/agents/testing";
 import { generateText, stepCountIs } from "ai";
 import { scripted } from "../examples/scripted.ts";
 import { executeCode } from "../src/ai.ts";
 import * as brig from "../src/index.ts";
+import { executeCode as forLangChain } from "../src/langchain.ts";
 import { executeCode as forMastra } from "../src/mastra.ts";
+import { executeCode as forOpenAi } from "../src/openai-agents.ts";
 import { chart, python, serve, startDaemon } from "./daemon.ts";
 
 await startDaemon();
-process.env.MASTRA_TELEMETRY_DISABLED = "1";
+Object.assign(process.env, { MASTRA_TELEMETRY_DISABLED: "1", LANGSMITH_TRACING: "false" });
 const say = async (options: brig.ToolOptions, input: unknown) => (await new brig.CodeTool(options).call(input, undefined)).text;
 
 for (const framework of ["ai", "langchain", "mastra", "openai", "trigger"]) {
@@ -38,6 +42,17 @@ test("the AI SDK's tool works without await, and images reach the model", async 
 
   const agent = new Agent({ id: "a", name: "a", instructions: "", model: scripted(chart.code), tools: { run: await forMastra(options) } });
   assert.match((await agent.generate("Draw.")).text, /"mediaType":"image\/png"/);
+});
+
+test("LangChain and OpenAI Agents take the images", async () => {
+  const call = { type: "tool_call" as const, id: "1", name: "execute_code", args: chart };
+  const message = await (await forLangChain({ conversation: "images" })).invoke(call);
+  assert.deepEqual(message.contentBlocks[1], { type: "image", mimeType: "image/png", data: "iVBORw0KGgo=" });
+
+  openai.setTracingDisabled(true);
+  const model = new ScriptedModel([[functionCall("execute_code", chart, { callId: "1" })], [assistantMessage("")]]);
+  await openai.run(new openai.Agent({ name: "a", model, tools: [await forOpenAi({ conversation: "images" })] }), "Draw.");
+  assert.match(JSON.stringify(model.lastCall?.request.input), /"type":"input_image","image":"data:image\/png;base64,iVBORw0KGgo="/);
 });
 
 test("the application sets the floor, the grants and the identity", async () => {

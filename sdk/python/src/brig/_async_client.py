@@ -87,7 +87,9 @@ class AsyncClient:
     async def delete_problem(self, name: str) -> None:
         await self._link.drive(self._daemon.delete_problem(name))
 
-    async def judge(self, problem: str | Problem, language: str, code: str, **options: Unpack[JudgeOptions]) -> Judgement:
+    async def judge(
+        self, problem: str | Problem, language: str, code: str, **options: Unpack[JudgeOptions]
+    ) -> Judgement:
         """Judges a solution. Given a Problem and not its name, it also checks which tests were used."""
         return await self._link.drive(self._daemon.judge(problem, dict(options, language=language, code=code)))
 
@@ -147,7 +149,9 @@ class AsyncSession:
         """Deletes a file, or a directory with all that it holds."""
         await self._link.drive(self._chain.remove(path))
 
-    async def start(self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]) -> Process:
+    async def start(
+        self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]
+    ) -> Process:
         """Starts a program in the background."""
         return await self._link.drive(self._chain.start(dict(options, language=language, code=code)))
 

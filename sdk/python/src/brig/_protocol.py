@@ -19,7 +19,20 @@ from ._http import EVENTS, Call, Operation
 from ._private import PrivateDaemon
 from .errors import InvalidRequestError, VerificationError
 from .receipts import Keys, _check_request, _compare, _nonzero, _sum
-from .types import Event, ExamResult, FileInfo, Info, Json, JudgedTest, Judgement, Output, Problem, Process, Result, Tier
+from .types import (
+    Event,
+    ExamResult,
+    FileInfo,
+    Info,
+    Json,
+    JudgedTest,
+    Judgement,
+    Output,
+    Problem,
+    Process,
+    Result,
+    Tier,
+)
 
 Content = str | bytes | IO[bytes]
 
@@ -183,6 +196,7 @@ class Daemon:
             if body.get("seed"):
                 fields["seed"] = (body["seed"], raw["scenario"].partition(":")[2])
             _compare("exam", fields)
+            _check_request({**record, "request": record["detail"]["request"]}, body)
         return ExamResult(
             passed=raw["passed"],
             failed_at_s=raw.get("failed_at_s"),

@@ -68,7 +68,9 @@ class _Tool(BaseTool):
         self._tool = tool
 
     def _get_declaration(self) -> types.FunctionDeclaration:
-        return types.FunctionDeclaration(name=self.name, description=self.description, parameters_json_schema=PARAMETERS)
+        return types.FunctionDeclaration(
+            name=self.name, description=self.description, parameters_json_schema=PARAMETERS
+        )
 
     async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> Any:
         return {"output": (await self._tool.acall(args, tool_context)).text}

@@ -30,5 +30,7 @@ def execute_code(**options: Unpack[ToolOptions]) -> BaseTool:
 
 
 def _content(output: ToolOutput) -> Any:
-    images = [{"type": "image", "mime_type": i.mime, "base64": base64.b64encode(i.data).decode()} for i in output.images]
+    images = [
+        {"type": "image", "mime_type": i.mime, "base64": base64.b64encode(i.data).decode()} for i in output.images
+    ]
     return [{"type": "text", "text": output.text}, *images] if images else output.text
