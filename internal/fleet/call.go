@@ -5,8 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 
@@ -89,7 +91,7 @@ func (g *Gateway) attempt(ctx context.Context, worker, queue string, c *call) er
 			return err
 		} else if err != nil {
 			s.abandon()
-			return broken(err)
+			return c.broken(err)
 		}
 	}
 }
@@ -130,14 +132,15 @@ func (c *call) conclude(k kind, data []byte) error {
 }
 
 // broken describes a call that ended with no answer.
-func broken(cause error) error {
-	for _, loss := range []error{errGone, errSilent, errGap, errDisconnected} {
-		if errors.Is(cause, loss) {
-			return fault.Hint(fault.New(brig.ErrInternal, "the worker was lost during the call (%v), so it may have run", loss),
-				"brig does not send it again: do so yourself if running twice is harmless")
-		}
+func (c *call) broken(cause error) error {
+	switch {
+	case !slices.Contains([]error{errGone, errSilent, errGap, errDisconnected}, cause):
+		return fault.After(cause)
+	case c.Op == opDescribe || c.Op == opFind || c.Op == opOpen: // these run none of the caller's code
+		return unavailable(fmt.Errorf("the worker was lost during the call (%w)", cause))
 	}
-	return fault.After(cause)
+	return fault.Hint(fault.New(brig.ErrInternal, "the worker was lost during the call (%v), so it may have run", cause),
+		"brig does not send it again: do so yourself if running twice is harmless")
 }
 
 // persist repeats a round for as long as it says that nothing started and that later may be better.
