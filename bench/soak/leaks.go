@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -77,25 +76,24 @@ func metrics(d *daemontest.Daemon) string {
 	return string(text)
 }
 
-// warmUp has each server set up what it sets up once, which a short stretch might not. NATS picks workers
-// at random, hence the repeats.
-func (s *soak) warmUp() {
-	for v, repeats := range map[*server]int{s.daemon: 1, s.gateways[0]: 24} {
-		c := s.client(v, callers[0])
-		for range repeats {
-			id := s.newID()
-			s.tolerate(v, func(ctx context.Context) error { return s.try(ctx, c.Run, id, witnessed(id, 0)) })
+// descriptors leaves out the first of each sealed program, which a server makes when it first needs it.
+func descriptors(pid int) (n int) {
+	unseen := map[string]bool{"brig": true, "brig-init": true, "brig-loop": true}
+	links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	for _, link := range links {
+		target, _ := os.Readlink(link)
+		if name := strings.TrimSuffix(strings.TrimPrefix(target, "/memfd:"), " (deleted)"); unseen[name] {
+			delete(unseen, name)
+		} else {
+			n++
 		}
-		c.Close()
 	}
+	return n
 }
 
 // calm runs a stretch with no kills and lets the servers come to rest. It keeps the reading of each that
 // has none yet, and with compare it holds each to that.
 func (s *soak) calm(n int, first map[*daemontest.Daemon]reading, compare bool) error {
-	if !compare {
-		s.warmUp()
-	}
 	heaps, residents := map[*server][]int{}, map[*server][]int{}
 	goal := s.answers.Load() + int64(n)
 	err := s.load(n, func() error {
@@ -123,8 +121,7 @@ func (s *soak) calm(n int, first map[*daemontest.Daemon]reading, compare bool) e
 		now := reading{heap: slices.Min(heaps[v]), resident: slices.Sorted(slices.Values(residents[v]))[len(residents[v])/2]}
 		then, known := first[d]
 		leak := s.until(func() error {
-			fds, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.Process.Pid))
-			now.descriptors, now.goroutines = len(fds), figure(metrics(d), "go_goroutines ")
+			now.descriptors, now.goroutines = descriptors(d.Process.Pid), figure(metrics(d), "go_goroutines ")
 			return unless(!compare || now.descriptors <= then.descriptors && now.goroutines <= then.goroutines, "%s holds more at rest than it did", v.name)
 		})
 		if !known {

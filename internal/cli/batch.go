@@ -91,6 +91,9 @@ func (a *app) batch(ctx context.Context, where *runnerFlags, name string, c batc
 	if err == nil || tally.Lines() > 0 {
 		say("%s", progress.describe(tally))
 	}
+	if tally.Errors > 0 {
+		say(`each error's cause is in %s, under "error"`, c.Out)
+	}
 	switch {
 	case err != nil && tally.Lines() > 0:
 		e := fault.From(err)
