@@ -94,6 +94,7 @@ func descriptors(pid int) (n int) {
 // calm runs a stretch with no kills and lets the servers come to rest. It keeps the reading of each that
 // has none yet, and with compare it holds each to that.
 func (s *soak) calm(n int, first map[*daemontest.Daemon]reading, compare bool) error {
+	n = max(n, 500) // enough for each server to collect its garbage a few times
 	heaps, residents := map[*server][]int{}, map[*server][]int{}
 	goal := s.answers.Load() + int64(n)
 	err := s.load(n, func() error {
