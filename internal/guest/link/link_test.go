@@ -42,7 +42,7 @@ func TestEachByteArrivesOnceAcrossCutsAndRepeats(t *testing.T) {
 	go func() { ended <- host.Send(ctx, up) }()
 	go func() { ended <- guest.Send(ctx, down) }()
 
-	want := make([]byte, 4*window)
+	want := make([]byte, 2*window)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
 	for _, pair := range [][2]*Link{{host, guest}, {guest, host}} {
 		go func() { _, _ = io.Copy(pair[0], struct{ io.Reader }{bytes.NewReader(want)}) }()

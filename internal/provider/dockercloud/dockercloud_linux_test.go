@@ -12,6 +12,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
+func TestMain(m *testing.M) { hostedtest.Main(m) }
+
 func TestAgainstAStandIn(t *testing.T) {
 	hostedtest.Agent(t)
 	testenv.Tool(t, "ip", "apt install iproute2")

@@ -1,12 +1,6 @@
 package dockercloud
 
-import (
-	"testing"
-
-	"github.com/brig-sandbox/brig/internal/testenv"
-)
-
-func TestMain(m *testing.M) { testenv.Main(m) }
+import "testing"
 
 // No connection is made: open only reads the settings.
 func TestOnlyDockersOwnAddressCountsAsTheVendors(t *testing.T) {

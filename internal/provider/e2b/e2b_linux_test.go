@@ -18,6 +18,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/provider/outer/rig"
 )
 
+func TestMain(m *testing.M) { hostedtest.Main(m) }
+
 func TestAgainstBrigsOwnE2BAPI(t *testing.T) {
 	agent := hostedtest.Agent(t)
 	d := daemontest.Start(t, daemontest.Options{

@@ -1,12 +1,6 @@
 package e2b
 
-import (
-	"testing"
-
-	"github.com/brig-sandbox/brig/internal/testenv"
-)
-
-func TestMain(m *testing.M) { testenv.Main(m) }
+import "testing"
 
 // No connection is made: open only reads the settings.
 func TestOnlyE2BsOwnAddressesCountAsTheVendors(t *testing.T) {

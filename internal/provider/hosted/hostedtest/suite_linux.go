@@ -3,6 +3,7 @@ package hostedtest
 import (
 	"bufio"
 	"errors"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -50,7 +51,17 @@ func (s *Service) config(budget string) string {
 	return fmt.Sprintf("providers = [%q]\n[%[1]s]\ndaily_budget = %q\nguest = %q\n%s", s.Provider, budget, s.Guest, s.Table)
 }
 
-const ample = "1000h"
+const (
+	ample = "1000h"
+	// parallel is more than the cores, because the cases mostly wait out the faults.
+	parallel = 6
+)
+
+// Main is testenv.Main, with room for that many cases at once.
+func Main(m *testing.M) {
+	_ = flag.Set("test.parallel", strconv.Itoa(parallel))
+	testenv.Main(m)
+}
 
 func shell(script string) brig.Request { return brig.Request{Argv: []string{"sh", "-c", script}} }
 
@@ -201,6 +212,6 @@ func (s *Service) runsOnce(t *testing.T) {
 
 func (s *Service) conforms(t *testing.T) {
 	s.Faults.Set(s.Faults.Random)
-	conformance.Run(t, conformance.Target{Provider: s.Provider, Tier: brig.TierProcess, Config: s.config(ample), Slowdown: 2})
+	conformance.Run(t, conformance.Target{Provider: s.Provider, Tier: brig.TierProcess, Config: s.config(ample), Slowdown: 2, Parallel: parallel})
 	s.wantAllFaults(t)
 }
