@@ -93,7 +93,7 @@ func upload(c *server.Call, s *sandbox) (_ any, err error) {
 	}
 	for parts := multipart.NewReader(body, parameters["boundary"]); ; {
 		part, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // an error that only wraps io.EOF is a cut stream
+		if err == io.EOF { // an error that only wraps io.EOF is a cut stream
 			return written, nil
 		} else if err != nil {
 			return nil, malformed(err)

@@ -4,6 +4,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -26,6 +27,13 @@ func (a *agent) inspect() *wire.Usage {
 		}
 	}
 	return &wire.Usage{OutOfProcesses: a.fullTables}
+}
+
+// inspectUnasked watches the limits while a host that is far away may be out of touch.
+func (a *agent) inspectUnasked() {
+	for range time.Tick(100 * time.Millisecond) {
+		a.inspect()
+	}
 }
 
 // counter reads a file whose lines are a name and a number.

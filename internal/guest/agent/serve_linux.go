@@ -43,7 +43,8 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	if len(os.Args) > 1 && os.Args[1] == Resumable {
+	resumable := len(os.Args) > 1 && os.Args[1] == Resumable
+	if resumable {
 		stream = link.Over(stream)
 	}
 	if a.mux, err = wire.Mux(stream, false); err != nil {
@@ -53,6 +54,9 @@ func run() error {
 		return err
 	}
 	defer killDescendants(everyone)
+	if resumable {
+		go a.inspectUnasked()
+	}
 	for {
 		s, err := a.mux.AcceptStream()
 		if err != nil {
