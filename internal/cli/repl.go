@@ -142,9 +142,9 @@ func (r *repl) loop(ctx context.Context, in *entries, interrupts <-chan os.Signa
 		cancel(nil)
 		r.screen.endLine()
 		switch {
-		case err == io.EOF && in.terminal != nil:
+		case errors.Is(err, io.EOF) && in.terminal != nil:
 			return nil
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return exitCode(r.code)
 		case err == nil:
 		case errors.Is(r.screen.err, syscall.EPIPE):
