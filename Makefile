@@ -1,6 +1,7 @@
 PREFIX ?= /usr/local
-# Tests that need root, or a tool that is missing, skip and say so.
-TESTFLAGS ?=
+# With RACE=1, `make test` runs brig's concurrent core under the race detector. These packages' tests spend
+# their time in other programs, or in engines that the detector slows tenfold, and are run without it.
+NO_RACE := /(bench|examples|exam|internal/(isolate|jsengine|language|release|warm|provider/(docker|dockercloud|e2b|gvisor|qemu|quickjs|wasm)))(/|$$)
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/brig-tools
 
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -11,9 +12,16 @@ GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
 
+# A test that lacks root or a tool skips, and says so.
+test: export BRIG_TEST_BIN = $(CURDIR)/bin
 test: build
-	BRIG_TEST_BIN=$(CURDIR)/bin go test -timeout 18m $(TESTFLAGS) ./...
-	@for script in $(wildcard .ci/test/*.sh); do echo "$$script"; BRIG_TEST_BIN=$(CURDIR)/bin bash "$$script" || exit; done
+ifdef RACE
+	@CGO_ENABLED=1 go test -timeout 15m -race $$(go list ./... | grep -vE '$(NO_RACE)')
+	@CGO_ENABLED=0 go test -timeout 15m $$(go list ./... | grep -E '$(NO_RACE)')
+else
+	CGO_ENABLED=0 go test -timeout 30m ./...
+endif
+	@for script in $(wildcard .ci/test/*.sh); do echo "$$script"; bash "$$script" || exit; done
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/ruff
 	$(TOOLS)/golangci-lint run --allow-parallel-runners

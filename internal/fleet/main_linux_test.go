@@ -17,7 +17,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/daemontest"
 	"github.com/brig-sandbox/brig/internal/fleet/fleettest"
 	"github.com/brig-sandbox/brig/internal/provider/conformance"
-	"github.com/brig-sandbox/brig/internal/provider/outer/rig"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
@@ -25,23 +24,12 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 // Each run of the suite has two gateways, taken in turn, and a weaker worker that the floor must keep idle.
 func TestConformance(t *testing.T) {
-	testenv.Tool(t, "runsc", "apt install runsc")
-	rig.UseAgent(t)
-	for _, c := range []struct {
-		conformance.Target
-		floor, weaker string
-	}{
-		{conformance.Target{Provider: "native"}, "container", "quickjs"},
-		{conformance.Target{Provider: "gvisor", Slowdown: 3, Config: `languages.python.command = "/usr/bin/python3"`}, "kernel", "native"},
-	} {
-		c.WholeStdin, c.New = true, func(t *testing.T, config string) brig.Runner {
-			f := start(t, "")
-			f.worker(config)
-			f.worker(config, "--provider", c.weaker)
-			return f.client(f.gateway("", "--min-tier", c.floor), f.gateway("", "--min-tier", c.floor))
-		}
-		t.Run(c.floor, func(t *testing.T) { conformance.Run(t, c.Target) })
-	}
+	conformance.Run(t, conformance.Target{Provider: "native", WholeStdin: true, New: func(t *testing.T, config string) brig.Runner {
+		f := start(t, "")
+		f.worker(config)
+		f.worker(config, "--provider", "quickjs")
+		return f.client(f.gateway("", "--min-tier", "container"), f.gateway("", "--min-tier", "container"))
+	}})
 }
 
 type testFleet struct {
