@@ -20,7 +20,7 @@ import (
 )
 
 func TestEveryVerdictInEachLanguage(t *testing.T) {
-	runner := native(t, "[languages.python]\ntime_factor = 1.0\n[languages.java]\ntime_factor = 1.0")
+	runner := native(t, "")
 	plain := load(t, files{
 		"1.in": "double 21", "1.out": "42", "2.in": "double 1", "2.out": "3", "3.in": "hog 0", "3.out": "",
 		"4.in": "flood 0", "4.out": "", "5.in": "crash 0", "5.out": "",

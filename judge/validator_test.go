@@ -108,7 +108,7 @@ func TestWhatAPackageGivesAndForbidsASolution(t *testing.T) {
 }
 
 func TestTimeLimitComesFromTheAcceptedSubmissions(t *testing.T) {
-	runner := native(t, "[languages.python]\ntime_factor = 1.0")
+	runner := native(t, "")
 	content := files{"problem.yaml": "limits: {time_multiplier: 50}", "data/secret/1.in": "", "data/secret/1.ans": "1",
 		"submissions/accepted/wrong.py": "print(2)"}
 	s := judge.Submission{Language: "python", Code: "print(1)"}

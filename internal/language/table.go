@@ -43,7 +43,7 @@ func builtins() map[string]recipe {
 	return map[string]recipe{
 		"python": {
 			Config: Config{
-				Aliases: list{"py", "python3", "py3"}, Extensions: list{".py"}, File: "main.py", TimeFactor: 3,
+				Aliases: list{"py", "python3", "py3"}, Extensions: list{".py"}, File: "main.py",
 				Run: list{"{command}", "{file}"},
 				// Numerical libraries would start a thread for each of the host's cores.
 				Env: vars{"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1", "MPLBACKEND": "Agg",
@@ -53,7 +53,7 @@ func builtins() map[string]recipe {
 		},
 		"javascript": {
 			Config: Config{
-				Aliases: list{"js", "node", "nodejs"}, Extensions: list{".js", ".mjs", ".cjs"}, File: "main.js", TimeFactor: 2,
+				Aliases: list{"js", "node", "nodejs"}, Extensions: list{".js", ".mjs", ".cjs"}, File: "main.js",
 				Run: append(node(), "{file}"),
 			},
 			programs: list{"node", "nodejs"}, install: installNode, locate: locateNode, outOfMemory: nodeOutOfMemory, name: nameScript,
@@ -61,7 +61,7 @@ func builtins() map[string]recipe {
 		},
 		"typescript": {
 			Config: Config{
-				Aliases: list{"ts"}, Extensions: list{".ts", ".mts", ".cts"}, File: "main.ts", TimeFactor: 2,
+				Aliases: list{"ts"}, Extensions: list{".ts", ".mts", ".cts"}, File: "main.ts",
 				Compile: list{RoleTypeScript, "{file}"}, Artifacts: list{"main.[cm]js"},
 				Run: append(node(), "--enable-source-maps", "main.cjs"),
 			},
@@ -112,7 +112,7 @@ func builtins() map[string]recipe {
 		},
 		"java": {
 			Config: Config{
-				Extensions: list{".java"}, File: "Main.java", TimeFactor: 2, Artifacts: list{".classes/**"},
+				Extensions: list{".java"}, File: "Main.java", Artifacts: list{".classes/**"},
 				Compile: list{"{command}", "-J-XX:+UseSerialGC", "-J-XX:TieredStopAtLevel=1", "-J-XX:-UsePerfData", "-J-Xmx{heap_mib}m",
 					"-encoding", "UTF-8", "-proc:none", "-cp", ".:*", "-d", ".classes", "{file}"},
 				// A small young generation leaves most of the heap to one large array.
