@@ -166,7 +166,9 @@ func pooledAtScale(b *bench) error {
 		}
 		return d
 	}
-	request := func(size int) brig.Request { return brig.Request{Language: "installed", Code: strings.Repeat("x", size)} }
+	request := func(size int) brig.Request {
+		return brig.Request{Language: "installed", Code: strings.Repeat("x", size)}
+	}
 	d, runs := start(0), b.n
 	usual := b.post("2 kB of code", d, request(2000), 0)
 	b.n = max(3, runs/100)

@@ -79,10 +79,10 @@ func (s *Sandbox) Adopt(base uintptr, program Program) (_ *Adoption, err error) 
 	l.Call("enter the namespace", "user", unix.SYS_SETNS, at(len(entered)-1), unix.CLONE_NEWUSER)
 	l.Call("close descriptors", "", unix.SYS_CLOSE_RANGE, uintptr(last+1), 1<<32-1, 0)
 	l.dropCapabilities()
+	l.resetSignals()
 	l.loadFilter()
 	l.Call("chdir", program.Dir, unix.SYS_CHDIR, l.String(program.Dir))
 	(&execution{plan: l.plan, program: program}).limit(&l)
-	l.Call("set the umask", "", unix.SYS_UMASK, 0o022)
 	l.prctl("own /proc/self", unix.PR_SET_DUMPABLE, 1).Then(script.Return) // as execve would
 	if tamper != nil {
 		tamper(a.script)

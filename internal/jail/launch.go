@@ -5,7 +5,6 @@ package jail
 import (
 	"fmt"
 	"os/signal"
-	"slices"
 	"syscall"
 	"unsafe"
 
@@ -23,9 +22,10 @@ type launch struct {
 	privileged bool
 	uid, gid   int // on the host
 
-	trees   []int    // the detached mounts that the supervisor sends first
-	handles []string // the directories that it gets back
-	ended   uintptr  // the note that process 1 sends last
+	network func() (int, error) // if set, the namespace that the supervisor makes and sends
+	trees   []int               // the detached mounts that the supervisor sends first
+	handles []string            // the directories that it gets back
+	ended   uintptr             // the note that process 1 sends last
 	timer   uintptr
 	// reapFrom and reapTo span the steps that process 1 takes while the program may be running.
 	reapFrom, reapTo uint64
@@ -33,20 +33,20 @@ type launch struct {
 
 // write lists the steps. Any that fails ends the sandbox before the program exists.
 func (l *launch) write() error {
+	l.Grow(40 << 10)
+
 	// Process 1, with every capability it needs.
 	l.detach()
 	l.enterNamespaces()
-	// A sysfs shows the network of whoever mounts it. Otherwise this slow step is better left until later.
-	sysfs := slices.ContainsFunc(l.spec.Mounts, func(m Mount) bool { return m.Kind == FileSystem && m.Source == "sysfs" })
-	if sysfs {
-		l.raiseLoopback()
+	if l.networkFirst() {
+		l.enterNetwork()
 	}
 	if err := l.buildRoot(); err != nil {
 		return err
 	}
 	l.pivot()
-	if !sysfs {
-		l.raiseLoopback()
+	if !l.networkFirst() {
+		l.enterNetwork()
 	}
 	children := l.prepareToWait()
 	doors, program := l.fork()
@@ -113,20 +113,6 @@ func (l *launch) enterNamespaces() {
 	l.Call("make namespaces", "", unix.SYS_UNSHARE, unix.CLONE_NEWNS|unix.CLONE_NEWIPC|unix.CLONE_NEWUTS)
 	l.Call("set the host name", "", unix.SYS_SETHOSTNAME, l.String(rootfs.Hostname), uintptr(len(rootfs.Hostname)))
 	l.Call("clear the domain name", "", unix.SYS_SETDOMAINNAME, l.String(""), 0)
-}
-
-func (l *launch) raiseLoopback() {
-	if l.spec.ShareNetwork {
-		return
-	}
-	l.Call("make a network namespace", "", unix.SYS_UNSHARE, unix.CLONE_NEWNET)
-	request := struct {
-		name  [unix.IFNAMSIZ]byte
-		flags [12]uint16
-	}{[unix.IFNAMSIZ]byte{'l', 'o'}, [12]uint16{unix.IFF_UP}}
-	socket := l.opened(l.Call("open a socket", "", unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC))
-	l.Call("bring up loopback", "", unix.SYS_IOCTL, socket, unix.SIOCSIFFLAGS, script.Value(l.Script, request))
-	l.close(socket)
 }
 
 // fork starts process 2 in the same memory, so that it can fill in the note that process 1 will send.

@@ -64,6 +64,13 @@ func Start(spec Spec) (*Sandbox, error) {
 
 func (s *Sandbox) start() (err error) {
 	l := s.launch
+	if l.privileged && !l.spec.ShareNetwork && !l.networkFirst() {
+		l.network = makeNetwork()
+		defer func() {
+			namespace, _ := l.network()
+			closeAll(namespace)
+		}()
+	}
 	if err := s.chooseUser(); err != nil {
 		return err
 	}
@@ -96,6 +103,15 @@ func (s *Sandbox) start() (err error) {
 	defer closeAll(doors...)
 	if err != nil {
 		return err
+	}
+	if l.network != nil {
+		namespace, err := l.network()
+		if err == nil {
+			err = s.sendFDs([]int{namespace})
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return s.sendFDs(doors)
 }
@@ -151,7 +167,7 @@ func (s *Sandbox) send(data []byte, fds []int) error {
 	s.inUse.Lock()
 	defer s.inUse.Unlock()
 	err := s.write(data, fds)
-	if err == unix.EPIPE || err == unix.ECONNRESET {
+	if errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) {
 		if failure := s.until(func() bool { return s.ended != nil }); failure != nil {
 			return failure
 		}

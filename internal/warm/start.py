@@ -11,8 +11,8 @@ import ctypes
 import gc
 import os
 import sys
+from types import ModuleType
 
-Module = type(sys)
 flush_c_streams = ctypes.CDLL(None).fflush
 
 
@@ -48,8 +48,8 @@ def find_generators() -> list:
     return found
 
 
-def new_main(path: str) -> Module:
-    main = Module("__main__")
+def new_main(path: str) -> ModuleType:
+    main = ModuleType("__main__")
     loader = sys.modules["_frozen_importlib_external"].SourceFileLoader("__main__", path)
     vars(main).update(__loader__=loader)
     if sys.version_info < (3, 14):

@@ -68,7 +68,7 @@ func create(tree hierarchy, name string) (d dir, err error) {
 		if err = unix.Mkdir(d.path, 0o711); err != nil { // not readable, so that other users cannot take the lock
 			return d, err
 		}
-		if err = d.lock(); err != unix.ENOENT && err != unix.EWOULDBLOCK && err != unix.ENODEV {
+		if err = d.lock(); !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EWOULDBLOCK) && !errors.Is(err, unix.ENODEV) {
 			break
 		}
 	}

@@ -11,6 +11,7 @@ package script
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -28,7 +29,7 @@ type record struct {
 	onError  uintptr
 	reportFD uintptr
 	id       uintptr // id and result are the Report
-	result   uintptr
+	result   uintptr //nolint:unused // the loop writes it
 }
 
 const recordSize = unsafe.Sizeof(record{})
@@ -48,12 +49,16 @@ type Script struct {
 	base   uintptr
 	memory []byte
 	steps  []*Step
+	spare  []Step // steps are allocated in blocks
 }
 
 // New starts a script whose first step will be at base.
 func New(base uintptr) *Script {
 	return &Script{base: base, memory: make([]byte, recordSize, 4096)}
 }
+
+// Grow makes room for a script of about that many bytes.
+func (s *Script) Grow(size int) { s.memory = slices.Grow(s.memory, size) }
 
 // A Label is a place in a script. Branches may name it before Mark places it.
 type Label struct{ step int }
@@ -78,7 +83,11 @@ type Step struct {
 
 // Call adds a step. what and object say what it does, for its error.
 func (s *Script) Call(what, object string, call uintptr, args ...uintptr) *Step {
-	step := &Step{what: what, object: object, onWant: Next, onZero: Next, onMore: Next, onError: Fail}
+	if len(s.spare) == 0 {
+		s.spare = make([]Step, 24)
+	}
+	step := &s.spare[0]
+	*step, s.spare = Step{what: what, object: object, onWant: Next, onZero: Next, onMore: Next, onError: Fail}, s.spare[1:]
 	step.call, step.reportFD, step.id = call, uintptr(s.ReportFD), s.base
 	copy(step.args[:], args)
 	step.want = 1 << 63 // no call returns this
@@ -123,7 +132,7 @@ func (st *Step) Expect(result int) *Step { return st.On(result, Next).Then(Fail)
 func (st *Step) ID() uint64 { return uint64(st.id) }
 
 // Report returns the address of the step's Report, as the step's latest call left it.
-func (st *Step) Report() uintptr { return st.id + unsafe.Offsetof(st.record.id) }
+func (st *Step) Report() uintptr { return st.id + unsafe.Offsetof(st.id) }
 
 // Space reserves zeroed memory, and returns its address.
 func (s *Script) Space(size uintptr) uintptr {
@@ -140,7 +149,9 @@ func (s *Script) Bytes(data []byte) uintptr {
 }
 
 // String places a C string.
-func (s *Script) String(text string) uintptr { return s.Bytes([]byte(text)) }
+func (s *Script) String(text string) uintptr {
+	return s.Bytes(unsafe.Slice(unsafe.StringData(text), len(text)))
+}
 
 // Words places 64-bit words, such as a kernel structure that holds addresses.
 func (s *Script) Words(words ...uintptr) uintptr {

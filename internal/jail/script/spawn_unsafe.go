@@ -4,12 +4,12 @@ package script
 
 import (
 	"bytes"
-	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"syscall"
 	"unsafe"
@@ -39,10 +39,10 @@ type CloneArgs struct {
 func cloneAndRun(args *CloneArgs, size, first uintptr) (result int)
 
 // stubEntry runs the loop from stubData. It is never called, only copied.
-func stubEntry()
+func stubEntry() //nolint:unused // code takes its address
 
 // callableEntry is the loop as a C function of the first step's address. It too is only copied.
-func callableEntry()
+func callableEntry() //nolint:unused // code takes its address
 
 // code returns the instructions of the two entries.
 func code() (stub, callable *[256]byte)
@@ -94,7 +94,7 @@ func Seal(name string, image io.Reader, mode os.FileMode) (int, error) {
 	const flags = unix.MFD_CLOEXEC | unix.MFD_ALLOW_SEALING
 	seals := unix.F_SEAL_WRITE | unix.F_SEAL_GROW | unix.F_SEAL_SHRINK | unix.F_SEAL_SEAL | unix.F_SEAL_EXEC
 	fd, err := unix.MemfdCreate(name, flags|unix.MFD_EXEC)
-	if err == unix.EINVAL { // before Linux 6.3
+	if errors.Is(err, unix.EINVAL) { // before Linux 6.3
 		seals &^= unix.F_SEAL_EXEC
 		fd, err = unix.MemfdCreate(name, flags)
 	}
@@ -114,36 +114,48 @@ func Seal(name string, image io.Reader, mode os.FileMode) (int, error) {
 }
 
 // stubImage is an ELF file with two segments: the loop, and the memory that its scripts arrive in.
+// Package debug/elf has these structures too, but would bring its initialisation to every start.
 func stubImage() []byte {
+	type header struct {
+		ident                                [16]byte
+		kind, machine                        uint16
+		version                              uint32
+		entry, segmentsAt, _                 uint64
+		_                                    uint32
+		size, segmentSize, segments, _, _, _ uint16
+	}
+	type segment struct {
+		kind, flags                                     uint32
+		offset, address, _, fileSize, memorySize, align uint64
+	}
 	const (
-		codeAddress = 0x400000
-		align       = 1 << 16 // a multiple of every page size
-		dataOffset  = stubData - stubPage
-		codeOffset  = unsafe.Sizeof(elf.Header64{}) + 3*unsafe.Sizeof(elf.Prog64{})
+		executable, load, stack = 2, 1, 0x6474e551
+		read, write, execute    = 4, 2, 1
+
+		codeAddress             = 0x400000
+		align                   = 1 << 16 // a multiple of every page size
+		headerSize, segmentSize = unsafe.Sizeof(header{}), unsafe.Sizeof(segment{})
+		codeOffset              = uint64(headerSize + 3*segmentSize)
+		dataOffset              = stubData - stubPage
 	)
 	boot := New(stubData)
 	boot.Call("read the script", "", unix.SYS_READ, 0, Base, MaxSize).OnZero(Fail).OnMore(At(Base))
 	data := boot.Link()
 	loop, _ := code()
-	machine := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH]
-	codeEnd := uint64(codeOffset) + uint64(len(loop))
+	codeEnd := codeOffset + uint64(len(loop))
 
-	var image bytes.Buffer
-	image.Write(Memory(&elf.Header64{
-		Ident: [16]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)},
-		Type:  uint16(elf.ET_EXEC), Machine: uint16(machine), Version: uint32(elf.EV_CURRENT),
-		Entry: uint64(codeAddress + codeOffset), Phoff: 64, Ehsize: 64, Phentsize: 56, Phnum: 3,
-	}))
-	image.Write(Memory(&[3]elf.Prog64{
-		{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: codeAddress, Filesz: codeEnd, Memsz: codeEnd, Align: align},
-		{
-			Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_W), Off: dataOffset, Vaddr: stubData,
-			Filesz: uint64(len(data)), Memsz: SecondBase + MaxSize - stubData, Align: align,
-		},
-		{Type: uint32(elf.PT_GNU_STACK), Flags: uint32(elf.PF_R | elf.PF_W)},
-	}))
-	image.Write(loop[:])
-	image.Write(make([]byte, dataOffset-image.Len()))
-	image.Write(data)
-	return image.Bytes()
+	image := slices.Concat(
+		Memory(&header{
+			ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, // 64 bits, little-endian, version 1
+			kind:  executable, machine: map[string]uint16{"amd64": unix.EM_X86_64, "arm64": unix.EM_AARCH64}[runtime.GOARCH], version: 1,
+			entry: codeAddress + codeOffset, segmentsAt: uint64(headerSize), size: uint16(headerSize), segmentSize: uint16(segmentSize), segments: 3,
+		}),
+		Memory(&[3]segment{
+			{kind: load, flags: read | execute, address: codeAddress, fileSize: codeEnd, memorySize: codeEnd, align: align},
+			{kind: load, flags: read | write, offset: dataOffset, address: stubData, fileSize: uint64(len(data)), memorySize: SecondBase + MaxSize - stubData, align: align},
+			{kind: stack, flags: read | write},
+		}),
+		loop[:],
+	)
+	return slices.Concat(image, make([]byte, dataOffset-len(image)), data)
 }

@@ -180,7 +180,7 @@ func (t *template) send(b *forkedBox, files map[int]int) (_ *jail.Adoption, err 
 	rights := unix.UnixRights(append([]int{int(outcome.Fd())}, adoption.FDs...)...)
 	waitErr := conn.Write(func(fd uintptr) bool {
 		err = unix.Sendmsg(int(fd), adoption.Script, rights, nil, unix.MSG_NOSIGNAL)
-		return err != unix.EAGAIN
+		return !errors.Is(err, unix.EAGAIN)
 	})
 	return adoption, errors.Join(err, waitErr)
 }
