@@ -3,6 +3,7 @@
 package jail
 
 import (
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +13,9 @@ import (
 
 // programPID is not 1, because process 1 ignores signals that it has no handler for, even from abort().
 const programPID = 2
+
+// Linger is how long an ended sandbox waits before it takes itself apart, unless it is closed.
+const Linger = time.Millisecond
 
 // prepareToWait makes what process 1 sleeps on, and returns the descriptor that tells of a child's death.
 func (l *launch) prepareToWait() (children uintptr) {
@@ -58,6 +62,8 @@ func (l *launch) reap(children uintptr, doors []uintptr) {
 	l.Mark(report)
 	l.Call("read the usage", "", unix.SYS_GETRUSAGE, everyone, l.ended+unsafe.Offsetof(n.rusage)) // RUSAGE_CHILDREN
 	l.send(l.ended, noteSize)
+	// Exiting tears the namespaces down, which should not compete with the supervisor's reply.
+	l.Call("linger", "", unix.SYS_NANOSLEEP, script.Value(l.Script, unix.NsecToTimespec(int64(Linger))), 0).OnError(script.Next)
 	last := l.Call("exit", "", unix.SYS_EXIT_GROUP, 0)
 	l.reapFrom, l.reapTo = l.Steps()[first].ID(), last.ID()
 }

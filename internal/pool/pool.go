@@ -18,6 +18,8 @@ const (
 	maxShelves = 64
 	// overhead stands for what a meter does not see: namespaces, mounts, descriptors.
 	overhead = 2 << 20
+	// replyFirst puts off a refill until the run's result has been signed and sent.
+	replyFirst = time.Millisecond
 	// retryAfter is how long a shelf stays empty after its source has failed.
 	retryAfter = 30 * time.Second
 )
@@ -92,9 +94,11 @@ func (p *Pool) Take(ctx context.Context, key string, source func() Source) (box 
 		}
 	}
 	return box, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.fill(s)
+		time.AfterFunc(replyFirst, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.fill(s)
+		})
 	}
 }
 

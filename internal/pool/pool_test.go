@@ -44,6 +44,7 @@ func request(p *Pool, key string, c *counter) (hit bool) {
 		box.Close()
 	}
 	refill()
+	time.Sleep(replyFirst)
 	synctest.Wait()
 	return box != nil
 }

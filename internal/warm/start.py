@@ -27,6 +27,7 @@ def prepare() -> "tuple[str, list[str]]":
         exec(source, {})
         for reseed in generators:
             reseed()
+    rehearse()
     gc.freeze()
     os.write(3, b"R")
     data = b""
@@ -34,6 +35,17 @@ def prepare() -> "tuple[str, list[str]]":
         data += os.read(3, 1 << 17) or os._exit(0)
     os.close(3)
     return file, [os.fsdecode(arg) for arg in data[8:].split(b"\0")[:-1]]
+
+
+def rehearse() -> None:
+    """Takes now the page faults that any script would, since a fork starts with few of its pages mapped."""
+    with open(os.devnull, "rb") as source, open(os.devnull, "w") as sink:
+        text = source.read() + b"def f(n):\n    return [n + 1, 'a']\nprint(f(1), file=sink)"
+        exec(compile(text, os.path.abspath("rehearsal"), "exec"), {**vars(new_main("")), "sink": sink})
+    flush([sys.stdout, sys.stderr])
+    flush_c_streams(None)
+    set(sys.modules)
+    gc.collect()
 
 
 def find_generators() -> list:

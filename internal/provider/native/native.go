@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/fault"
@@ -38,6 +39,8 @@ type Provider struct {
 
 	background sync.WaitGroup
 	dying      chan struct{}
+	closing    chan struct{}
+	hurry      func()
 	mu         sync.Mutex
 	leftover   error // the first sandbox that could not be removed
 }
@@ -45,6 +48,8 @@ type Provider struct {
 // New returns the provider.
 func New(config Config) *Provider {
 	p := &Provider{config: config, dying: make(chan struct{}, maxDying), root: sync.OnceValues(rootfs.Host)}
+	p.closing = make(chan struct{})
+	p.hurry = sync.OnceFunc(func() { close(p.closing) })
 	if config.Root != nil {
 		p.root = sync.OnceValues(func() ([]rootfs.Entry, error) { return rootfs.Directory(config.Root.Dir) })
 	}
@@ -130,6 +135,10 @@ func (p *Provider) discard(sandbox *jail.Sandbox, also func()) {
 	p.dying <- struct{}{}
 	p.background.Go(func() {
 		defer func() { <-p.dying }()
+		select {
+		case <-time.After(jail.Linger): // the reply goes first
+		case <-p.closing:
+		}
 		also()
 		if err := sandbox.Close(); err != nil {
 			p.mu.Lock()
@@ -143,6 +152,7 @@ func (p *Provider) discard(sandbox *jail.Sandbox, also func()) {
 
 // Close waits for the sandboxes that are being removed.
 func (p *Provider) Close() error {
+	p.hurry()
 	p.background.Wait()
 	p.cgroups.Close()
 	if agent := p.static.Made(); agent != nil {
