@@ -1,4 +1,5 @@
 PREFIX ?= /usr/local
+export CGO_ENABLED = 0
 # With RACE=1, `make test` runs brig's concurrent core under the race detector. These packages' tests spend
 # their time in other programs, or in engines that the detector slows tenfold, and are run without it.
 NO_RACE := /(bench|examples|exam|internal/(isolate|jsengine|language|release|warm|provider/(docker|dockercloud|e2b|gvisor|qemu|quickjs|wasm)))(/|$$)
@@ -10,16 +11,16 @@ GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 .PHONY: build test lint cross vulncheck bench install clean
 
 build:
-	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+	go build -o bin/ ./cmd/...
 
 # A test that lacks root or a tool skips, and says so.
 test: export BRIG_TEST_BIN = $(CURDIR)/bin
 test: build
 ifdef RACE
 	@CGO_ENABLED=1 go test -timeout 15m -race $$(go list ./... | grep -vE '$(NO_RACE)')
-	@CGO_ENABLED=0 go test -timeout 15m $$(go list ./... | grep -E '$(NO_RACE)')
+	@go test -timeout 15m $$(go list ./... | grep -E '$(NO_RACE)')
 else
-	CGO_ENABLED=0 go test -timeout 30m ./...
+	go test -timeout 30m ./...
 endif
 	@for script in $(wildcard .ci/test/*.sh); do echo "$$script"; bash "$$script" || exit; done
 
@@ -31,14 +32,14 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/ruff
 
 cross:
 	@for target in linux/arm64 darwin/arm64 windows/amd64; do \
-		echo "building for $$target"; CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build ./... || exit; \
+		echo "building for $$target"; GOOS=$${target%/*} GOARCH=$${target#*/} go build ./... || exit; \
 	done
 
 vulncheck:
 	go run $(GOVULNCHECK) ./...
 
 bench:
-	CGO_ENABLED=0 go run ./bench
+	go run ./bench
 
 install: build
 	install -D -t $(DESTDIR)$(PREFIX)/bin bin/brig bin/brig-guest

@@ -137,7 +137,10 @@ func pooledPandas(b *bench) error {
 
 func pooledTiers(b *bench) error {
 	measure := func(title, config string, cold contender) {
-		d, _ := b.daemon(config)
+		// It shares the benchmark's home, where "brig setup" has put the machine.
+		d, err := daemontest.Launch(b.binary("brig"), daemontest.Options{Config: config, Home: os.Getenv("BRIG_HOME")})
+		b.check(err)
+		defer func() { _ = d.Stop() }()
 		pooled := b.post("brig over HTTP", d, printOne, 0)
 		b.prime(d, pooled)
 		// Neither contender should run beside the pool's refilling.

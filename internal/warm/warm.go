@@ -7,6 +7,7 @@ package warm
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -89,7 +90,7 @@ func (s *Source) Make(ctx context.Context) (provider.Box, error) {
 		return s.startAhead(ctx)
 	}
 	box, err := template.Fork(ctx)
-	if err != nil {
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		s.forget(template)
 	}
 	return box, err
