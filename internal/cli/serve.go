@@ -97,8 +97,9 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 	}
 	defer func() { err = errors.Join(err, c.Runner.Close()) }()
 
-	if _, ok := c.Runner.(*fleet.Gateway); ok {
-		c.Settings.Runs = cmp.Or(c.Settings.Runs, gatewayRuns)
+	lost := context.Background()
+	if g, ok := c.Runner.(*fleet.Gateway); ok {
+		c.Settings.Runs, lost = cmp.Or(c.Settings.Runs, gatewayRuns), g.Lost()
 	}
 	d.Server = server.New(c)
 	if d.announce["url"], err = d.Listen("", d.Server); err != nil {
@@ -125,7 +126,15 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 	if err := printJSON(d.announce); err != nil {
 		return err
 	}
-	return d.Serve(ctx, abort)
+	return serveUntil(lost, ctx, abort, d.Server)
+}
+
+// serveUntil also drains when lost ends, and then fails with its cause, so that a supervisor starts brig again.
+func serveUntil(lost, drain, abort context.Context, s *server.Server) error {
+	drain, stop := context.WithCancel(drain)
+	defer stop()
+	defer context.AfterFunc(lost, stop)()
+	return errors.Join(s.Serve(drain, abort), context.Cause(lost))
 }
 
 func (o *serveOptions) serverConfig(d *daemon) (c server.Config, err error) {

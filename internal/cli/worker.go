@@ -86,7 +86,7 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 	if err := printJSON(announce); err != nil {
 		return err
 	}
-	return daemon.Serve(ctx, abort)
+	return serveUntil(worker.Lost(), ctx, abort, daemon)
 }
 
 // configureWorker makes the engine last, so that after an error there is nothing to close.

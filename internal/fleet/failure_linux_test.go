@@ -1,9 +1,11 @@
 package fleet_test
 
 import (
+	"bufio"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"net/http/httptest"
 	"net/url"
 	"os"
@@ -11,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -88,6 +91,36 @@ func TestSessionsOutliveNATS(t *testing.T) {
 
 	check(t, f.StartNATS())
 	prints(t, s.Run, shell("cat f"), "kept\n")
+}
+
+func TestAMemberExitsWhenNATSEndsTheConnectionForGood(t *testing.T) {
+	t.Parallel()
+	for command, config := range map[string]string{"serve": "", "worker": `providers = ["quickjs"]`} {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		check(t, err)
+		defer listener.Close()
+		accepted := make(chan net.Conn, 1)
+		go func() { // as much of NATS as a member needs to start
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			defer conn.Close()
+			accepted <- conn
+			fmt.Fprint(conn, "INFO {\"max_payload\":1048576}\r\n")
+			for lines := bufio.NewScanner(conn); lines.Scan(); {
+				if strings.HasSuffix(lines.Text(), "PING") {
+					fmt.Fprint(conn, "PONG\r\n")
+				}
+			}
+		}()
+		d := daemontest.Start(t, daemontest.Options{Command: command, Config: config, Args: []string{"--nats", listener.Addr().String()}})
+		fmt.Fprint(<-accepted, "-ERR 'Maximum Payload Violation'\r\n")
+		defer time.AfterFunc(time.Minute, func() { _ = d.Process.Kill() }).Stop()
+		if err := d.Wait(); fmt.Sprint(err) != "exit status 125" || !strings.Contains(d.Log(), "for good: nats: Maximum Payload Violation") {
+			t.Errorf("brig %s ended with %v", command, err)
+		}
+	}
 }
 
 func TestAWorkerFinishesItsRunsBeforeItLeaves(t *testing.T) {

@@ -64,6 +64,9 @@ func NewGateway(c GatewayConfig) (_ *Gateway, err error) {
 	return g, nil
 }
 
+// Lost ends, with the cause, if the gateway can never reach NATS again.
+func (g *Gateway) Lost() context.Context { return g.link.lost }
+
 // Close cancels the calls under way. Sessions live on in their workers.
 func (g *Gateway) Close() error {
 	g.closed.Do(func() {

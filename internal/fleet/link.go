@@ -46,6 +46,8 @@ type link struct {
 	// arrivals is shared by every subscription, so that a cancellation cannot overtake its call.
 	arrivals chan *nats.Msg
 	closed   chan struct{}
+	// lost ends at an error after which the library no longer reconnects.
+	lost context.Context
 
 	mu      sync.Mutex
 	streams map[string]*stream
@@ -56,6 +58,8 @@ func dial(address, name, peers string, s Settings, log *slog.Logger) (_ *link, e
 		log: log, peers: peers, patience: int(s.Patience.Duration / beat),
 		arrivals: make(chan *nats.Msg, 1<<15), closed: make(chan struct{}), streams: map[string]*stream{},
 	}
+	var lose context.CancelCauseFunc
+	l.lost, lose = context.WithCancelCause(context.Background())
 	l.conn, err = connect(address, s, log, nats.Name(name),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 			log.Warn("lost NATS", "error", err)
@@ -63,7 +67,8 @@ func dial(address, name, peers string, s Settings, log *slog.Logger) (_ *link, e
 		}),
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info("NATS is back") }),
 		nats.ClosedHandler(func(c *nats.Conn) {
-			log.Error("NATS ended the connection for good: restart brig", "error", c.LastError())
+			lose(fault.Hint(fault.New(brig.ErrInternal, "NATS ended the connection for good: %v", c.LastError()),
+				"see the NATS server's log, and start brig again"))
 		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Error("NATS reports an error", "error", err) }),
 	)

@@ -88,6 +88,9 @@ func queuesOf(providers []brig.ProviderInfo) (subjects []string) {
 	return union(nil, subjects)
 }
 
+// Lost ends, with the cause, if the worker can never reach NATS again.
+func (w *Worker) Lost() context.Context { return w.link.lost }
+
 // Drain leaves the queue groups. The worker's sessions stay reachable.
 func (w *Worker) Drain() {
 	for _, queue := range w.queues {
