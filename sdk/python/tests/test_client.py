@@ -190,6 +190,14 @@ def test_an_unpinned_key(monkeypatch: pytest.MonkeyPatch, client: brig.Client) -
     assert client.pinned and not brig.Client().pinned and brig.Client().run("bash", "true").status == "ok"
 
 
+def test_a_gateway_with_no_worker_is_disabled(monkeypatch: pytest.MonkeyPatch, serve: Serve) -> None:
+    monkeypatch.delenv("BRIG_PUBLIC_KEY")
+    client = brig.Client(serve(lambda request, _: reply(request, b'{"providers": [], "public_key": ""}')))
+    assert client.info()["providers"] == []
+    with pytest.raises(brig.DisabledError, check=lambda error: error.nothing_ran):
+        client.run("bash", "true")
+
+
 def test_a_private_daemon_ends_with_its_client() -> None:
     with brig.Client(provider="quickjs") as client:
         assert client.run("javascript", "console.log(6 * 7)").stdout == "42\n" and client.pinned

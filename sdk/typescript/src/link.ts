@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BadReplyError, BrigError, ConnectionLostError, UnreachableError } from "./errors.ts";
+import { BadReplyError, BrigError, ConnectionLostError, DisabledError, UnreachableError } from "./errors.ts";
 import { PrivateDaemon, type Address } from "./private.ts";
 import { Keys } from "./receipts.ts";
 import type { CallOptions, Json } from "./types.ts";
@@ -94,7 +94,7 @@ export class Link {
 
   async info({ signal }: CallOptions): Promise<Json> {
     const info = having(await this.json({ method: "GET", path: "/v1/info", signal }), "providers", "public_key");
-    if (this.#options.verify !== false) this.#keys ??= new Keys(info.public_key);
+    if (this.#options.verify !== false && info.public_key) this.#keys ??= new Keys(info.public_key);
     return info;
   }
 
@@ -104,6 +104,8 @@ export class Link {
     const { publicKey } = await this.#where();
     if (publicKey) this.#keys ??= new Keys(publicKey);
     if (!this.#keys) await this.info(options);
+    // As on a gateway that has no worker.
+    if (!this.#keys) throw new DisabledError("the daemon has no provider that is ready, and no key", { nothingRan: true });
     return this.#keys;
   }
 

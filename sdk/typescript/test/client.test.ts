@@ -173,3 +173,10 @@ test("an unpinned key", async () => {
   const unpinned = new brig.Client();
   assert.deepEqual([client.pinned, unpinned.pinned, (await unpinned.run(bash("true"))).status], [true, false, "ok"]);
 });
+
+test("a gateway with no worker is disabled", async () => {
+  delete process.env.BRIG_PUBLIC_KEY;
+  const idle = new brig.Client({ url: await serve((_, reply) => reply.end('{"providers": [], "public_key": ""}')) });
+  assert.deepEqual((await idle.info()).providers, []);
+  await assert.rejects(idle.run(bash("true")), { code: "disabled", nothingRan: true });
+});

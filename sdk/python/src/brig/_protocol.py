@@ -17,7 +17,7 @@ import httpx
 from . import _wire
 from ._http import EVENTS, Call, Operation
 from ._private import PrivateDaemon
-from .errors import InvalidRequestError, VerificationError
+from .errors import DisabledError, InvalidRequestError, VerificationError
 from .receipts import Keys, _check_request, _compare, _nonzero, _sum
 from .types import (
     Event,
@@ -117,13 +117,15 @@ class Daemon:
 
     def info(self) -> Operation[Info]:
         info: Info = yield Call("GET", "/v1/info")
-        if self.keys is None and self.verify:
+        if self.keys is None and self.verify and info["public_key"]:
             self.keys = Keys(info["public_key"])
         return info
 
     def trust(self) -> Operation[Keys | None]:
         if self.verify and self.keys is None:
             yield from self.info()
+            if self.keys is None:  # as on a gateway that has no worker
+                raise DisabledError("the daemon has no provider that is ready, and no key", nothing_ran=True)
         return self.keys if self.verify else None
 
     def begin(self, options: Mapping[str, Any]) -> Operation[Run]:
