@@ -12,6 +12,7 @@ sdk-packages: $(TOOLS)/hatchling/bin/hatchling
 	set -e; for platform in $(SDK_PLATFORMS); do \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build $(SDK_GOFLAGS) -o dist/sdk-bin/$$platform/ ./cmd/brig; \
 		GOOS=linux GOARCH=$${platform#*/} go build $(SDK_GOFLAGS) -o dist/sdk-bin/$$platform/ ./cmd/brig-guest; \
+		bash internal/release/notices.sh $${platform%/*} $${platform#*/} >dist/sdk-bin/$$platform/NOTICES; \
 		bash sdk/package.sh dist $$platform dist/sdk-bin/$$platform; \
 	done
 	rm -r dist/sdk-bin

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: package.sh OUT [GOOS/GOARCH BIN]
-# Writes a wheel and an npm tarball to OUT. Given a platform, they carry brig and brig-guest from the directory BIN.
+# Writes a wheel and an npm tarball to OUT. Given a platform, they carry brig, brig-guest and NOTICES from the directory BIN.
 # It needs typescript/dist, and a $PYTHON with hatchling; "make sdk-packages" provides both.
 set -euo pipefail
 sdk=$(cd "$(dirname "$0")" && pwd)
@@ -26,6 +26,7 @@ if [ $# -gt 1 ]; then
 	[ $os != win32 ] || program=brig.exe
 	mkdir "$work/bin"
 	install -m 755 "$3/$program" "$3/brig-guest" "$work/bin"
+	install -m 644 "$3/NOTICES" "$work/bin"
 	npm --prefix "$work" pkg set "os[]=$os" "cpu[]=$cpu" "bin.brig=bin/$program"
 	export BRIG_WHEEL_BIN=$work/bin BRIG_WHEEL_PLATFORM=$tag
 fi

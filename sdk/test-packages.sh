@@ -3,11 +3,14 @@
 # Installs the packages in empty projects under DIR, and runs the documentation's snippets there.
 set -euo pipefail
 sdk=$(cd "$(dirname "$0")" && pwd)
-mkdir -p "$1"/{node,wheel,git,repo/sdk}
+mkdir -p "$1"/{bin,node,wheel,git,repo/sdk}
 cd "$1"
 unset BRIG_URL BRIG_TOKEN BRIG_PUBLIC_KEY BRIG_BINARY
 export BRIG_HOME=$PWD/home
-bash "$sdk/package.sh" dist "$(go env GOOS)/$(go env GOARCH)" "$BRIG_TEST_BIN"
+os=$(go env GOOS) arch=$(go env GOARCH)
+ln -s "$BRIG_TEST_BIN"/{brig,brig-guest} bin
+(cd "$BRIG_TEST_REPO" && bash internal/release/notices.sh "$os" "$arch") >bin/NOTICES
+bash "$sdk/package.sh" dist "$os/$arch" bin
 
 # snippets FENCE SUFFIX PACKAGE COMMAND: each snippet prints 42 last.
 snippets() {
@@ -25,12 +28,14 @@ echo '{"private": true}' >package.json
 npm install --offline --no-audit --no-fund --loglevel error ../dist/*.tgz
 snippets js .mjs typescript node
 node_modules/.bin/brig --version
+cmp ../bin/NOTICES node_modules/brig-sandbox/bin/NOTICES
 
 cd ../wheel
 "$UV" venv --quiet
 "$UV" pip install --quiet --python .venv ../dist/*.whl
 snippets python .py python .venv/bin/python
 .venv/bin/brig --version
+cmp ../bin/NOTICES .venv/lib/python*/site-packages/brig/NOTICES
 
 cd ../repo
 cp -r "$sdk/python" sdk

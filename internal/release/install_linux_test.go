@@ -137,7 +137,7 @@ func fromArchive(s shell, name string) {
 	s.isRelease(bin)
 
 	notices := s.run("cat", "brig/NOTICES")
-	s.has(notices, "The Go Authors", "Fabrice Bellard", "quickjs-wasi@")
+	s.has(notices, "The Go Authors", "Fabrice Bellard", "quickjs-wasi@", "from wasi-libc")
 	modules := s.run("go", "version", "-m", "brig/brig", "brig/brig-guest", "brig/isolate")
 	s.has(modules, "\tdep\t")
 	for line := range strings.Lines(modules) {

@@ -61,41 +61,6 @@ build() {
 	echo "$program"
 }
 
-# linked OS ARCH COMMAND... prints a line for each package of another module: the module, its directory, the package's.
-linked() {
-	GOOS=$1 GOARCH=$2 go list "${build_flags[@]}" -deps \
-		-f $'{{with .Module}}{{if not .Main}}{{.Path}}@{{.Version}}\t{{.Dir}}\t{{$.Dir}}{{end}}{{end}}' "${@:3}"
-}
-
-heading() { printf '\n======== %s\n\n' "$*"; }
-
-# notices reads what linked printed. A package may have terms of its own, beside those of its module.
-notices() {
-	local name top dir file found
-	local -A seen
-	echo "brig is under the Apache License 2.0. Its programs contain the following, under their own terms."
-	heading "The Go standard library"
-	cat "$(go env GOROOT)/LICENSE"
-	heading "$engine_package"
-	tar -xzOf "$work"/*.tgz package/LICENSE
-	cat $here/engine-notice.txt
-	while IFS=$'\t' read -r name top dir; do
-		found=
-		for (( ; ${#dir} >= ${#top}; )); do
-			for file in "$dir"/{LICEN[CS]E,[Ll]icen[cs]e,COPYING,NOTICE,PATENTS}*; do
-				[[ -f $file && $file != *.go ]] || continue
-				found=1
-				[ -z "${seen[$file]:-}" ] || continue
-				seen[$file]=1
-				heading "$name: ${file#"$top"/}"
-				cat "$file"
-			done
-			dir=${dir%/*}
-		done
-		[ -n "$found" ] || fail "$name has no licence file"
-	done < <(sort -u)
-}
-
 # stage OS ARCH fills $work/OS-ARCH/brig. The agent is always a Linux program: it runs inside sandboxes.
 stage() {
 	local tree=$work/$1-$2/brig brig guest
@@ -104,9 +69,11 @@ stage() {
 	mkdir -p "$tree"
 	cp -r "$brig" "$guest" LICENSE SECURITY.md README*.md docs "$work"/manual/{man,completions} "$tree"
 	{
-		linked "$1" "$2" ./cmd/brig
-		linked linux "$2" ./cmd/brig-guest ./cmd/isolate
-	} | notices >"$tree/NOTICES"
+		bash $here/notices.sh "$1" "$2" "${build_flags[@]}"
+		printf '\n======== %s\n\n' "$engine_package"
+		tar -xzOf "$work"/*.tgz package/LICENSE
+		cat $here/engine-notice.txt
+	} >"$tree/NOTICES"
 	if [ "$1" = linux ]; then
 		cp "$(build "$1" "$2" isolate)" "$tree"
 		cp docs/man/isolate.1 "$tree/man"

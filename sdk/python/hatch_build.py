@@ -12,5 +12,6 @@ class Binaries(BuildHookInterface):  # type: ignore[type-arg]
         if directory := os.environ.get("BRIG_WHEEL_BIN"):
             build_data["pure_python"] = False
             build_data["tag"] = "py3-none-" + os.environ["BRIG_WHEEL_PLATFORM"]
-            for program in Path(directory).iterdir():
+            build_data["force_include"][str(Path(directory, "NOTICES"))] = "brig/NOTICES"
+            for program in Path(directory).glob("brig*"):
                 build_data["shared_scripts"][str(program)] = program.name
