@@ -73,7 +73,7 @@ type Options struct {
 // A Box is a provider.KeptBox, which also serves where the Spec did not ask for a kept one.
 type Box struct {
 	options Options
-	mux     *smux.Session
+	mux     *mux
 	lastID  atomic.Uint32
 
 	ending sync.Once
@@ -94,7 +94,8 @@ func Connect(ctx context.Context, stream io.ReadWriteCloser, options Options) (*
 	options.Patience = cmp.Or(options.Patience, 5*time.Second)
 	b := &Box{options: options, gone: make(chan struct{})}
 	var err error
-	if b.mux, err = wire.Mux(stream, true); err != nil {
+	// The agent frees a connection's slot a moment before this side does.
+	if b.mux, err = newMux(stream, 3*wire.MaxConnections*len(options.Spec.Grants)); err != nil {
 		return nil, errors.Join(err, stream.Close(), options.Destroy())
 	}
 	go b.accept()
@@ -165,7 +166,7 @@ func (b *Box) end(cause error) error {
 			cause = b.askWhy()
 		}
 		b.cause = fmt.Errorf("%w: %w", ErrGone, cause)
-		b.mux.Close()
+		b.mux.session.Close()
 		b.destroyErr = b.options.Destroy()
 		close(b.gone)
 	})
@@ -191,59 +192,34 @@ func (b *Box) askWhy() (err error) {
 
 // accept serves the agent's streams, and is the first to see the end of the link.
 func (b *Box) accept() {
-	// The agent frees a slot a moment before this side does.
-	slots := make(chan struct{}, 2*wire.MaxConnections*len(b.options.Spec.Grants))
 	for {
-		s, err := b.mux.AcceptStream()
+		s, err := b.mux.accept()
 		switch {
+		case err == nil:
+			go b.serveGrant(s)
+			continue
 		case errors.Is(err, smux.ErrInvalidProtocol):
-			_ = b.end(wire.ErrMalformed)
-			return
-		case err != nil:
-			_ = b.end(nil)
-			return
-		case cap(slots) == 0:
-			_ = b.end(errors.New("its agent opened a stream unasked"))
-			return
+			err = wire.ErrMalformed
+		case !errors.Is(err, wire.ErrMalformed):
+			err = nil
 		}
-		select {
-		case slots <- struct{}{}:
-			go func() {
-				defer func() { <-slots }()
-				b.serveGrant(s)
-			}()
-		default:
-			s.Close()
-		}
+		_ = b.end(err)
+		return
 	}
 }
 
-func (b *Box) serveGrant(s *smux.Stream) {
+// serveGrant leaves it to Serve to close the connection, which counts against the agent until then.
+func (b *Box) serveGrant(s net.Conn) {
 	var dial wire.Dial
 	grants := b.options.Spec.Grants
 	if wire.NewReader(s).Receive(&dial) != nil || dial.Grant < 0 || dial.Grant >= len(grants) {
 		s.Close()
 		return
 	}
-	conn := &grantConn{Conn: s, closed: make(chan struct{})}
-	b.options.Spec.Serve(grants[dial.Grant], conn)
-	select {
-	case <-conn.closed:
-	case <-b.gone:
-	}
+	b.options.Spec.Serve(grants[dial.Grant], grantConn{s})
 }
 
-// A grantConn holds its slot until it is closed, which may be after Serve has returned.
-type grantConn struct {
-	net.Conn
-	once   sync.Once
-	closed chan struct{}
-}
+type grantConn struct{ net.Conn }
 
-func (c *grantConn) Close() error {
-	defer c.once.Do(func() { close(c.closed) })
-	return c.Conn.Close()
-}
-
-func (c *grantConn) LocalAddr() net.Addr  { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
-func (c *grantConn) RemoteAddr() net.Addr { return c.LocalAddr() }
+func (c grantConn) LocalAddr() net.Addr  { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
+func (c grantConn) RemoteAddr() net.Addr { return c.LocalAddr() }

@@ -265,6 +265,25 @@ func TestFiles(t *testing.T) {
 	}
 }
 
+func TestUnreadDownloadsHoldUpNothingElse(t *testing.T) {
+	l := kept(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	const size = 1 << 20
+	must(t, l.WriteFile(ctx, "data", bytes.NewReader(make([]byte, size)), 0o644))
+	downloads := make([]io.ReadCloser, 40)
+	for i := range downloads {
+		var err error
+		downloads[i], err = l.ReadFile(ctx, "data")
+		must(t, err)
+	}
+	for _, r := range slices.Backward(downloads) {
+		if n, err := io.Copy(io.Discard, r); n != size || err != nil {
+			t.Fatalf("read %d bytes: %v", n, err)
+		}
+	}
+}
+
 func TestRootAgentActsAsTheUser(t *testing.T) {
 	testenv.Root(t)
 	l := startLocal(t, Options{Spec: provider.Spec{Kept: true}, UID: otherUser}, nil)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -23,7 +24,7 @@ var errStalled = errors.New("its agent stopped answering")
 type call struct {
 	box    *Box
 	ctx    context.Context
-	stream *smux.Stream
+	stream net.Conn
 	in     *wire.Reader
 	// patience bounds each wait for the agent; zero leaves that to the caller.
 	patience time.Duration
@@ -40,7 +41,7 @@ func (b *Box) call(ctx context.Context, req wire.Request, patience time.Duration
 	done := c.await()
 	defer done()
 	var err error
-	if c.stream, err = b.mux.OpenStream(); err != nil {
+	if c.stream, err = b.mux.dial(); err != nil {
 		return nil, c.explain(err)
 	}
 	c.in = wire.NewReader(c.stream)
@@ -93,7 +94,9 @@ func (c *call) explain(err error) error {
 		return context.Cause(c.ctx)
 	case c.closed.Load():
 		return fs.ErrClosed
-	case errors.Is(err, wire.ErrMalformed), errors.Is(err, smux.ErrInvalidProtocol), errors.Is(err, smux.ErrConsumed):
+	case errors.Is(err, wire.ErrMalformed):
+		return c.box.end(err)
+	case errors.Is(err, smux.ErrInvalidProtocol), errors.Is(err, smux.ErrConsumed):
 		return c.box.end(wire.ErrMalformed)
 	}
 	return c.box.end(nil)

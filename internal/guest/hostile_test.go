@@ -3,6 +3,7 @@ package guest
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -26,7 +27,7 @@ func (idle) Read() (meter.Reading, error) { return meter.Reading{}, nil }
 // impostor returns a box whose agent greets properly, and leaves every other request to answer.
 func impostor(t *testing.T, options Options, answer func(wire.Request, *smux.Stream, *smux.Session)) *Box {
 	near, far := net.Pipe()
-	mux, _ := wire.Mux(far, false)
+	mux, _ := wire.AgentMux(far)
 	go func() {
 		for {
 			s, err := mux.AcceptStream()
@@ -104,6 +105,63 @@ func TestListingCannotNameAnotherDirectory(t *testing.T) {
 		})
 		if _, err := box.List(t.Context(), "."); (err == nil) != honest {
 			t.Errorf("%q: %v", name, err)
+		}
+	}
+}
+
+// rawAgent returns a box whose agent has greeted, and the link on which to go on frame by frame.
+func rawAgent(t *testing.T, spec provider.Spec) (*Box, net.Conn) {
+	near, far := net.Pipe()
+	go func() {
+		_, _ = io.ReadFull(far, make([]byte, 2*muxHeaderBytes)) // the opening, and the start of the request
+		go func() { _, _ = io.Copy(io.Discard, far) }()
+		_, _ = far.Write(muxFrame(muxData, 3, wire.Append(nil, wire.Message, []byte("{}"))))
+	}()
+	box, err := Connect(t.Context(), near, Options{Spec: spec, Meter: idle{}, Destroy: far.Close})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { box.Close() })
+	_ = far.SetWriteDeadline(time.Now().Add(30 * time.Second))
+	return box, far
+}
+
+func muxFrame(command byte, id uint32, payload []byte) []byte {
+	header := binary.LittleEndian.AppendUint16([]byte{wire.MuxVersion, command}, uint16(len(payload)))
+	return append(binary.LittleEndian.AppendUint32(header, id), payload...)
+}
+
+func TestWhatWaitsUnreadIsBounded(t *testing.T) {
+	dial := wire.Append(nil, wire.Message, []byte("{}"))
+	for name, c := range map[string]struct {
+		streams, frames, size int
+		read, allowed         bool
+	}{
+		"full windows":              {wire.MaxConnections, 8, wire.Window / 8, false, true},
+		"past a window":             {1, 16, wire.Window / 8, false, false},
+		"tiny frames that are read": {4, maxUnreadFrames/4 + 1, 1, true, true},
+		"tiny frames":               {4, maxUnreadFrames/4 + 1, 1, false, false},
+		"too many streams":          {4 * wire.MaxConnections, 0, 0, false, false},
+	} {
+		drained := make(chan struct{}, 1)
+		box, link := rawAgent(t, provider.Spec{Grants: []string{"a"}, Serve: func(_ string, conn net.Conn) {
+			if c.read {
+				_, _ = io.CopyN(io.Discard, conn, int64(c.frames*c.size))
+				drained <- struct{}{}
+			}
+		}})
+		var err error
+		for id := uint32(2); int(id) <= 2*c.streams && err == nil; id += 2 {
+			data := bytes.Repeat(muxFrame(muxData, id, make([]byte, c.size)), c.frames)
+			if _, err = link.Write(slices.Concat(muxFrame(muxOpen, id, nil), muxFrame(muxData, id, dial), data)); c.read && err == nil {
+				<-drained
+			}
+		}
+		if err == nil {
+			_, err = link.Write(muxFrame(muxData, 2, nil)) // taken only once all before it has been
+		}
+		if (err == nil) != c.allowed || !c.allowed && !errors.Is(box.end(nil), wire.ErrMalformed) {
+			t.Errorf("%s: %v, %v", name, err, box.end(nil))
 		}
 	}
 }

@@ -47,7 +47,7 @@ func run() error {
 	if resumable {
 		stream = link.Over(stream)
 	}
-	if a.mux, err = wire.Mux(stream, false); err != nil {
+	if a.mux, err = wire.AgentMux(stream); err != nil {
 		return err
 	}
 	if err := a.greet(); err != nil {

@@ -41,26 +41,35 @@ const (
 	// Chunk is the payload that makes a frame fill one of smux's.
 	Chunk = muxFrame - headerBytes
 
+	// Window is how much may be sent on a stream ahead of its reader.
+	Window = 256 << 10
+	// MuxVersion is that of smux's protocol.
+	MuxVersion = 2
+
 	muxFrame = 1<<16 - 1
 )
 
 // ErrMalformed means that the other side does not speak this protocol.
 var ErrMalformed = errors.New("malformed frame")
 
-// Mux multiplexes a stream. Whatever the peer sends, at most 4 MiB of it waits unread.
-func Mux(stream io.ReadWriteCloser, host bool) (*smux.Session, error) {
-	config := &smux.Config{
-		Version: 2, KeepAliveDisabled: true,
-		MaxFrameSize: muxFrame, MaxStreamBuffer: 256 << 10, MaxReceiveBuffer: 4 << 20,
-	}
-	conn := struct {
+// AgentMux multiplexes the agent's end of a stream. At most 4 MiB waits there unread.
+func AgentMux(stream io.ReadWriteCloser) (*smux.Session, error) {
+	return smux.Server(struct {
 		io.Reader
 		io.WriteCloser
-	}{bufio.NewReader(stream), stream}
-	if host {
-		return smux.Client(conn, config)
+	}{bufio.NewReader(stream), stream}, muxConfig(4<<20))
+}
+
+// HostMux multiplexes the host's end. It takes all that comes, so stream must bound what the agent sends.
+func HostMux(stream io.ReadWriteCloser) (*smux.Session, error) {
+	return smux.Client(stream, muxConfig(1<<30))
+}
+
+func muxConfig(unreadBytes int) *smux.Config {
+	return &smux.Config{
+		Version: MuxVersion, KeepAliveDisabled: true,
+		MaxFrameSize: muxFrame, MaxStreamBuffer: Window, MaxReceiveBuffer: unreadBytes,
 	}
-	return smux.Server(conn, config)
 }
 
 // Append adds a frame to buf.
