@@ -37,6 +37,23 @@ func TestBodyCannotChooseTheMethod(t *testing.T) {
 	r.want("body", "POST /a", "\n_method=DELETE")
 	r.want("body", "POST /a", multi, fmt.Sprintf(part, "_method"))
 	r.want("body", "POST /a", "Content-Type: text/plain", form, "\n_method=DELETE")
+	for _, key := range []string{"[_method]", "_method%00%zz", "_method\x00x"} {
+		r.want("body", "POST /a", form, "\n"+key+"=DELETE")
+	}
+	for header, refused := range map[string]string{
+		"Content-Disposition: attachment; filename=_method":    "",
+		"Content-Disposition: attachment; name=_method":        "body",
+		"Content-Disposition: form-data; name=a; name=_method": "body",
+		"Content-ID: _method":                                  "body",
+	} {
+		r.want(refused, "POST /a", multi, "\n--b\r\n"+header+"\r\n\r\nDELETE\r\n--b--\r\n")
+	}
+	for body, refused := range map[string]string{
+		`{"a": {"_method": 1}, "b": "_method"}`: "", `["_method"]`: "", `{"a": `: "",
+		`{"a": [1], "\u005fmethod": "DELETE"}`: "body",
+	} {
+		r.want(refused, "POST /a", "Content-Type: application/json", "\n"+body)
+	}
 	r.want("body", "GET /a", form, "\nadmin=1")
 }
 

@@ -130,8 +130,9 @@ func checkKey(key string) error {
 }
 
 func overridesMethod(key string) bool {
-	// PHP drops a key's leading spaces, and reads a dot as an underscore.
-	switch strings.ToLower(strings.TrimLeft(key, " ")) {
+	// PHP ends a key at a NUL, drops its leading spaces, and reads a dot as an underscore. Rack drops brackets.
+	key, _, _ = strings.Cut(key, "\x00")
+	switch strings.ToLower(strings.Trim(key, " []")) {
 	case "_method", ".method", "$httpmethod", "x-http-method", "x-http-method-override", "x-method-override":
 		return true
 	}
