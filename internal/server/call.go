@@ -88,6 +88,7 @@ func (c *Call) handle(public bool, handler func(*Call) (any, error)) (_ any, err
 		if most := int64(s.settings.runsOf(c.Caller) + int(*s.settings.Queue) + spareRequests); c.account.requests.Add(1) > most {
 			return nil, busy("this caller has %d requests open", most)
 		}
+		s.idle.spare(ctx)
 	}
 	c.Request = c.Request.WithContext(ctx)
 	c.Request.Body = &c.body

@@ -27,6 +27,8 @@ type Settings struct {
 	Queue     *uint16    `toml:"max_queue"`
 	QueueWait units.Time `toml:"queue_wait"`
 
+	IdleConnections uint16 `toml:"max_idle_connections"`
+
 	Body         units.Size `toml:"max_body"`
 	ReadTimeout  units.Time `toml:"read_timeout"`
 	WriteTimeout units.Time `toml:"write_timeout"`
@@ -56,6 +58,7 @@ func (s Settings) withDefaults() Settings {
 	// One caller alone leaves room for the next.
 	s.RunsPerCaller = cmp.Or(s.RunsPerCaller, s.Runs-s.Runs/4)
 	s.Queue = cmp.Or(s.Queue, new(uint16(128)))
+	s.IdleConnections = cmp.Or(s.IdleConnections, 4096)
 	s.Body = cmp.Or(s.Body, 128<<20)
 	s.QueueWait.Duration = cmp.Or(s.QueueWait.Duration, 10*time.Second)
 	s.ReadTimeout.Duration = cmp.Or(s.ReadTimeout.Duration, 10*time.Second)

@@ -27,6 +27,7 @@ func (s *Server) Listen(address string, handler http.Handler) (url string, err e
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: s.settings.ReadTimeout.Duration, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 32 << 10, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		ConnContext: withConn, ConnState: s.idle.track,
 	}
 	scheme := "http"
 	if s.settings.TLSCert != "" || s.settings.TLSKey != "" {

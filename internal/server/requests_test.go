@@ -237,3 +237,33 @@ func TestOneCallersBodiesAreBounded(t *testing.T) {
 	f.want(<-first, 200, "hello")
 	f.want(f.ask("a", "POST /v1/runs", padded), 200, "hello")
 }
+
+func TestIdleConnectionsMakeWay(t *testing.T) {
+	open, held := gate()
+	f := start(t, Settings{IdleConnections: 2, ReadTimeout: units.Time{Duration: time.Hour}}, held)
+	running := f.later("a")
+	f.awaitLoad(1, 0)
+	closed := func(conn net.Conn) {
+		t.Helper()
+		if _, err := io.ReadAll(conn); errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Fatal("the longest idle connection stayed open")
+		}
+	}
+	first, second, third := f.raw(""), f.raw(""), f.raw("")
+	closed(first)
+	next := f.later("b")
+	f.awaitLoad(2, 0)
+	closed(second)
+	fmt.Fprintf(third, "%sContent-Length: %d\r\n\r\n%s", asCallerA, len(hello), hello)
+	f.awaitLoad(3, 0)
+	close(open)
+	for _, a := range []answer{<-running, <-next, f.rawAnswer(third)} {
+		f.want(a, 200, "hello")
+	}
+	eventually(t, "an answered connection is idle again", func() bool {
+		f.raw("")
+		_ = third.SetReadDeadline(time.Now().Add(10 * time.Millisecond))
+		_, err := third.Read(make([]byte, 1))
+		return !errors.Is(err, os.ErrDeadlineExceeded)
+	})
+}

@@ -2,9 +2,11 @@
 package server
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"net/http"
 	"path"
 	"slices"
@@ -40,6 +42,7 @@ type Server struct {
 	metrics   metrics
 	accounts  sync.Map // caller → *account
 	listeners []listener
+	idle      idleConnections
 	draining  chan struct{}
 }
 
@@ -73,6 +76,7 @@ func New(c Config) *Server {
 		mux: http.NewServeMux(), draining: make(chan struct{}),
 	}
 	s.queue = newQueue(s.settings)
+	s.idle.most, s.idle.place = int(s.settings.IdleConnections), map[net.Conn]*list.Element{}
 	for _, route := range slices.Concat(s.runRoutes(), s.sessionRoutes(), s.operationRoutes()) {
 		s.Handle(route)
 	}
