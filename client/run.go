@@ -46,7 +46,7 @@ func run(ctx context.Context, conn *remote.Conn, call remote.Call, req brig.Requ
 	if l := req.Live; l.Stdout == nil && l.Stderr == nil && l.Display == nil {
 		err = conn.JSON(ctx, call, &res)
 	} else {
-		live = &liveOutput{stream{l.Stdout, sha256.New()}, stream{l.Stderr, sha256.New()}, l.Display}
+		live = &liveOutput{stdout: stream{l.Stdout, sha256.New()}, stderr: stream{l.Stderr, sha256.New()}, display: l.Display}
 		err = conn.Events(ctx, call, live.event, &res)
 	}
 	if err != nil {
@@ -57,7 +57,7 @@ func run(ctx context.Context, conn *remote.Conn, call remote.Call, req brig.Requ
 	}
 	record, err := keys.VerifyRun(req, &res)
 	if err == nil && live != nil {
-		err = live.check(record.Result)
+		err = live.check(record.Result, res.Displays)
 	}
 	if err != nil {
 		return nil, nil, conn.Unverified(err)
@@ -98,6 +98,8 @@ func forWire(req brig.Request) (brig.Request, error) {
 type liveOutput struct {
 	stdout, stderr stream
 	display        func(brig.Display)
+	// shown holds the digest of each display that was passed on.
+	shown []string
 }
 
 type stream struct {
@@ -117,6 +119,7 @@ func (l *liveOutput) event(name string, data []byte) error {
 		if err := json.Unmarshal(data, &d); err != nil {
 			return fmt.Errorf("reading a display event: %w", err)
 		}
+		l.shown = append(l.shown, displayDigest(d))
 		l.display(d)
 	}
 	return nil
@@ -138,7 +141,15 @@ func (s stream) pass(data []byte) error {
 	return nil
 }
 
-func (l *liveOutput) check(signed *receipt.Result) error {
+func displayDigest(d brig.Display) string {
+	return receipt.DescribeResult(&brig.Result{Displays: []brig.Display{d}}).Displays
+}
+
+// check compares what was passed on with a verified result.
+func (l *liveOutput) check(signed *receipt.Result, displays []brig.Display) error {
+	if l.display != nil && !slices.EqualFunc(l.shown, displays, func(digest string, d brig.Display) bool { return digest == displayDigest(d) }) {
+		return mismatch("the streamed displays are not what the receipt records")
+	}
 	// A compiler's complaints are in the result, and need not have been streamed.
 	unstreamed := signed.Status == brig.CompileError && l.stderr.is(hex.EncodeToString(sha256.New().Sum(nil)))
 	if !l.stdout.is(signed.Stdout.SHA256) || !unstreamed && !l.stderr.is(signed.Stderr.SHA256) {

@@ -118,6 +118,9 @@ func (s *session) signed(ctx context.Context, call remote.Call, kind receipt.Kin
 	if err == nil && (record.Kind != kind || !holds(record) || record.Process != reply.ID && kind == receipt.Start) {
 		err = mismatch(fmt.Sprintf("the receipt is not of this %s", kind))
 	}
+	if err == nil && record.Error != "" {
+		err = mismatch(fmt.Sprintf("the receipt says that this %s failed as %q", kind, record.Error))
+	}
 	if err != nil {
 		return nil, s.conn.Unverified(err)
 	}

@@ -107,6 +107,38 @@ func TestAlteredSessionsAreCaught(t *testing.T) {
 	wantError(t, err, receipt.ErrInvalid, "earlier call", false)
 }
 
+func TestAFailureCannotPassForSuccess(t *testing.T) {
+	t.Parallel()
+	d, direct := native(t, "")
+	ctx := t.Context()
+	honest := must(direct.OpenSession(ctx, brig.SessionRequest{}))
+	s := must(altering(t, d, swap("", ""), func(reply string) string {
+		if !strings.Contains(reply, "not_found") {
+			return reply
+		}
+		chain := must(honest.Receipts(ctx))
+		return string(must(json.Marshal(map[string]any{"receipt": chain[len(chain)-1]})))
+	}).Session(ctx, honest.ID(), ""))
+	check(t, s.WriteFile(ctx, "a", strings.NewReader("x")))
+	check(t, s.Remove(ctx, "a"))
+	wantError(t, s.Remove(ctx, "a"), receipt.ErrInvalid, "this remove failed", false)
+}
+
+func TestAlteredDisplaysAreCaught(t *testing.T) {
+	t.Parallel()
+	d, _ := native(t, "")
+	req := brig.Request{Language: "python", Code: "class A:\n def _repr_html_(self): return 'good'\ndisplay(A())"}
+	req.Live.Display = func(brig.Display) {}
+	for _, shown := range []string{"good", "evil"} {
+		c := altering(t, d, swap("", ""), func(reply string) string { return strings.Replace(reply, `"good"`, `"`+shown+`"`, 1) })
+		if _, err := must(c.OpenSession(t.Context(), brig.SessionRequest{})).Run(t.Context(), req); shown == "good" {
+			check(t, err)
+		} else {
+			wantError(t, err, receipt.ErrInvalid, "streamed displays", false)
+		}
+	}
+}
+
 func TestPinning(t *testing.T) {
 	d, pinned := native(t, "")
 	unpinned := must(client.New(d.URL+"/", client.WithToken(d.Token+"\r\n")))
