@@ -60,17 +60,17 @@ func findConfig(c caller) (*config, error) {
 		names = []string{chosen}
 	}
 	for _, name := range names {
-		text, err := readFile(name)
-		if errors.Is(err, fs.ErrNotExist) && chosen == "" {
+		if chosen == "" && unix.Stat(name, new(unix.Stat_t)) == unix.ENOENT {
 			continue
 		}
-		if err != nil {
-			return nil, because(err, "Cannot read the configuration %s", name)
-		}
 		if c.setuid {
-			if err := c.cannotChange(name); err != nil {
+			if err := c.cannotChange(name, mustExist); err != nil {
 				return nil, err
 			}
+		}
+		text, err := readFile(name)
+		if err != nil {
+			return nil, because(err, "Cannot read the configuration %s", name)
 		}
 		cfg, err := parseConfig(string(text))
 		if err != nil {
@@ -82,20 +82,36 @@ func findConfig(c caller) (*config, error) {
 	return defaultConfig(), nil
 }
 
-// cannotChange checks that a path is root's, as far as it exists, and that the caller cannot redirect it.
+// ifMissing says what cannotChange does at a part of a path that does not exist. A path that is then used
+// must exist in full: in a sticky directory the caller could supply the rest after the check.
+type ifMissing int
+
+const (
+	mustExist ifMissing = iota
+	makeDirectory
+	lookNoFurther
+)
+
+// cannotChange checks that a path is root's, and that the caller cannot redirect it.
 // On the way may lie a sticky directory, where only root replaces what is root's, and one that a group
 // without the caller can write, as Debian's /var/local is.
-func (c caller) cannotChange(name string) error {
+func (c caller) cannotChange(name string, missing ifMissing) error {
 	for end := 1; end <= len(name); end++ {
 		if end != 1 && end != len(name) && name[end] != '/' {
 			continue
 		}
 		var st unix.Stat_t
 		err := unix.Lstat(name[:end], &st)
+		if err == unix.ENOENT && missing == makeDirectory {
+			if err := unix.Mkdir(name[:end], 0o755); err != nil && err != unix.EEXIST {
+				return because(err, "Cannot create %s", name[:end])
+			}
+			err = unix.Lstat(name[:end], &st)
+		}
 		if err == nil && st.Uid == 0 && st.Mode&unix.S_IFMT == unix.S_IFLNK {
 			err = unix.Stat(name[:end], &st)
 		}
-		if err == unix.ENOENT {
+		if err == unix.ENOENT && missing == lookNoFurther {
 			return nil
 		}
 		if err != nil {
@@ -115,29 +131,16 @@ func (c caller) cannotChange(name string) error {
 
 // openRoot opens the directory of all boxes, or of all locks, and makes it if need be.
 func openRoot(c caller, name string) (int, error) {
-	check := func() error {
-		if c.restrained() {
-			return c.cannotChange(name)
-		}
-		return nil
+	mode := fs.FileMode(0o755)
+	if !c.privileged {
+		mode = 0o700
 	}
-	// The check comes before the path is used, and again after a part of it has come into being.
-	for made := false; ; made = true {
-		var st unix.Stat_t
-		exists := unix.Stat(name, &st) != unix.ENOENT
-		if err := check(); err != nil {
+	if c.restrained() {
+		if err := c.cannotChange(name, makeDirectory); err != nil {
 			return -1, err
 		}
-		if exists || made {
-			break
-		}
-		mode := fs.FileMode(0o755)
-		if !c.privileged {
-			mode = 0o700
-		}
-		if err := os.MkdirAll(name, mode); err != nil {
-			return -1, because(err, "Cannot create %s", name)
-		}
+	} else if err := os.MkdirAll(name, mode); err != nil {
+		return -1, because(err, "Cannot create %s", name)
 	}
 	fd, err := unix.Open(name, directory, 0)
 	if err != nil {

@@ -145,7 +145,7 @@ func describe(c caller, cfg *config) (string, error) {
 	}
 	for _, dir := range []string{cfg.boxRoot, cfg.lockRoot} {
 		if c.setuid {
-			if err := c.cannotChange(dir); err != nil {
+			if err := c.cannotChange(dir, lookNoFurther); err != nil {
 				return "", err
 			}
 		}

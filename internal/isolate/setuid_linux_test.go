@@ -139,6 +139,26 @@ func TestSetuidTrustsOnlyWhatIsRoots(t *testing.T) {
 	newBoxAt(t, alice, "1")
 }
 
+func TestSetuidTrustsNoFileThatIsGoneByTheCheck(t *testing.T) {
+	configure(t, "")
+	check(t, os.Remove(site.config))
+	check(t, syscall.Mkfifo(site.config, 0o600))
+	check(t, os.Chown(site.config, int(alice.uid), 0))
+	defer os.Remove(site.config)
+	p := start(t, alice.isolate(t, "--check-config"))
+	ended := make(chan result, 1)
+	go func() { ended <- p.wait() }()
+	eventually(t, "isolate ends", func() bool {
+		// This opens only while isolate is reading.
+		if w, err := os.OpenFile(site.config, os.O_WRONLY|syscall.O_NONBLOCK, 0); err == nil {
+			check(t, os.Remove(site.config))
+			w.Close()
+		}
+		return len(ended) > 0
+	})
+	(<-ended).exits(2, site.config+" must belong to root")
+}
+
 func TestOnlyItsCreatorOrRootUsesABox(t *testing.T) {
 	t.Parallel()
 	b := newBox(t, alice)
