@@ -5,13 +5,17 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/compare"
 )
 
 // A member is a file of an archive, or with link set a symbolic link.
@@ -139,6 +143,25 @@ func TestStoredManifestsAreNotTrusted(t *testing.T) {
 	if _, err := open(t, stored(1, `,"compare":{}`, "forged"), Settings{}).Read(empty); err == nil {
 		t.Error("content was read under another's hash")
 	}
+}
+
+func TestContentCountsEachTimeItIsNamed(t *testing.T) {
+	const mebibyte = 1 << 20
+	content := strings.Repeat("x", mebibyte)
+	stored := func(tests, attached, included int) string {
+		file := File{Path: "a", Content: sum([]byte(content))}
+		test := Test{Name: "1", Input: file.Content, Answer: file.Content, Compare: &compare.Rules{}, Files: slices.Repeat([]File{file}, attached)}
+		manifest, err := json.Marshal(Manifest{
+			Version: Version, Tests: slices.Repeat([]Test{test}, tests), Include: map[string][]File{"default": slices.Repeat([]File{file}, included)},
+		})
+		must(t, err)
+		return saved(t, zipOf(t, member{name: manifestName, content: string(manifest)}, member{name: contentDir + string(file.Content), content: content}))
+	}
+	const most = maxFileBytes / mebibyte
+	open(t, stored(2, most, most), Settings{})
+	refused(t, stored(1, most+1, 0), Settings{}, "the files of test 1 is larger")
+	refused(t, stored(1, 0, most+1), Settings{}, "programs and included files is larger")
+	refused(t, stored(maxTotalBytes/mebibyte, 0, 0), Settings{}, "the problem's content is larger")
 }
 
 func FuzzArchive(f *testing.F) {

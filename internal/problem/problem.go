@@ -3,6 +3,7 @@
 package problem
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -102,6 +103,7 @@ type Problem struct {
 type source struct {
 	entry
 	clean cleaner
+	bytes int64 // of the content
 }
 
 // Open reads a folder or an archive of one.
@@ -155,7 +157,7 @@ func load(t tree, s Settings) (_ *Problem, err error) {
 		err = l.folder(s)
 	}
 	if err == nil {
-		err = l.validate()
+		err = cmp.Or(l.validate(), l.weigh())
 	}
 	if err != nil {
 		return nil, err
@@ -169,7 +171,7 @@ func load(t tree, s Settings) (_ *Problem, err error) {
 
 // add makes a file part of the problem.
 func (l *loader) add(e entry, clean cleaner) (Sum, error) {
-	data, err := source{e, clean}.read()
+	data, err := source{entry: e, clean: clean}.read()
 	if err != nil {
 		return "", err
 	}
@@ -177,7 +179,7 @@ func (l *loader) add(e entry, clean cleaner) (Sum, error) {
 		return "", tooLarge("the problem's content", maxTotalBytes)
 	}
 	s := sum(data)
-	l.content[s] = source{e, clean}
+	l.content[s] = source{e, clean, int64(len(data))}
 	return s, nil
 }
 

@@ -78,9 +78,37 @@ func (l *loader) stored() (err error) {
 		if !ok {
 			return fmt.Errorf("%s names the content %.80q, which is missing", manifestName, s)
 		}
-		l.content[s] = source{e, asIs}
+		l.content[s] = source{e, asIs, e.size}
 	}
 	l.Digest = sum(l.json)
+	return l.weigh()
+}
+
+// weigh bounds what a judgement reads, and what it holds in memory. Content counts each time that it is
+// named, because a small archive can name one large file any number of times.
+func (p *Problem) weigh() error {
+	var total int64
+	for _, s := range p.sums() {
+		total += p.content[s].bytes
+	}
+	if total > maxTotalBytes {
+		return tooLarge("the problem's content", maxTotalBytes)
+	}
+	heavy := func(files []File) bool {
+		var together int64
+		for _, f := range files {
+			together += p.content[f.Content].bytes
+		}
+		return together > maxFileBytes
+	}
+	if heavy(p.commonFiles()) {
+		return tooLarge("the total of the problem's programs and included files", maxFileBytes)
+	}
+	for _, t := range p.Tests {
+		if heavy(t.Files) {
+			return tooLarge("the total of the files of test "+t.Name, maxFileBytes)
+		}
+	}
 	return nil
 }
 
@@ -99,14 +127,20 @@ func (m *Manifest) programs() []Program {
 	return slices.Concat(m.judges(), m.Timing.Accepted)
 }
 
-// sums lists all the content that the manifest names.
-func (m *Manifest) sums() (sums []Sum) {
+// commonFiles lists the files that belong to no one test.
+func (m *Manifest) commonFiles() []File {
 	files := slices.Concat(slices.Collect(maps.Values(m.Include))...)
-	for _, t := range m.Tests {
-		sums, files = append(sums, t.Input, t.Answer), append(files, t.Files...)
-	}
 	for _, p := range m.programs() {
 		files = append(files, p.Files...)
+	}
+	return files
+}
+
+// sums lists all the content that the manifest names.
+func (m *Manifest) sums() (sums []Sum) {
+	files := m.commonFiles()
+	for _, t := range m.Tests {
+		sums, files = append(sums, t.Input, t.Answer), append(files, t.Files...)
 	}
 	for _, f := range files {
 		sums = append(sums, f.Content)
