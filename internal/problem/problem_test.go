@@ -213,6 +213,13 @@ func TestCurrentPackage(t *testing.T) {
 	equal(t, len(p.Notes), 1)
 }
 
+func TestAPackageMayHoldOnlyItsData(t *testing.T) {
+	p := open(t, write(t, files{
+		"data/secret/1.in": "", "data/secret/1.ans": "", "data/testdata.yaml": "output_validator_flags: float_absolute_tolerance 0.5",
+	}), Settings{})
+	equal(t, *p.Tests[0].Compare, compare.Rules{FoldCase: true, Numbers: true, Absolute: 0.5})
+}
+
 func TestLinksStayInsideTheProblem(t *testing.T) {
 	parent := write(t, files{"canary": "secret", "p/1.in": "inside", "p/1.out": "", "p/2.out": ""})
 	dir, link := filepath.Join(parent, "p"), filepath.Join(parent, "p/2.in")

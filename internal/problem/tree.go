@@ -182,10 +182,10 @@ func (t tree) children() map[string]tree {
 	return children
 }
 
-// unwrapped steps into a lone directory, which is how archives of a folder are made.
+// unwrapped steps into a lone directory, which is how archives of a folder are made. A package's data is not one.
 func (t tree) unwrapped() tree {
 	for name := range t {
-		if first, _, isDir := strings.Cut(name, "/"); isDir {
+		if first, _, isDir := strings.Cut(name, "/"); isDir && !t.isPackage() {
 			if sub := t.under(first); len(sub) == len(t) {
 				return sub
 			}
