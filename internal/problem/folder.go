@@ -63,14 +63,19 @@ func (l *loader) settings(s Settings) (Settings, error) {
 	asksToCompare := s.Compare != "" || s.Tolerance != 0
 	if !asksToCompare && s.Checker == "" {
 		s.Compare, s.Tolerance = file.Compare, file.Tolerance
+	} else if strings.EqualFold(s.Compare, "float") {
+		s.Tolerance = cmp.Or(s.Tolerance, file.Tolerance)
 	}
 	s.Raw, s.Convention = s.Raw || file.Raw, strings.ToLower(cmp.Or(s.Convention, file.Convention))
 	if s.Convention != "" && s.Convention != Kattis && s.Convention != Testlib {
 		return s, fmt.Errorf("unknown convention %.40q: use %s or %s", s.Convention, Testlib, Kattis)
 	}
-	checker, err := l.namedProgram("checker", s.Checker, file.Checker, s.Convention)
-	if err != nil {
-		return s, err
+	var checker *Program
+	var err error
+	if !asksToCompare || s.Checker != "" {
+		if checker, err = l.namedProgram("checker", s.Checker, file.Checker, s.Convention); err != nil {
+			return s, err
+		}
 	}
 	if checker != nil {
 		if s.Compare != "" || s.Tolerance != 0 {

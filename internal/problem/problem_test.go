@@ -151,6 +151,10 @@ func TestSettingsReplaceTheProblemsOwn(t *testing.T) {
 	equal(t, p.Limits, Limits{CPU: 2 * time.Second, MemoryBytes: 64 << 20})
 	equal(t, *p.Tests[0].Compare, compare.Rules{Numbers: true, Absolute: 0.5, Relative: 0.5})
 	equal(t, *open(t, dir, Settings{Compare: "Exact"}).Tests[0].Compare, compare.Rules{Unit: compare.Lines})
+	equal(t, open(t, dir, Settings{Compare: "float"}).Digest, p.Digest)
+
+	checked := open(t, write(t, files{"1.in": "", "1.out": "", "checker.py": ""}), Settings{Compare: "tokens"})
+	equal(t, []any{len(checked.Checkers), *checked.Tests[0].Compare}, []any{0, compare.Rules{}})
 
 	outside := write(t, files{"check.cpp": "", "testlib.h": "", "solution.cpp": ""})
 	p = open(t, dir, Settings{Checker: filepath.Join(outside, "check.cpp")})
