@@ -86,11 +86,52 @@ func (l *loader) readYAML(e entry, into any) error {
 	if err != nil {
 		return err
 	}
-	if l.hashed += int64(len(text)) * 100; l.hashed > maxTotalBytes { // YAML is that much slower to read than to hash
-		return tooLarge("the problem's YAML", maxTotalBytes/100)
+	if l.hashed += int64(len(text)) * yamlCost; l.hashed > maxTotalBytes {
+		return tooLarge("the problem's YAML", maxTotalBytes/yamlCost)
 	}
-	if err := yaml.Unmarshal(text, into); err != nil {
-		return fmt.Errorf("%s: %s", e.name, strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "))
+	var document yaml.Node
+	if err = yaml.Unmarshal(text, &document); err == nil {
+		err = l.vetYAML(&document, 0)
+	}
+	if err == nil {
+		err = document.Decode(into)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %.1000s", e.name, strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "))
+	}
+	return nil
+}
+
+// yamlCost is how much slower YAML is to read than to hash.
+const yamlCost = 100
+
+// vetYAML bounds the work of decoding. The decoder compares every pair of a map's keys, again for each
+// alias, and keeps a message for each pair that is equal.
+func (l *loader) vetYAML(node *yaml.Node, depth int) error {
+	const maxKeys = 1000
+	if l.hashed += yamlCost; l.hashed > maxTotalBytes || depth > maxDepth {
+		return fmt.Errorf("line %d: too much is nested or repeated", node.Line)
+	}
+	if node.Alias != nil {
+		return l.vetYAML(node.Alias, depth+1)
+	}
+	if node.Kind == yaml.MappingNode {
+		seen := map[string]bool{}
+		for pair := range slices.Chunk(node.Content, 2) {
+			key := pair[0]
+			if seen[key.Value] {
+				return fmt.Errorf("line %d: the key %.40q is given twice", key.Line, key.Value)
+			}
+			if seen[key.Value] = true; len(seen) > maxKeys {
+				return fmt.Errorf("line %d: a map may have %d keys", key.Line, maxKeys)
+			}
+		}
+		l.hashed += int64(len(seen) * len(seen))
+	}
+	for _, child := range node.Content {
+		if err := l.vetYAML(child, depth+1); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package problem
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -142,6 +143,24 @@ func TestBadProblemsNameTheCause(t *testing.T) {
 		"no answer for data/sample/1.in":    with("problem.yaml", "", "data/sample/1.in", ""),
 	} {
 		refused(t, write(t, content), Settings{}, want)
+	}
+}
+
+func TestYAMLThatIsCostlyToDecodeIsRefused(t *testing.T) {
+	holding := func(yaml string) string {
+		return write(t, files{"problem.yaml": yaml, "data/secret/1.in": "", "data/secret/1.ans": ""})
+	}
+	var keys strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&keys, "k%d: 1, ", i)
+	}
+	equal(t, open(t, holding("a: &a {memory: 1}\nlimits: *a\nb: {"+keys.String()+"}"), Settings{}).Limits.MemoryBytes, int64(1<<20))
+	for want, yaml := range map[string]string{
+		`line 2: the key "a" is given twice`: strings.Repeat("a:\n", 100),
+		"a map may have 1000 keys":           "{" + keys.String() + "more: 1}",
+		"too much is nested or repeated":     "a: &a [*a]",
+	} {
+		refused(t, holding(yaml), Settings{}, want)
 	}
 }
 
