@@ -254,7 +254,7 @@ func (l *loader) timeLimitBeside() (seconds float64, err error) {
 			key, value, _ := strings.Cut(line, "=")
 			if name == timeLimitFile {
 				value = line
-			} else if strings.TrimSpace(key) != "timelimit" {
+			} else if !strings.EqualFold(strings.TrimSpace(key), "timelimit") {
 				continue
 			}
 			if seconds, err = strconv.ParseFloat(strings.Trim(value, " \t\n'\""), 64); err != nil {

@@ -209,7 +209,7 @@ func TestLegacyPackage(t *testing.T) {
 	equal(t, []any{len(p.Timing.Accepted), p.Timing.Multiplier, p.Timing.Resolution}, []any{1, 3.0, time.Second})
 	equal(t, p.Include["python"][0].Path, "helper.py")
 
-	for name, content := range (files{".timelimit": "2.5\r\n", "domjudge-problem.ini": "color='red'\ntimelimit = '2.5'"}) {
+	for name, content := range (files{".timelimit": "2.5\r\n", "domjudge-problem.ini": "color='red'\nTimeLimit = '2.5'"}) {
 		dir := write(t, legacyPackage)
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 		equal(t, open(t, dir, Settings{}).Limits.CPU, 2500*time.Millisecond)
