@@ -56,7 +56,11 @@ func (l *loader) settings(s Settings) (Settings, error) {
 			e.name += fmt.Sprint(":", line)
 		}
 		if err != nil {
-			return s, fmt.Errorf("%s: %s", e.name, strings.TrimPrefix(err.Error(), "toml: "))
+			why, _, mistyped := strings.Cut(strings.TrimPrefix(err.Error(), "toml: "), " into struct field ")
+			if mistyped {
+				why = `the value is of the wrong type: write values as in cpu = "2s", tolerance = 1e-6 and raw = true`
+			}
+			return s, fmt.Errorf("%s: %s", e.name, why)
 		}
 	}
 	l.Limits = Limits{file.CPU.Duration, file.Wall.Duration, int64(file.Memory), int64(file.Output)}

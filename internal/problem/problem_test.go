@@ -125,6 +125,7 @@ func TestBadProblemsNameTheCause(t *testing.T) {
 		"it has no tests":                   {"1.txt": ""},
 		`unknown key "time"`:                with("judge.toml", "time = 1"),
 		"judge.toml has version 2":          with("judge.toml", "version = 2\nnovelty = 1"),
+		":1: the value is of the wrong":     with("judge.toml", `tolerance = "0.1"`),
 		"is not a time":                     with("judge.toml", `cpu = "fast"`),
 		`unknown way to compare "fuzzy"`:    with("judge.toml", `compare = "fuzzy"`),
 		"-1 is not a tolerance":             with("judge.toml", "tolerance = -1.0"),
