@@ -14,8 +14,11 @@ import (
 	"github.com/brig-sandbox/brig/internal/hostcall"
 )
 
-// maxOpenFiles bounds a table that lives outside the module's memory.
-const maxOpenFiles = 1024
+// These bound a table that lives outside the module's memory. Each of the three mounts has maxOpenFiles.
+const (
+	maxOpenFiles   = 1024
+	maxDescriptors = 4 * maxOpenFiles
+)
 
 // A boxFS shows a directory of the box to WASI. No path can reach the host, since the box is not on it.
 type boxFS struct {

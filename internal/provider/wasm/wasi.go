@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/api"
+	"github.com/tetratelabs/wazero/experimental"
 	"github.com/tetratelabs/wazero/experimental/sysfs"
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 	"github.com/tetratelabs/wazero/sys"
@@ -57,13 +59,12 @@ func (w wasi) run(ctx context.Context, p *hostcall.Program) (exit hostcall.Exit)
 
 	refused := false
 	linear.refused = func() { refused = true }
-	defer func() { exit.OutOfMemory = refused }()
-	for _, m := range compiled.ExportedMemories() {
-		const pageBytes = 64 << 10
-		if refused = uint64(m.Min())*pageBytes > linear.limit; refused {
-			return hostcall.Exit{Signal: hostcall.SigKill}
+	defer func() {
+		if refused && recover() != nil { // wazero panics when it is refused a module's first pages
+			exit.Signal = hostcall.SigKill
 		}
-	}
+		exit.OutOfMemory = refused
+	}()
 	instance, err := runtime.InstantiateModule(linear.attach(ctx), compiled, moduleConfig(ctx, p))
 	if err != nil {
 		return fail(hostcall.Exit{Code: 126}, err)
@@ -85,7 +86,7 @@ func (w wasi) compile(ctx context.Context, runtime wazero.Runtime, module []byte
 	if err != nil {
 		return nil, err
 	}
-	if _, err := wasi_snapshot_preview1.Instantiate(ctx, runtime); err != nil {
+	if _, err := wasi_snapshot_preview1.Instantiate(boundDescriptors(ctx), runtime); err != nil {
 		return nil, err
 	}
 	compiled, err := runtime.CompileModule(ctx, module)
@@ -93,6 +94,22 @@ func (w wasi) compile(ctx context.Context, runtime wazero.Runtime, module []byte
 		return nil, errors.New("the module exports no _start: build it as a command, not as a library")
 	}
 	return compiled, err
+}
+
+// boundDescriptors makes fd_renumber trap on a number that no open file can have. wazero would grow its
+// table to reach that number, by up to 16 GiB outside the module's memory.
+func boundDescriptors(ctx context.Context) context.Context {
+	check := func(_ context.Context, _ api.Module, _ api.FunctionDefinition, args []uint64, _ experimental.StackIterator) {
+		if to := int32(args[1]); to >= maxDescriptors {
+			panic(fmt.Errorf("descriptor %d is past the limit of %d", to, maxDescriptors))
+		}
+	}
+	return experimental.WithFunctionListenerFactory(ctx, experimental.FunctionListenerFactoryFunc(func(f api.FunctionDefinition) experimental.FunctionListener {
+		if f.Name() != "fd_renumber" {
+			return nil
+		}
+		return experimental.FunctionListenerFunc(check)
+	}))
 }
 
 // realWorld replaces wazero's fixed clocks and randomness.

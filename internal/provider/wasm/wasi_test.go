@@ -21,6 +21,10 @@ import (
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
+// privateMemory is a module that does nothing, with 4 MiB of memory that it does not export.
+const privateMemory = "\x00asm\x01\x00\x00\x00" + "\x01\x04\x01\x60\x00\x00" + "\x03\x02\x01\x00" + "\x05\x03\x01\x00\x40" +
+	"\x07\x0a\x01\x06_start\x00\x00" + "\x0a\x04\x01\x02\x00\x0b"
+
 func TestWASIPrograms(t *testing.T) {
 	const install = "apt install clang lld wasi-libc libclang-rt-14-dev-wasm32"
 	tool, err := exec.Command(testenv.Tool(t, "clang", install), "--target=wasm32-wasi", "-O2", "-s", "-o", "-", "testdata/tool.c").Output()
@@ -40,7 +44,10 @@ func TestWASIPrograms(t *testing.T) {
 				t.Helper()
 				res, err := runner.Run(t.Context(), brig.Request{
 					Argv: strings.Fields(command), Limits: limits, Stdin: "input", Env: map[string]string{"MODE": "test"}, Collect: []string{"out/*"},
-					Files: []brig.File{{Path: "tool.wasm", Bytes: tool}, {Path: "cut.wasm", Bytes: tool[:len(tool)/2]}, {Path: "data", Text: "text"}},
+					Files: []brig.File{
+						{Path: "tool.wasm", Bytes: tool}, {Path: "cut.wasm", Bytes: tool[:len(tool)/2]},
+						{Path: "private.wasm", Bytes: []byte(privateMemory)}, {Path: "data", Text: "text"},
+					},
 				})
 				if err != nil {
 					t.Fatal(err)
@@ -57,6 +64,8 @@ func TestWASIPrograms(t *testing.T) {
 			run("tool.wasm cat /box/../.."+canary, none, "error 1 $")
 			run("tool.wasm env", none, "error 3 test 1\n$")
 			run("tool.wasm abort", none, "signal 134")
+			run("tool.wasm renumber 100", none, "ok")
+			run("tool.wasm renumber 100000", none, "signal 134")
 			run("absent", none, "error 127")
 			run("data", none, "error 126")
 			run("cut.wasm", none, "error 126")
@@ -64,6 +73,8 @@ func TestWASIPrograms(t *testing.T) {
 			run("tool.wasm sleep", brig.Limits{Wall: 500 * time.Millisecond}, "wall_limit")
 			run("tool.wasm eat", brig.Limits{MemoryBytes: 16 << 20}, "memory_limit")
 			run("tool.wasm env", brig.Limits{MemoryBytes: 1000}, "memory_limit")
+			run("private.wasm", none, "ok")
+			run("private.wasm", brig.Limits{MemoryBytes: 1 << 20}, "memory_limit")
 			run("tool.wasm fill", brig.Limits{DiskBytes: 256 << 10}, "disk_limit")
 			if res := run("tool.wasm files", none, "ok 0 .\n..\nfinal\n$"); len(res.Files) != 1 || string(res.Files[0].Bytes) != "one two" {
 				t.Errorf("collected %+v", res.Files)

@@ -1,11 +1,13 @@
 // A WASI program whose first argument says what to do.
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+#include <wasi/api.h>
 
 static int cat(const char *name) {
   FILE *in = strcmp(name, "-") ? fopen(name, "r") : stdin;
@@ -38,6 +40,7 @@ int main(int argc, char **argv) {
   if (!strcmp(job, "files")) return files();
   if (!strcmp(job, "env")) return printf("%s %d\n", getenv("MODE"), time(0) > 1700000000), 3;
   if (!strcmp(job, "random")) return printf("%u%u\n", arc4random(), arc4random()), 0;
+  if (!strcmp(job, "renumber")) return __wasi_fd_renumber(open("data", O_RDONLY), atoi(argv[2]));
   if (!strcmp(job, "sleep")) sleep(1000);
   if (!strcmp(job, "spin")) for (;;) kept = 0;
   if (!strcmp(job, "eat")) while ((kept = malloc(1 << 20))) memset(kept, 1, 1 << 20);
