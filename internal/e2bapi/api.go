@@ -122,6 +122,7 @@ func (a *api) inside(pattern string, handler sandboxHandler) {
 
 // What brig lacks, for more than one route.
 const (
+	internet  = `internet access: name the operator's grants in the metadata "brig.grants"`
 	terminals = "terminals: run the command with stdin instead"
 	ports     = "a sandbox's other ports: call the server from a command inside"
 )

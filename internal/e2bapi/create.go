@@ -65,7 +65,7 @@ func (in creation) unsupported() error {
 		asked bool
 		what  string
 	}{
-		{in.Internet || len(in.Network.Allow) > 0, `internet access: name the operator's grants in the metadata "brig.grants"`},
+		{in.Internet || len(in.Network.Allow) > 0, internet},
 		{in.Network.Public, ports},
 		{in.CPUCount != 0, `a number of CPUs: limit CPU time with the metadata "brig.limits"`},
 		{in.AutoPause || in.AutoResume.Enabled || in.Retention != 0, "pausing: a sandbox is killed at its timeout"},
@@ -87,8 +87,10 @@ func (in creation) session() (req brig.SessionRequest, err error) {
 		value := in.Metadata[key]
 		size += len(key) + len(value)
 		switch key {
-		case "brig.min_tier":
-			err = req.MinimumIsolation.UnmarshalText([]byte(value))
+		case "brig.min_tier", tierKey: // whoever sends a tier means to get it
+			var floor brig.Tier
+			err = floor.UnmarshalText([]byte(value))
+			req.MinimumIsolation = max(req.MinimumIsolation, floor)
 		case "brig.grants":
 			req.Grants = strings.Fields(strings.ReplaceAll(value, ",", " "))
 		case "brig.owner":
@@ -97,7 +99,10 @@ func (in creation) session() (req brig.SessionRequest, err error) {
 			req.Strict, err = strconv.ParseBool(value)
 		case "brig.limits":
 			err = json.Unmarshal([]byte(value), &req.Limits)
-		case tierKey, internetKey:
+		case internetKey:
+			if value != "none" {
+				return req, lacks(internet)
+			}
 		default:
 			if lower := strings.ToLower(key); strings.HasPrefix(lower, "brig.") || slices.Contains([]string{"min_tier", "brig_min_tier"}, lower) {
 				err = errors.New("use brig.min_tier, brig.grants, brig.owner, brig.strict or brig.limits")
