@@ -81,7 +81,7 @@ func Evidence(tier brig.Tier, r boot.Report) provider.Evidence {
 		e.Facts["kernel_log"] = r.Log
 	}
 	if r.StatBroken {
-		e.Advice = append(e.Advice, "ls and stat fail under this runsc: install one from 2023 or later")
+		e.Advice = append(e.Advice, `ls and stat fail under this runsc: install a newer one (on Debian 12, "apt-get install runsc/bookworm-backports")`)
 	}
 	return e
 }
