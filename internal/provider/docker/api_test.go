@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/iotest"
 )
@@ -31,6 +32,22 @@ func FuzzDemultiplexer(f *testing.F) {
 			t.Errorf("%d bytes became %d and %d", len(data), len(stdout), stderr.Len())
 		}
 	})
+}
+
+func TestOnlyARecentKillForMemoryExplainsADeath(t *testing.T) {
+	for history, want := range map[string]bool{
+		"oom 1, die 2, destroy 3": true, "die 1, oom 2, destroy 3": true, "oom 1, oom 60, die 61": true,
+		"die 1, destroy 2": false, "oom 1, die 60, destroy 61": false, "oom 1": false,
+	} {
+		var events bytes.Buffer
+		for event := range strings.SplitSeq(history, ", ") {
+			action, second, _ := strings.Cut(event, " ")
+			fmt.Fprintf(&events, `{"Action": %q, "timeNano": %s000000000}`, action, second)
+		}
+		if diedOfMemory(&events) != want {
+			t.Errorf("%s: want %t", history, want)
+		}
+	}
 }
 
 func TestHostFollowsTheDockerCommand(t *testing.T) {

@@ -147,15 +147,33 @@ func (c *container) launch(ctx context.Context) (io.ReadWriteCloser, error) {
 func (c *container) whyDied() (brig.Limit, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	filter := url.QueryEscape(fmt.Sprintf(`{"container":[%q],"event":["oom","destroy"]}`, c.id))
+	filter := url.QueryEscape(fmt.Sprintf(`{"container":[%q],"event":["oom","die","destroy"]}`, c.id))
 	resp, err := c.send(ctx, "GET", "/events?since=1&filters="+filter, nil)
 	if err != nil {
 		return "", err
 	}
 	defer resp.Body.Close()
-	var event struct{ Action string }
-	if json.NewDecoder(io.LimitReader(resp.Body, maxReplyBytes)).Decode(&event) == nil && event.Action == "oom" {
+	if diedOfMemory(io.LimitReader(resp.Body, maxReplyBytes)) {
 		return brig.LimitMemory, nil
 	}
 	return "", c.stderr.Err("the container")
+}
+
+// diedOfMemory looks for a kill for memory near a container's death, which the engine may report first.
+// An earlier one took only a process of a session, and has had its own result.
+func diedOfMemory(events io.Reader) bool {
+	const near = 10 * time.Second
+	at := map[string]time.Duration{}
+	for in := json.NewDecoder(events); ; {
+		var event struct {
+			Action   string
+			TimeNano time.Duration
+		}
+		if in.Decode(&event) != nil || event.Action == "destroy" {
+			return false
+		}
+		if at[event.Action] = event.TimeNano; at["oom"] != 0 && at["die"] != 0 && at["die"]-at["oom"] < near {
+			return true
+		}
+	}
 }
