@@ -28,7 +28,7 @@ const (
 type Params struct {
 	// ID lets the host look for this agent among its own processes.
 	ID string `json:"id,omitempty"`
-	// GVisor refuses to go on under any other kernel.
+	// GVisor refuses to go on under any other kernel, and forbids new namespaces.
 	GVisor bool `json:"gvisor,omitempty"`
 	// Filter loads the system call filter of a native sandbox.
 	Filter bool `json:"filter,omitempty"`

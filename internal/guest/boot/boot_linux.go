@@ -66,9 +66,24 @@ func boot(args []string) (err error) {
 		}
 	}
 	if p.Filter {
-		return loadFilter()
+		return loadFilter(seccomp.DefaultFilter())
+	}
+	if p.GVisor {
+		return loadFilter(noNamespaces().Compile())
 	}
 	return nil
+}
+
+// noNamespaces allows every other call. gVisor lifts RLIMIT_NPROC for the root of any user namespace.
+func noNamespaces() seccomp.Policy {
+	const calls = 512 // more than Linux has
+	policy, native := seccomp.Policy{}, seccomp.Default()
+	for call := range uint32(calls) {
+		policy.Allow(call)
+	}
+	policy[unix.SYS_CLONE], policy[unix.SYS_UNSHARE] = native[unix.SYS_CLONE], native[unix.SYS_UNSHARE]
+	delete(policy, unix.SYS_CLONE3) // a filter cannot read its flags
+	return policy
 }
 
 func mount(source, target, kind string, flags uintptr, options string) error {
@@ -111,9 +126,8 @@ func shareDisk(p Params) error {
 	return nil
 }
 
-// loadFilter adds brig's allow-list to whatever filter the engine has, or has been told to leave out.
-func loadFilter() error {
-	filter := seccomp.DefaultFilter()
+// loadFilter adds a filter to whatever one the runtime has, or has been told to leave out.
+func loadFilter(filter seccomp.Filter) error {
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program)))
 	runtime.KeepAlive(filter)

@@ -120,6 +120,11 @@ func TestImportedMuslImageIsTheRoot(t *testing.T) {
 	}
 }
 
+func TestUserNamespaceCannotLiftTheProcessLimit(t *testing.T) {
+	needRunsc(t)
+	rig.Prints(t, rig.Runner(t, only), conformance.Bash("unshare echo ran; unshare --map-root-user echo root || echo refused"), "ran\nrefused\n")
+}
+
 func TestToolchainUnderTmpIsMountedReadOnly(t *testing.T) {
 	needRunsc(t)
 	dir, err := os.MkdirTemp("/tmp", "brig-toolchain-")
