@@ -284,6 +284,18 @@ func TestUnreadDownloadsHoldUpNothingElse(t *testing.T) {
 	}
 }
 
+func TestUnreadInputHoldsUpNothingElse(t *testing.T) {
+	l := startLocal(t, Options{Spec: provider.Spec{Kept: true}, Meter: idle{}, Patience: 20 * time.Second}, nil)
+	input := make([]byte, 1<<20)
+	for range 64 {
+		cmd := shell("")
+		cmd.Argv, cmd.Stdin = []string{"sleep", "999"}, bytes.NewReader(input)
+		_, err := l.Start(t.Context(), cmd)
+		must(t, err)
+	}
+	must(t, l.WriteFile(t.Context(), "data", bytes.NewReader(input), 0o644))
+}
+
 func TestRootAgentActsAsTheUser(t *testing.T) {
 	testenv.Root(t)
 	l := startLocal(t, Options{Spec: provider.Spec{Kept: true}, UID: otherUser}, nil)

@@ -20,7 +20,7 @@ const (
 	// Tasks is the number of threads that the agent starts ahead, so that it needs no more when the code
 	// has used up the process limit.
 	Tasks = 12
-	// MemoryBytes covers the agent with its buffers full.
+	// MemoryBytes covers the agent at work. Input that many commands leave unread can take more, from the code's share.
 	MemoryBytes = 16 << 20
 )
 

@@ -52,12 +52,13 @@ const (
 // ErrMalformed means that the other side does not speak this protocol.
 var ErrMalformed = errors.New("malformed frame")
 
-// AgentMux multiplexes the agent's end of a stream. At most 4 MiB waits there unread.
+// AgentMux multiplexes the agent's end of a stream. When its buffer is full all streams stop, so it has
+// room beyond a window for each of a session's 64 background commands, which need not read their input.
 func AgentMux(stream io.ReadWriteCloser) (*smux.Session, error) {
 	return smux.Server(struct {
 		io.Reader
 		io.WriteCloser
-	}{bufio.NewReader(stream), stream}, muxConfig(4<<20))
+	}{bufio.NewReader(stream), stream}, muxConfig(64*Window+4<<20))
 }
 
 // HostMux multiplexes the host's end. It takes all that comes, so stream must bound what the agent sends.
