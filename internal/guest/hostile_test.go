@@ -132,6 +132,7 @@ func muxFrame(command byte, id uint32, payload []byte) []byte {
 }
 
 func TestWhatWaitsUnreadIsBounded(t *testing.T) {
+	const room = 1000 // frames: the rest are taken as waiting already, which is quicker than sending them
 	dial := wire.Append(nil, wire.Message, []byte("{}"))
 	for name, c := range map[string]struct {
 		streams, frames, size int
@@ -139,8 +140,8 @@ func TestWhatWaitsUnreadIsBounded(t *testing.T) {
 	}{
 		"full windows":              {wire.MaxConnections, 8, wire.Window / 8, false, true},
 		"past a window":             {1, 16, wire.Window / 8, false, false},
-		"tiny frames that are read": {4, maxUnreadFrames/4 + 1, 1, true, true},
-		"tiny frames":               {4, maxUnreadFrames/4 + 1, 1, false, false},
+		"tiny frames that are read": {4, room / 2, 1, true, true},
+		"tiny frames":               {4, room / 2, 1, false, false},
 		"too many streams":          {4 * wire.MaxConnections, 0, 0, false, false},
 	} {
 		drained := make(chan struct{}, 1)
@@ -150,6 +151,9 @@ func TestWhatWaitsUnreadIsBounded(t *testing.T) {
 				drained <- struct{}{}
 			}
 		}})
+		box.mux.mu.Lock()
+		box.mux.frames += maxUnreadFrames - room
+		box.mux.mu.Unlock()
 		var err error
 		for id := uint32(2); int(id) <= 2*c.streams && err == nil; id += 2 {
 			data := bytes.Repeat(muxFrame(muxData, id, make([]byte, c.size)), c.frames)
