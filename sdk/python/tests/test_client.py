@@ -22,7 +22,7 @@ def test_a_run(client: brig.Client) -> None:
         files={"a/in": b"\xff\x00", "门": "text"},
         stdin=b"\xfe",
         env={"B": "门", "A": ""},
-        limits={"cpu_ms": 5000.5, "processes": 0},
+        limits={"cpu_ms": 5000.5, "wall_ms": 100000 / 3, "processes": 0},
         collect=["out"],
         min_tier="container",
         nonce="n",

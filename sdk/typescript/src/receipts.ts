@@ -84,7 +84,12 @@ export class Keys {
 }
 
 export const sum = (data: string | Uint8Array) => createHash("sha256").update(data).digest("hex");
-export const nonzero = (members?: Json) => Object.fromEntries(Object.entries(members ?? {}).filter(([, value]) => value));
+
+/** Limits as the daemon reads them: it keeps a time to the nearest nanosecond, and zero is the default. */
+export function nonzero(members?: Json): Json {
+  const read = Object.entries(members ?? {}).map(([name, value]) => [name, name.endsWith("_ms") ? Math.round(value * 1e6) / 1e6 : value]);
+  return Object.fromEntries(read.filter(([, value]) => value));
+}
 
 const text = (value?: string) => value && sum(value);
 const list = (fields?: string[]) => text(fields?.map((field) => `${Buffer.byteLength(field)}:${field},`).join(""));

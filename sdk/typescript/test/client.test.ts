@@ -25,7 +25,7 @@ test("a run", async () => {
     files: { "a/in": Uint8Array.of(255, 0), 门: "text" },
     stdin: Uint8Array.of(254),
     env: { "😀": "1", "\uff5e": "2", myName: "" },
-    limits: { cpuMs: 5000.5, processes: 0 },
+    limits: { cpuMs: 5000.5, wallMs: 100000 / 3, processes: 0 },
     collect: ["out"],
     minTier: "container",
   });

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -117,7 +118,12 @@ def _files(files: Iterable[Mapping[str, Any]] | None) -> str | None:
 
 
 def _nonzero(members: Mapping[str, Any] | None) -> Json:
-    return {name: value for name, value in (members or {}).items() if value}
+    """Limits as the daemon reads them: it keeps a time to the nearest nanosecond, and zero is the default."""
+    read = {
+        name: math.floor(value * 1e6 + 0.5) / 1e6 if value and name.endswith("_ms") else value
+        for name, value in (members or {}).items()
+    }
+    return {name: value for name, value in read.items() if value}
 
 
 def _compare(of: str, fields: Mapping[str, tuple[Any, Any]]) -> None:
