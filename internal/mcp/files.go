@@ -45,6 +45,14 @@ func (s *Server) addSessionTools(life context.Context) {
 	}, s.reset)
 }
 
+// inBox also takes the absolute paths that a model sees in its code's output.
+func inBox(path string) string {
+	if path == "/box" || path == "/box/" {
+		return "."
+	}
+	return strings.TrimPrefix(path, "/box/")
+}
+
 // changed reports a call that took a place in the session's chain.
 func changed(session brig.Session, r *brig.Receipt, what string) *sdk.CallToolResult {
 	result := textResult(fmt.Sprintf("tier: %s\nrecord_sha256: %s\n\n%s", session.Tier(), receipt.Digest(r), what))
@@ -71,7 +79,7 @@ func (s *Server) write(ctx context.Context, in writeInput) (*sdk.CallToolResult,
 		return nil, err
 	}
 	var signed *brig.Receipt
-	if err := session.WriteFile(tap.Receipt(ctx, &signed), in.Path, bytes.NewReader(content)); err != nil {
+	if err := session.WriteFile(tap.Receipt(ctx, &signed), inBox(in.Path), bytes.NewReader(content)); err != nil {
 		return nil, err
 	}
 	what := fmt.Sprintf("Wrote %d bytes to %q.", len(content), in.Path)
@@ -86,7 +94,7 @@ func (s *Server) read(ctx context.Context, in readInput) (*sdk.CallToolResult, e
 	if err != nil {
 		return nil, err
 	}
-	file, err := session.ReadFile(ctx, in.Path)
+	file, err := session.ReadFile(ctx, inBox(in.Path))
 	if err != nil {
 		return nil, fault.Before(err)
 	}
@@ -123,7 +131,7 @@ func (s *Server) list(ctx context.Context, in listInput) (*sdk.CallToolResult, e
 	if err != nil {
 		return nil, err
 	}
-	entries, err := session.List(ctx, cmp.Or(in.Path, "."))
+	entries, err := session.List(ctx, cmp.Or(inBox(in.Path), "."))
 	if err != nil {
 		return nil, fault.Before(err)
 	}
