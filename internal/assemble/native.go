@@ -12,6 +12,7 @@ var nativeKey = config.Declare[struct {
 	Root         string `toml:"root"`
 	CgroupParent string `toml:"cgroup_parent"`
 	UIDBase      int    `toml:"uid_base"`
+	Reuse        *bool  `toml:"reuse"`
 }]("native")
 
 func init() {
@@ -25,6 +26,8 @@ func init() {
 		if err != nil {
 			return nil, err
 		}
-		return native.New(native.Config{Home: s.Home, Root: root, CgroupParent: table.CgroupParent, UIDBase: table.UIDBase}), nil
+		return native.New(native.Config{
+			Home: s.Home, Root: root, CgroupParent: table.CgroupParent, UIDBase: table.UIDBase, NoReuse: table.Reuse != nil && !*table.Reuse,
+		}), nil
 	}
 }

@@ -46,7 +46,7 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 	streams := newStreams(j)
 	process, err := box.Start(ctx, provider.Command{
 		Argv: prog.argv, Builtin: prog.builtin, Env: environ(j, prog),
-		Stdin: streams.stdin(), Stdout: &streams.stdout, Stderr: &streams.stderr,
+		Stdin: streams.stdin(), StdinFile: j.req.Cold && j.req.Live.Stdin == nil, Stdout: &streams.stdout, Stderr: &streams.stderr,
 		CPU: j.limits.CPU + j.limits.ExtraCPU, Wall: j.limits.Wall,
 	})
 	if err != nil {

@@ -140,6 +140,7 @@ func (s *Sandbox) StartPrivileged(cmd *exec.Cmd) error {
 	if err := s.Ready(); err != nil {
 		return err
 	}
+	s.launch.spec.Spares = nil // the command stays in the network namespace
 	fds, err := s.openNamespaces("mnt", "net", "ipc", "uts")
 	defer closeAll(fds...)
 	if err != nil {

@@ -22,10 +22,10 @@ type launch struct {
 	privileged bool
 	uid, gid   int // on the host
 
-	network func() (int, error) // if set, the namespace that the supervisor makes and sends
-	trees   []int               // the detached mounts that the supervisor sends first
-	handles []string            // the directories that it gets back
-	ended   uintptr             // the note that process 1 sends last
+	network *network // if set, the namespace that the supervisor makes and sends
+	trees   []int    // the detached mounts that the supervisor sends first
+	handles []string // the directories that it gets back
+	ended   uintptr  // the note that process 1 sends last
 	timer   uintptr
 	// reapFrom and reapTo span the steps that process 1 takes while the program may be running.
 	reapFrom, reapTo uint64
@@ -147,6 +147,8 @@ func (l *launch) becomeUser() {
 	}
 	l.takeIDs()
 	if l.spec.InnerID == 0 {
+		// A new uid brings back fs.suid_dumpable, and this memory is also process 1's.
+		l.prctl("forbid tracing", unix.PR_SET_DUMPABLE, 0)
 		return
 	}
 	l.Call("make a user namespace", "", unix.SYS_UNSHARE, unix.CLONE_NEWUSER)

@@ -3,6 +3,7 @@
 package jail
 
 import (
+	"bytes"
 	"slices"
 	"sync"
 
@@ -39,33 +40,92 @@ func (l *launch) enterNetwork() {
 	}
 }
 
-// makeNetwork begins a network namespace on another thread, and returns a function that waits for its
-// descriptor. It is the slowest step of a launch, and root can take it beside the others.
-func makeNetwork() func() (int, error) {
-	wait := sync.OnceValues(func() (namespace int, err error) {
-		namespace = -1
-		err = cgroup.OnSpareThread(func() error {
-			if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
-				return err
-			}
-			socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-			if err != nil {
-				return err
-			}
-			defer unix.Close(socket)
-			request, _ := unix.NewIfreq("lo")
-			request.SetUint16(unix.IFF_UP)
-			if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request); err != nil {
-				return err
-			}
-			namespace, err = unix.IoctlRetInt(socket, unix.SIOCGSKNS)
-			return err
-		})
-		if err != nil {
-			return -1, &SetupError{Step: "make a network namespace", Err: err}
+// A network is a namespace that the supervisor has made.
+type network struct {
+	made func() error // waits for the other fields
+	fd   int
+	// traces are open files of its /proc/net, and pristine is what they said before anything ran in it.
+	traces   []int
+	pristine []byte
+}
+
+// traceFiles count every socket that is open or lingers, every packet, and every route that was looked up.
+// With no socket and no packet, only a multicast membership or a flow label could act later, and the default
+// filter allows neither. A kernel may lack the files after the first three.
+var traceFiles = []string{"sockstat", "snmp", "netstat", "snmp6", "rt6_stats", "fib_triestat"}
+
+// makeNetwork begins a namespace on another thread. It is the slowest step of a launch, and root can take
+// it beside the others.
+func makeNetwork(traced bool) *network {
+	n := &network{fd: -1}
+	n.made = sync.OnceValue(func() error {
+		if err := cgroup.OnSpareThread(func() error { return n.unshare(traced) }); err != nil {
+			return &SetupError{Step: "make a network namespace", Err: err}
 		}
-		return namespace, nil
+		return nil
 	})
-	go func() { _, _ = wait() }()
-	return wait
+	go func() { _ = n.made() }()
+	return n
+}
+
+func (n *network) unshare(traced bool) error {
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		return err
+	}
+	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	request, _ := unix.NewIfreq("lo")
+	request.SetUint16(unix.IFF_UP)
+	fd := -1
+	if err = unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request); err == nil {
+		fd, err = unix.IoctlRetInt(socket, unix.SIOCGSKNS)
+	}
+	if unix.Close(socket); err != nil {
+		return err
+	}
+	if n.fd = fd; !traced {
+		return nil
+	}
+	for i, name := range traceFiles {
+		switch fd, err := unix.Open("/proc/thread-self/net/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0); {
+		case err == nil:
+			n.traces = append(n.traces, fd)
+		case i < 3 || err != unix.ENOENT:
+			return nil // it will serve once
+		}
+	}
+	n.pristine = n.read()
+	return nil
+}
+
+// read returns what the traces say, or nil if they cannot be read or a socket is open or lingers.
+func (n *network) read() (text []byte) {
+	var buffer [8 << 10]byte
+	for i, fd := range n.traces {
+		size, err := unix.Pread(fd, buffer[:], 0)
+		switch said := buffer[:max(size, 0)]; {
+		case err != nil || size == len(buffer):
+			return nil
+		case i > 0:
+			text = append(text, said...)
+		case !bytes.HasPrefix(said, []byte("sockets: used 0\n")) || !bytes.Contains(said, []byte(" tw 0 ")): // other figures are the host's
+			return nil
+		}
+	}
+	return text
+}
+
+// untouched reports whether the namespace cannot be told from a new one. No process may be left in it.
+func (n *network) untouched() bool {
+	return n != nil && n.made() == nil && n.pristine != nil && bytes.Equal(n.read(), n.pristine)
+}
+
+func (n *network) close() {
+	if n != nil {
+		_ = n.made()
+		closeAll(n.fd)
+		closeAll(n.traces...)
+	}
 }

@@ -50,6 +50,9 @@ type Sandbox struct {
 
 // Start begins to build a sandbox, and returns without waiting. Its error is a *SetupError.
 func Start(spec Spec) (*Sandbox, error) {
+	if spec.Filter != nil {
+		spec.Spares = nil // network.untouched rests on the default filter
+	}
 	s := &Sandbox{socket: -1, pidfd: -1, dir: -1, proc: -1, group: &cgroup.Group{}}
 	s.launch = &launch{plan: newPlan(script.New(script.Base)), spec: &spec, privileged: Privileged()}
 	if err := s.start(); err != nil {
@@ -65,11 +68,7 @@ func Start(spec Spec) (*Sandbox, error) {
 func (s *Sandbox) start() (err error) {
 	l := s.launch
 	if l.privileged && !l.spec.ShareNetwork && !l.networkFirst() {
-		l.network = makeNetwork()
-		defer func() {
-			namespace, _ := l.network()
-			closeAll(namespace)
-		}()
+		l.network = l.spec.Spares.network()
 	}
 	if err := s.chooseUser(); err != nil {
 		return err
@@ -94,20 +93,18 @@ func (s *Sandbox) start() (err error) {
 		return err
 	}
 	// The cgroup is made here while process 1 makes the namespaces.
-	group, err := l.spec.Cgroups.New(l.spec.Limits)
+	group, err := l.spec.Spares.group(l.spec.Cgroups, l.spec.Limits)
 	if err != nil {
 		return err
 	}
 	s.group = group
 	doors, err := group.Doors()
-	defer closeAll(doors...)
 	if err != nil {
 		return err
 	}
 	if l.network != nil {
-		namespace, err := l.network()
-		if err == nil {
-			err = s.sendFDs([]int{namespace})
+		if err = l.network.made(); err == nil {
+			err = s.sendFDs([]int{l.network.fd})
 		}
 		if err != nil {
 			return err
@@ -324,7 +321,8 @@ func (s *Sandbox) Close() error {
 	if s.failure == nil {
 		s.failure = os.ErrClosed
 	}
-	err := s.group.Remove()
+	err := s.launch.spec.Spares.giveBack(s.launch.network, s.group)
+	s.launch.network, s.group = nil, &cgroup.Group{}
 	if s.release != nil {
 		s.release()
 		s.release = nil

@@ -42,6 +42,8 @@ type Spec struct {
 	// Limits hold by the group where it can. Otherwise processes are limited by RLIMIT_NPROC, and memory
 	// by sampling /proc during Wait.
 	Limits cgroup.Limits
+	// Spares, if not nil, may supply the group and the network namespace.
+	Spares *Spares
 
 	// Filter replaces seccomp.DefaultFilter. It must allow what Exec does.
 	Filter seccomp.Filter

@@ -115,6 +115,8 @@ type Command struct {
 
 	// A nil Stdin is empty. A Read that is blocked when the command ends is abandoned.
 	Stdin io.Reader
+	// StdinFile says that all of Stdin is at hand, and asks for a regular file where the box can give one.
+	StdinFile bool
 	// Stdout and Stderr are never nil. After a failed Write the rest of that stream is discarded.
 	Stdout, Stderr io.Writer
 	// Channel, in a kept box, is joined to the program's descriptor 3.

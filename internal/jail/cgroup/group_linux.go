@@ -30,6 +30,9 @@ type Group struct {
 	mu       sync.Mutex // for Read beside Remove
 	dirs     []dir
 	counters map[string]int
+	entrance []int
+	limits   Limits
+	spent    time.Duration // by the programs that had the group before
 }
 
 // A dir is an open, locked cgroup.
@@ -43,7 +46,7 @@ var serial atomic.Uint64
 
 // New makes an empty group.
 func (h *Host) New(limits Limits) (*Group, error) {
-	g := &Group{}
+	g := &Group{limits: limits}
 	if h == nil {
 		return g, nil
 	}
@@ -138,11 +141,16 @@ func (d dir) write(name string, value int64) error {
 	return nil
 }
 
-// Doors returns new descriptors through which a process enters the group by itself: it writes "0" to each
+// Doors returns the group's own descriptors through which a process enters the group by itself: it writes "0" to each
 // v1 one, and is cloned into the v2 one. Moving it from outside would wait some 10 ms for a kernel lock.
-func (g *Group) Doors() ([]int, error) { return g.doors(".", unix.O_PATH) }
+func (g *Group) Doors() (_ []int, err error) {
+	if g.entrance == nil {
+		g.entrance, err = g.doors(".", unix.O_PATH)
+	}
+	return g.entrance, err
+}
 
-// SideDoors is Doors for a process that exists already: it writes "0" to each, and on v2 it does wait.
+// SideDoors returns new descriptors for a process that exists already: it writes "0" to each, and on v2 it does wait.
 func (g *Group) SideDoors() ([]int, error) { return g.doors("cgroup.procs", unix.O_WRONLY) }
 
 func (g *Group) doors(v2Name string, v2Flags int) (fds []int, err error) {

@@ -55,6 +55,7 @@ func (g *Group) read(resident bool) (r meter.Reading, err error) {
 			r.OutOfProcesses = get("pids.events", "max")[0]
 		}
 	}
+	r.CPU -= g.spent
 	return r, err
 }
 
@@ -80,15 +81,18 @@ func (g *Group) reread(d dir, name string) (text string, err error) {
 	return string(buffer[:n]), nil
 }
 
-// detach closes the counters, and takes the directories out of the group.
+// detach closes the counters and doors, and takes the directories out of the group.
 func (g *Group) detach() []dir {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, fd := range g.counters {
 		unix.Close(fd)
 	}
+	for _, fd := range g.entrance {
+		unix.Close(fd)
+	}
 	dirs := g.dirs
-	g.dirs, g.counters = nil, nil
+	g.dirs, g.counters, g.entrance, g.spent = nil, nil, nil, 0
 	return dirs
 }
 

@@ -14,8 +14,6 @@ func Default() Policy {
 	const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
 		unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 	const socketType = 0xf
-	is := func(arg int, values ...uint32) Check { return Check{Arg: arg, Values: values} }
-	isNot := func(arg int, values ...uint32) Check { return Check{Arg: arg, Values: values, Not: true} }
 	return Policy{
 		unix.SYS_CLONE: {
 			unix.EPERM, []All{{{Arg: 0, Mask: namespaces, Values: []uint32{0}}}},
@@ -45,8 +43,27 @@ func Default() Policy {
 	}.Allow(common...).Allow(native...)
 }
 
-// DefaultFilter is Default, compiled.
-var DefaultFilter = sync.OnceValue(func() Filter { return Default().Compile() })
+// offline is Default for a sandbox that has only loopback.
+func offline() Policy {
+	const flowLabelManager = 32 // IPV6_FLOWLABEL_MGR
+	p := Default()
+	p[unix.SYS_SETSOCKOPT] = Rule{
+		unix.ENOPROTOOPT, []All{
+			{isNot(1, unix.SOL_TCP, unix.SOL_IP, unix.SOL_IPV6)},
+			{is(1, unix.SOL_TCP), isNot(2, unix.TCP_ULP)},
+			{is(1, unix.SOL_IP), isNot(2, unix.IP_ADD_MEMBERSHIP, unix.IP_ADD_SOURCE_MEMBERSHIP, unix.MCAST_JOIN_GROUP, unix.MCAST_JOIN_SOURCE_GROUP)},
+			{is(1, unix.SOL_IPV6), isNot(2, unix.IPV6_ADD_MEMBERSHIP, flowLabelManager, unix.MCAST_JOIN_GROUP, unix.MCAST_JOIN_SOURCE_GROUP)},
+		},
+		"as in Default; and multicast memberships and flow labels outlast their socket",
+	}
+	return p
+}
+
+// DefaultFilter is the compiled policy of a sandbox that has only loopback.
+var DefaultFilter = sync.OnceValue(func() Filter { return offline().Compile() })
+
+func is(arg int, values ...uint32) Check    { return Check{Arg: arg, Values: values} }
+func isNot(arg int, values ...uint32) Check { return Check{Arg: arg, Values: values, Not: true} }
 
 // common are the calls, on every architecture, that are allowed with any arguments.
 var common = []uint32{

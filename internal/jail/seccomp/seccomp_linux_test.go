@@ -65,7 +65,7 @@ func TestFilterMeansItsPolicyForEveryNumber(t *testing.T) {
 		scattered[random.Uint32N(1000)] = Rule{Errno: unix.Errno(random.IntN(3))}
 	}
 	values := []uint64{0, 1, 2, 6, 10, 16, 17, 31, unix.TIOCSTI, unix.CLONE_NEWUSER, 1<<32 | unix.TIOCSTI, 1<<64 - 1}
-	for _, policy := range []Policy{Default(), scattered, {}, {0: {}}} {
+	for _, policy := range []Policy{Default(), offline(), scattered, {}, {0: {}}} {
 		run := interpret(t, policy.Compile())
 		for call := range uint32(1100) {
 			for range 1 + 2000*len(policy[call].Unless) {
@@ -123,6 +123,12 @@ func TestDangerousCallsAreRefused(t *testing.T) {
 	check(false, unix.SYS_SOCKET, unix.AF_ALG, unix.SOCK_SEQPACKET)
 	check(false, unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_SCTP)
 	check(false, unix.SYS_SOCKET, unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_XFRM)
+	check(true, unix.SYS_SETSOCKOPT, 0, unix.SOL_TCP, unix.TCP_NODELAY)
+	check(true, unix.SYS_SETSOCKOPT, 0, unix.SOL_IPV6, unix.IPV6_V6ONLY)
+	check(true, unix.SYS_SETSOCKOPT, 0, unix.SOL_SOCKET, unix.SO_RCVTIMEO_OLD)
+	check(false, unix.SYS_SETSOCKOPT, 0, unix.SOL_TCP, unix.TCP_ULP)
+	check(false, unix.SYS_SETSOCKOPT, 0, unix.SOL_IP, unix.MCAST_JOIN_GROUP)
+	check(false, unix.SYS_SETSOCKOPT, 0, unix.SOL_IPV6, unix.IPV6_ADD_MEMBERSHIP)
 	check(true, unix.SYS_IOCTL, 0, unix.TCGETS)
 	check(false, unix.SYS_IOCTL, 0, 1<<32|unix.TIOCSTI) // the kernel ignores the high half
 	check(true, unix.SYS_PRLIMIT64, 0)

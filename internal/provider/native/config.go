@@ -18,6 +18,8 @@ type Config struct {
 	CgroupParent string
 	// UIDBase starts the host uids that sandboxes lease under root.
 	UIDBase int
+	// NoReuse makes a network namespace and a cgroup for every sandbox.
+	NoReuse bool
 }
 
 // Name is "native".

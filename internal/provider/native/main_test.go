@@ -101,6 +101,19 @@ func TestUsageIsTheProgramsHoweverLargeTheCaller(t *testing.T) {
 	}
 }
 
+func TestAColdRunsInputIsAFileThatItCannotChange(t *testing.T) {
+	runner := conformance.Local(t, `providers = ["native"]`)
+	defer runner.Close()
+	res, err := runner.Run(t.Context(), brig.Request{
+		Argv:  []string{"sh", "-c", "echo x >&0; echo x >/dev/stdin; stat -Lc %s /dev/stdin; cat; cat /dev/stdin"},
+		Stdin: "1 2\n", Cold: true,
+	})
+	check(t, err)
+	if res.Stdout != "4\n1 2\n1 2\n" {
+		t.Errorf("got %s", conformance.Describe(res))
+	}
+}
+
 // again returns a command that runs some of this binary's tests as a user, with directories of its own.
 func again(t *testing.T, tests string, uid int, env ...string) *exec.Cmd {
 	t.Helper()

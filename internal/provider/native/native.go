@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/brig-sandbox/brig"
@@ -26,6 +27,8 @@ const (
 	leastMemory = 1 << 20
 	// maxDying bounds the sandboxes being torn down in the background; past it Close waits.
 	maxDying = 64
+	// sparesAfter is how many sandboxes one command needs: a probe, a compiler and a run. Spares would only slow it.
+	sparesAfter = 3
 )
 
 // A Provider starts jails.
@@ -36,6 +39,8 @@ type Provider struct {
 
 	find    sync.Once
 	cgroups *cgroup.Host
+	spares  jail.Spares
+	started atomic.Int64
 
 	background sync.WaitGroup
 	dying      chan struct{}
@@ -102,9 +107,13 @@ func (p *Provider) describe(spec provider.Spec) (jail.Spec, error) {
 		{Kind: jail.Scratch, Target: provider.WorkDir}, {Kind: jail.Scratch, Target: "/tmp"}, {Kind: jail.Scratch, Target: "/dev/shm"},
 		jail.Proc,
 	}
+	var spares *jail.Spares
+	if p.started.Add(1) > sparesAfter && !p.config.NoReuse {
+		spares = &p.spares
+	}
 	return jail.Spec{
 		Mounts: slices.Concat(own, jail.Dev(), masks(), jail.Root(root)), ScratchBytes: spec.Limits.DiskBytes, WorkDir: provider.WorkDir,
-		UIDBase: p.config.UIDBase, InnerID: provider.UID,
+		UIDBase: p.config.UIDBase, InnerID: provider.UID, Spares: spares,
 		Cgroups: p.groups(), Limits: cgroup.Limits{MemoryBytes: spec.Limits.MemoryBytes, Processes: spec.Limits.Processes},
 	}, err
 }
@@ -154,9 +163,10 @@ func (p *Provider) discard(sandbox *jail.Sandbox, also func()) {
 func (p *Provider) Close() error {
 	p.hurry()
 	p.background.Wait()
+	err := p.spares.Clear()
 	p.cgroups.Close()
 	if agent := p.static.Made(); agent != nil {
 		agent.Close()
 	}
-	return p.leftover
+	return errors.Join(p.leftover, err)
 }

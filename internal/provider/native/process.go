@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"strings"
 	"sync"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/jail"
+	"github.com/brig-sandbox/brig/internal/jail/script"
 	"github.com/brig-sandbox/brig/internal/provider"
 )
 
@@ -39,11 +41,23 @@ func (b *box) Start(_ context.Context, cmd provider.Command) (_ provider.Process
 			return nil, refusal(err)
 		}
 	}
-	if cmd.Stdin == nil {
+	program.Files = map[int]int{}
+	switch {
+	case cmd.Stdin == nil:
 		program.Redirects = []jail.Redirect{{FD: 0, Path: "/dev/null"}}
+	case cmd.StdinFile:
+		input, err := script.Seal("stdin", cmd.Stdin, 0o444)
+		if err != nil {
+			return nil, refusal(err)
+		}
+		defer unix.Close(input)
+		if _, err := unix.Seek(input, 0, io.SeekStart); err != nil {
+			return nil, refusal(err)
+		}
+		program.Files[0], cmd.Stdin = input, nil
 	}
 	ends, err := withPipes(b.sandbox, cmd.Stdin != nil, func(files map[int]int) error {
-		program.Files = files
+		maps.Copy(program.Files, files)
 		return b.sandbox.Exec(program)
 	})
 	if err != nil {
