@@ -121,9 +121,8 @@ func TestCommandsEndAsInAShell(t *testing.T) {
 		{withInput, 3, 0, "HELLO"},
 		{shell("cat; echo done >/dev/stderr"), 0, 0, "done\n"},
 		{shell("kill -TERM $$"), 0, 15, ""},
-		// Signals 1 to 28: make leaves the C library's own, 32 and 33, ignored in this test and so in its agent.
-		{shell("ls /proc/$$/fd; cat /proc/self/oom_score_adj; grep -E 'Sig(Blk|Ign)' /proc/self/status | cut -c 18-"), 0, 0,
-			"0\n1\n2\n1000\n0000000\n0000000\n"},
+		{shell("ls /proc/$$/fd; cat /proc/self/oom_score_adj; grep -E 'Sig(Blk|Ign)' /proc/self/status"), 0, 0,
+			"0\n1\n2\n1000\nSigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n"},
 		{provider.Command{Argv: []string{"no-such-program"}}, 127, 0, "brig: \"no-such-program\": not found\n"},
 		{provider.Command{Argv: []string{"./plain"}}, 126, 0, "brig: \"./plain\": permission denied\n"},
 		{elsewhere, 127, 0, "brig: \"missing\": not found\n"},

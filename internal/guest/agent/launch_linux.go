@@ -135,7 +135,7 @@ func (a *agent) scriptFor(c *command, fds []int) *script {
 	}
 	s.add("forbidding new privileges", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 	defaultAction := address(s, new([4]uint64))
-	for signal := uintptr(1); signal < 32; signal++ {
+	for signal := uintptr(1); signal <= 34; signal++ { // up to the C library's own, which posix_spawn leaves ignored
 		s.add("", unix.SYS_RT_SIGACTION, signal, defaultAction, 0, 8)
 	}
 	return s
