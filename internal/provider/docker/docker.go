@@ -73,7 +73,10 @@ func (p *docker) Identity() string {
 	if err != nil {
 		return ""
 	}
-	view, _ := os.Readlink("/proc/self/ns/pid") // decides whether the containers' cgroups are in sight
+	var view [3]string // decides whether the containers' cgroups are in sight
+	for i, name := range []string{"pid", "mnt", "cgroup"} {
+		view[i], _ = os.Readlink("/proc/self/ns/" + name)
+	}
 	return fmt.Sprintln(view, e.host, e.info, e.runtime, e.gVisor, e.base.name, e.image, outer.Stamp(e.info.Runtimes[e.runtime].Path))
 }
 
