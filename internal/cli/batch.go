@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -85,6 +86,9 @@ func (a *app) batch(ctx context.Context, where *runnerFlags, name string, c batc
 		return err
 	}
 	defer c.Runner.Close()
+	if err := checkFloor(ctx, c.Runner, where); err != nil {
+		return err
+	}
 
 	tally, err := batch.Run(ctx, c)
 	progress.hide()
@@ -102,6 +106,21 @@ func (a *app) batch(ctx context.Context, where *runnerFlags, name string, c batc
 		return exitCode(1)
 	}
 	return err
+}
+
+// checkFloor keeps a floor that no line can meet from being recorded as every line's error.
+// A daemon that is out of reach, or has no worker yet, is the batch's to wait for.
+func checkFloor(ctx context.Context, runner brig.Runner, where *runnerFlags) error {
+	floor := where.minTier
+	if floor == brig.TierNone {
+		return nil
+	}
+	info, _ := runner.Info(ctx)
+	if info == nil || len(info.Providers) == 0 && where.daemon() != "" ||
+		slices.ContainsFunc(info.Providers, func(p brig.ProviderInfo) bool { return p.Tier >= floor }) {
+		return nil
+	}
+	return fault.Hint(fault.Refuse(brig.ErrInsufficientIsolation, "the floor is %q, and no provider reaches it", floor), `"brig doctor" shows what each tier needs`)
 }
 
 // pooledEngine returns an engine that prepares sandboxes ahead, as a daemon's does.
