@@ -149,6 +149,9 @@ def test_only_what_did_not_run_is_repeated(
     assert len(seen) == 2 * tries
 
 
+SHOWN = "class Page:\n    def _repr_html_(self): return 'a'\ndisplay(Page())"
+
+
 def test_altered_requests_and_replies_are_caught(serve: Serve, daemon: str, client: brig.Client) -> None:
     change: dict[str, Any] = {}
 
@@ -165,6 +168,7 @@ def test_altered_requests_and_replies_are_caught(serve: Serve, daemon: str, clie
         (lambda: relayed.run("bash", "echo 41"), {"sent": (b"41", b"42")}),
         (lambda: relayed.run("bash", "echo 41"), {"got": (b'"41', b'"42')}),
         (lambda: list(relayed.stream("bash", "echo 41")), {"got": (b'"text":"41', b'"text":"42')}),
+        (lambda: list(session.stream("python", SHOWN)), {"got": (b"event: display", b"event: unheard")}),
         (lambda: session.run("bash", "echo 41"), {"replay": True}),
         (lambda: relayed.judge(problem, "python", "print(0)"), {"got": (b'"WA"', b'"AC"')}),
         (lambda: relayed.judge(problem, "python", "print(0)"), {"sent": (b"(0)", b"(1)")}),

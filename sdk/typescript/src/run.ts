@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Call, Link } from "./link.ts";
 import { compare, sum } from "./receipts.ts";
-import type { Event, Json, Result } from "./types.ts";
+import type { Display, Event, Json, Result } from "./types.ts";
 import * as wire from "./wire.ts";
 
 /** A run's call, the floor beside the request's own, and a check of where its receipt belongs. */
@@ -30,18 +30,21 @@ export async function run(link: Link, what: Run): Promise<Result> {
 export async function* stream(link: Link, what: Run): AsyncGenerator<Event> {
   const check = await checker(link, what);
   const seen = { stdout: createHash("sha256"), stderr: createHash("sha256") };
+  const shown: Display[] = [];
   for await (const [type, raw] of link.events(what.call)) {
     if (type === "stdout" || type === "stderr") {
       const data = wire.reading(() => wire.content(raw));
       seen[type].update(data);
       yield { type, data, text: data.toString() };
     } else if (type === "display") {
-      yield { type, display: wire.reading(() => wire.display(raw)) };
+      const display = wire.reading(() => wire.display(raw));
+      shown.push({ ...display });
+      yield { type, display };
     } else {
       const [result, record] = check(raw);
       if (record) {
         const stderr = seen.stderr.digest("hex");
-        compare("stream", { stdout: [seen.stdout.digest("hex"), record.result.stdout.sha256] });
+        compare("stream", { stdout: [seen.stdout.digest("hex"), record.result.stdout.sha256], displays: [shown, result.displays] });
         // A compiler's complaints need not have been streamed.
         if (result.status !== "compile_error" || stderr !== sum("")) compare("stream", { stderr: [stderr, record.result.stderr.sha256] });
       }

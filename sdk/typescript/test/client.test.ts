@@ -142,6 +142,7 @@ test("altered requests and replies are caught", async () => {
     [() => relayed.run(bash("echo 41")), { sent: ["41", "42"] }],
     [() => relayed.run(bash("echo 41")), { got: ['"41', '"42'] }],
     [() => all(relayed.stream(bash("echo 41"))), { got: ['"text":"41', '"text":"42'] }],
+    [() => all(session.stream(python("class Page:\n  def _repr_html_(self): return '41'\ndisplay(Page())"))), { got: ['"text":"41', '"text":"42'] }],
     [() => session.run(bash("echo 41")), { replay: true }],
     [() => relayed.judge(problem, python("print(0)")), { sent: ["(0)", "(1)"] }],
     [() => relayed.judge(problem, python("print(0)")), { got: ['"verdict":"WA","compile', '"verdict":"AC","compile'] }],

@@ -20,6 +20,7 @@ from ._private import PrivateDaemon
 from .errors import DisabledError, InvalidRequestError, VerificationError
 from .receipts import Keys, _check_request, _compare, _nonzero, _sum
 from .types import (
+    Display,
     Event,
     ExamResult,
     FileInfo,
@@ -218,6 +219,7 @@ class Run:
         self.call, self._keys, self._chain = call, keys, chain
         self._earliest = chain.length if chain else 0
         self._seen = {"stdout": hashlib.sha256(), "stderr": hashlib.sha256()}
+        self._shown: list[Display] = []
 
     def streamed(self) -> Call:
         self.call.accept = EVENTS
@@ -225,8 +227,11 @@ class Run:
 
     def event(self, name: Any, data: Json) -> Event:
         with _wire.reading():
+            if name == "result":
+                return self.result(data)
             if name not in self._seen:
-                return self.result(data) if name == "result" else _wire.display(data)
+                self._shown.append(_wire.display(data))
+                return self._shown[-1]
             output = Output(name, _wire.content(data))
         self._seen[name].update(output.data)
         return output
@@ -247,7 +252,7 @@ class Run:
             fields = {name: (seen.hexdigest(), record["result"][name]["sha256"]) for name, seen in self._seen.items()}
             if result.status == "compile_error" and fields["stderr"][0] == _sum(""):
                 del fields["stderr"]  # a compiler's complaints need not have been streamed
-            _compare("stream", fields)
+            _compare("stream", {**fields, "displays": (self._shown, list(result.displays))})
         return result
 
 
