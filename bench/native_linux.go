@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,7 +55,7 @@ func (b *bench) programRequest(path string) brig.Request {
 	return brig.Request{Argv: []string{"./program"}, Files: []brig.File{{Path: "program", Bytes: content, Executable: true}}}
 }
 
-// native returns a Runner that prepares nothing ahead, and notes how it holds its limits here.
+// native returns a Runner without a pool, and notes how it holds its limits here.
 func (b *bench) native() brig.Runner { return b.nativeWith(`providers = ["native"]`) }
 
 func (b *bench) nativeWith(config string) brig.Runner {
@@ -66,19 +67,21 @@ func (b *bench) nativeWith(config string) brig.Runner {
 	return runner
 }
 
-func (b *bench) bareAndBrig(program string) []contender {
+func (b *bench) bareAndBrig(program, config string) []contender {
 	return []contender{b.process("bare fork and exec", program),
-		b.request("brig", b.nativeWith(installed(program)), brig.Request{Language: "installed"})}
+		b.request("brig", b.nativeWith(installed(program)+config), brig.Request{Language: "installed"})}
 }
 
 func launch(b *bench) error {
 	program := b.emptyC()
-	pair := b.bareAndBrig(program)
-	small := b.compare("an empty C program, to the result", append(pair, b.peers(program)...)...).row("brig")
+	const allNew = "\nnative.reuse = false"
+	pair := b.bareAndBrig(program, allNew)
+	usual := b.request("brig, with spare namespaces and cgroups", b.runner(installed(program)), brig.Request{Language: "installed"})
+	small := b.compare("an empty C program, to the result", slices.Concat(pair, []contender{usual}, b.peers(program))...).row("brig")
 
 	tiny := b.emptyProgram()
 	b.compare("three instructions, sent with the request", b.process("bare fork and exec", tiny),
-		b.request("brig", b.runner(`providers = ["native"]`), b.programRequest(tiny)))
+		b.request("brig", b.runner(`providers = ["native"]`+allNew), b.programRequest(tiny)))
 
 	heap := make([]byte, 512<<20)
 	for i := 0; i < len(heap); i += os.Getpagesize() {
@@ -95,7 +98,7 @@ func launch(b *bench) error {
 
 func throughput(b *bench) error {
 	program := b.emptyC()
-	b.sustain(fmt.Sprint(runtime.NumCPU(), " at once"), runtime.NumCPU(), append(b.bareAndBrig(program), b.peers(program)...)...)
+	b.sustain(fmt.Sprint(runtime.NumCPU(), " at once"), runtime.NumCPU(), append(b.bareAndBrig(program, ""), b.peers(program)...)...)
 	return nil
 }
 
