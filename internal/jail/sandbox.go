@@ -92,7 +92,15 @@ func (s *Sandbox) start() (err error) {
 	if err := s.sendFDs(l.trees); err != nil {
 		return err
 	}
-	// The cgroup is made here while process 1 makes the namespaces.
+	// Waiting first leaves this CPU to process 1. The cgroup is made while that builds the root.
+	if l.network != nil {
+		if err = l.network.made(); err == nil {
+			err = s.sendFDs([]int{l.network.fd})
+		}
+		if err != nil {
+			return err
+		}
+	}
 	group, err := l.spec.Spares.group(l.spec.Cgroups, l.spec.Limits)
 	if err != nil {
 		return err
@@ -101,14 +109,6 @@ func (s *Sandbox) start() (err error) {
 	doors, err := group.Doors()
 	if err != nil {
 		return err
-	}
-	if l.network != nil {
-		if err = l.network.made(); err == nil {
-			err = s.sendFDs([]int{l.network.fd})
-		}
-		if err != nil {
-			return err
-		}
 	}
 	return s.sendFDs(doors)
 }
