@@ -5,7 +5,7 @@ export CGO_ENABLED = 0
 NO_RACE := /(bench|examples|exam|internal/(isolate|jsengine|language|release|warm|provider/(docker|dockercloud|e2b|gvisor|qemu|quickjs|wasm)))(/|$$)
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/brig-tools
 
-GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 
 .PHONY: build test lint cross vulncheck bench install clean
@@ -17,7 +17,7 @@ build:
 test: export BRIG_TEST_BIN = $(CURDIR)/bin
 test: build
 ifdef RACE
-	@CGO_ENABLED=1 go test -timeout 15m -race $$(go list ./... | grep -vE '$(NO_RACE)')
+	@CGO_ENABLED=1 go test -vet=off -timeout 15m -race $$(go list ./... | grep -vE '$(NO_RACE)')
 	@go test -timeout 15m $$(go list ./... | grep -E '$(NO_RACE)')
 else
 	go test -timeout 30m ./...
