@@ -13,12 +13,12 @@ GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 build:
 	go build -o bin/ ./cmd/...
 
-# A test that lacks root or a tool skips, and says so.
+# A test that lacks root or a tool skips, and says so. With RACE=1, go vet is left to `make lint`.
 test: export BRIG_TEST_BIN = $(CURDIR)/bin
 test: build
 ifdef RACE
 	@CGO_ENABLED=1 go test -vet=off -timeout 15m -race $$(go list ./... | grep -vE '$(NO_RACE)')
-	@go test -timeout 15m $$(go list ./... | grep -E '$(NO_RACE)')
+	@go test -vet=off -timeout 15m $$(go list ./... | grep -E '$(NO_RACE)')
 else
 	go test -timeout 30m ./...
 endif
