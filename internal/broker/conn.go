@@ -73,11 +73,13 @@ func (b *Box) serveOne(c *conn, d *door) bool {
 		x.req = &http.Request{Close: true, Body: http.NoBody}
 		why := refuse("malformed", "this is not an HTTP/1.1 request with a well-formed path and a head of at most %d bytes", maxHeadBytes)
 		x.turnAway(nil, why.withStatus(http.StatusBadRequest))
-		return false
+	} else {
+		c.limit.N = math.MaxInt64 // the budget bounds a body, and net/http the framing of its chunks
+		x.handle()
 	}
-	c.limit.N = math.MaxInt64 // the budget bounds a body, and net/http the framing of its chunks
-	x.handle()
-	return !req.Close
+	// The answer's end leaves only now that the call is over. The code may end its run on reading it, and
+	// the end of a run hangs up on every call in flight.
+	return x.send(func(*bufio.Writer) {}) && !x.req.Close
 }
 
 // An exchange is one request and its answer. Setting req.Close ends the connection after it.
@@ -139,9 +141,12 @@ func (x *exchange) writeWhole(status int, h http.Header, body []byte) {
 	} else {
 		body = nil
 	}
-	x.send(func(w *bufio.Writer) {
+	x.finish(func(w *bufio.Writer) {
 		x.writeHead(w, status, h)
-		_, _ = w.Write(body)
+		if last := len(body) - 1; last >= 0 {
+			_, _ = w.Write(body[:last]) // a long one passes the buffer by
+			_ = w.WriteByte(body[last])
+		}
 	})
 }
 
@@ -152,6 +157,13 @@ func (x *exchange) writeHead(w *bufio.Writer, status int, h http.Header) {
 	_, _ = w.WriteString("HTTP/1.1 " + strconv.Itoa(status) + " " + http.StatusText(status) + "\r\n")
 	_ = h.Write(w)
 	_, _ = w.WriteString("\r\n")
+}
+
+// finish writes the rest of an answer, and leaves its end in the buffer for serveOne.
+func (x *exchange) finish(write func(*bufio.Writer)) {
+	x.timer.Reset(x.door.budget.Timeout)
+	defer x.timer.Stop()
+	write(x.out)
 }
 
 // send flushes what write wrote, and reports whether the code took it in time.

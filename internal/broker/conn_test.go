@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bufio"
 	"io"
 	"net"
 	"net/http"
@@ -90,4 +91,49 @@ func FuzzServe(f *testing.F) {
 			r.equal("request", []string{req.Method, req.RequestURI, req.Header.Get("Authorization")}, []string{"POST", "/a", "Bearer " + testToken})
 		}
 	})
+}
+
+// A lateConn's writes return only when the test says so, as on a busy machine.
+type lateConn struct {
+	net.Conn
+	resume <-chan struct{}
+	end    string
+}
+
+func (c lateConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if strings.HasSuffix(string(p), c.end) {
+		<-c.resume
+	}
+	return n, err
+}
+
+func TestARunThatEndsOnItsReplyLeavesTheConnectionToTheNext(t *testing.T) {
+	for path, end := range map[string]string{"/short": "!", "/long": "!", "/stream": "0\r\n\r\n"} {
+		t.Run(path[1:], func(t *testing.T) {
+			r := newRig(t, Definition{}, func(w http.ResponseWriter, req *http.Request) {
+				switch req.URL.Path {
+				case "/long":
+					w.Header().Set("Content-Length", "100001")
+					_, _ = io.WriteString(w, strings.Repeat("x", 100000))
+				case "/stream":
+					w.Header().Set("Content-Type", "text/event-stream")
+					flush(w, "first")
+					time.Sleep(2 * grace)
+				}
+				_, _ = io.WriteString(w, "!")
+			})
+			ours, theirs := net.Pipe()
+			defer ours.Close()
+			resume := make(chan struct{})
+			go r.box.Serve("api", lateConn{theirs, resume, end})
+			w := wire{Conn: ours, in: bufio.NewReader(ours)}
+			r.equal("the first run's call", r.send(w, request("GET "+path)).StatusCode, 200)
+			r.end()
+			time.Sleep(20 * time.Millisecond) // room for a wrong hang-up
+			close(resume)
+			r.begin()
+			r.equal("the next run's call", r.send(w, request("GET /short")).text, "!")
+		})
+	}
 }

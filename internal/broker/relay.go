@@ -70,7 +70,7 @@ func (r *relay) pass(reply *http.Response, asked *url.URL) *refusal {
 		r.writeWhole(r.status, r.header, r.held)
 		return nil
 	}
-	r.send(func(w *bufio.Writer) {
+	r.finish(func(w *bufio.Writer) {
 		writeChunk(w, r.held)
 		_, _ = w.WriteString("0\r\n\r\n")
 	})

@@ -199,6 +199,6 @@ func (t *T) Eventually(what string, holds func() bool) {
 
 // Describe summarises a result for a failure's message.
 func Describe(res *brig.Result) string {
-	return fmt.Sprintf("%s (exit %d, %s at tier %s, fresh %t, hit %v, usage %+v)\nstdout: %.1000q\nstderr: %.2000q",
-		res.Status, res.ExitCode, res.Provider, res.Tier, res.Fresh, res.LimitsHit, res.Usage, res.Stdout, res.Stderr)
+	return fmt.Sprintf("%s (exit %d, %s at tier %s, fresh %t, hit %v, usage %+v)\nstdout: %.1000q\nstderr: %.2000q\nexception: %.2000v",
+		res.Status, res.ExitCode, res.Provider, res.Tier, res.Fresh, res.LimitsHit, res.Usage, res.Stdout, res.Stderr, res.Exception)
 }
