@@ -112,7 +112,7 @@ func (c *Call) answer(out any, err error) {
 		return
 	}
 	c.failure = c.explain(err)
-	gone := c.reply.err != nil || errors.Is(context.Cause(c.Context()), context.Canceled) && c.failure.Is(brig.ErrInternal)
+	gone := c.reply.err != nil || c.abandoned() && c.failure.Is(brig.ErrInternal)
 	if begun := c.reply.status != 0; begun || gone {
 		if gone {
 			c.reply.status = statusClientGone
@@ -121,6 +121,9 @@ func (c *Call) answer(out any, err error) {
 	}
 	c.refuse(c.failure)
 }
+
+// abandoned reports whether the client has left.
+func (c *Call) abandoned() bool { return errors.Is(context.Cause(c.Context()), context.Canceled) }
 
 // explain names the shutdown, or the failed body, that a Runner saw only as a cancellation.
 func (c *Call) explain(err error) *brig.Error {

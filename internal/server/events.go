@@ -94,7 +94,7 @@ func (e *events) stop() {
 // finish sends the last event. It returns an error that the stream did not carry.
 func (e *events) finish(res any, failure error) error {
 	e.stop()
-	if failure != nil && e.call.reply.status == 0 {
+	if failure != nil && (e.call.reply.status == 0 || e.call.abandoned()) {
 		return failure
 	}
 	for _, o := range []*outputEvents{&e.stdout, &e.stderr} {

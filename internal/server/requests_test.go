@@ -137,13 +137,23 @@ func TestAClientThatStopsReadingLosesItsPlace(t *testing.T) {
 }
 
 func TestAClientThatLeavesCancelsItsRun(t *testing.T) {
-	_, held := gate()
-	f := start(t, Settings{}, held)
-	conn := f.raw(fmt.Sprintf("%sContent-Length: %d\r\n\r\n%s", asCallerA, len(hello), hello))
-	f.awaitLoad(1, 0)
-	conn.Close()
-	f.awaitLoad(0, 0)
-	eventually(t, "it is logged", func() bool { return strings.Contains(f.logged.String(), `"status":499`) })
+	for _, accept := range []string{httpapi.JSON, httpapi.Events} {
+		_, held := gate()
+		f := start(t, Settings{}, func(ctx context.Context, req brig.Request) error {
+			if accept == httpapi.Events {
+				_, _ = io.WriteString(req.Live.Stdout, "begun")
+			}
+			return held(ctx, req)
+		})
+		conn := f.raw(fmt.Sprintf("%sAccept: %s\r\nContent-Length: %d\r\n\r\n%s", asCallerA, accept, len(hello), hello))
+		f.awaitLoad(1, 0)
+		if accept == httpapi.Events {
+			_, _ = conn.Read(make([]byte, 4096))
+		}
+		conn.Close()
+		f.awaitLoad(0, 0)
+		eventually(t, "it is logged for "+accept, func() bool { return strings.Contains(f.logged.String(), `"status":499`) })
+	}
 }
 
 func TestEvents(t *testing.T) {
