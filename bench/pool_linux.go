@@ -191,7 +191,7 @@ func pooledAtScale(b *bench) error {
 	}
 	b.atLeast("the last fifth over the first", rates.Rows[parts-1].Ratio, 0.9)
 
-	time.Sleep(time.Second)
+	time.Sleep(3 * time.Second) // until the spare namespaces and cgroups are gone
 	before := b.cpuTicks(d.Process.Pid)
 	time.Sleep(*durationFlag)
 	b.atMost("the idle daemon's clock ticks of CPU", b.cpuTicks(d.Process.Pid)-before, 1)
