@@ -30,10 +30,11 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/ruff
 	$(TOOLS)/python/bin/mypy --cache-dir $(TOOLS)/mypy $$(git ls-files 'internal/*.py' | grep -vE '/(testdata|programs)/')
 	@for script in $(wildcard .ci/lint/*.sh); do echo "$$script"; PATH="$(TOOLS)/python/bin:$$PATH" bash "$$script" || exit; done
 
+# The tests reuse what is built for arm64. The others are only checked, which is a third faster unoptimised.
 cross:
-	@for target in linux/arm64 darwin/arm64 windows/amd64; do \
-		echo "building for $$target"; GOOS=$${target%/*} GOARCH=$${target#*/} go build ./... || exit; \
-	done
+	GOOS=linux GOARCH=arm64 go build ./...
+	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' ./...
+	GOOS=windows GOARCH=amd64 go build -gcflags='all=-N -l -dwarf=false' ./...
 
 vulncheck:
 	go run $(GOVULNCHECK) ./...
