@@ -24,6 +24,9 @@ else
 endif
 	@for script in $(wildcard .ci/test/*.sh); do echo "$$script"; bash "$$script" || exit; done
 
+# Each checkout has its own cache. golangci-lint finds entries by content but stores absolute paths in them,
+# so with a shared one it looks for nolint comments in another checkout, which may have changed or gone.
+lint: export GOLANGCI_LINT_CACHE = $(TOOLS)/golangci-cache$(CURDIR)
 lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/ruff
 	$(TOOLS)/golangci-lint run --allow-parallel-runners
 	$(TOOLS)/python/bin/ruff check .
