@@ -3,16 +3,12 @@ package broker
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
-	"mime"
-	"mime/multipart"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 	"time"
 )
 
@@ -120,68 +116,12 @@ func (x *exchange) readBody() ([]byte, *refusal) {
 		return nil, x.refuseLarge()
 	case len(x.req.Header["Content-Type"]) > 1:
 		return nil, refuse("body", "a request has one Content-Type")
-	case bodyOverridesMethod(x.req.Header.Get("Content-Type"), body):
-		return nil, refuse("body", "the body has a field that chooses another method, or cannot be read")
+	}
+	// The API reads the body by the grant's Content-Type, if it sets one.
+	if err := checkBody(cmp.Or(x.lease.headers.fixed.Get("Content-Type"), x.req.Header.Get("Content-Type")), body); err != nil {
+		return nil, refuse("body", "%v", err)
 	}
 	return body, nil
-}
-
-// bodyOverridesMethod finds the field by which Rails, Laravel and others turn a POST into a DELETE.
-func bodyOverridesMethod(contentType string, body []byte) bool {
-	kind := strings.ToLower(contentType)
-	return strings.HasPrefix(kind, "multipart/") && partsOverrideMethod(contentType, body) ||
-		(kind == "" || strings.Contains(kind, "x-www-form-urlencoded")) && formOverridesMethod(body) ||
-		strings.Contains(kind, "json") && jsonOverridesMethod(body)
-}
-
-func partsOverrideMethod(contentType string, body []byte) bool {
-	_, params, _ := mime.ParseMediaType(contentType)
-	parts := multipart.NewReader(bytes.NewReader(body), params["boundary"])
-	for {
-		part, err := parts.NextRawPart()
-		if err != nil {
-			return err != io.EOF // a wrapped EOF is a form that was cut short
-		}
-		// Servers take a name from dispositions that FormName passes over, and Rack from Content-ID too.
-		for _, disposition := range part.Header.Values("Content-Disposition") {
-			if _, params, err := mime.ParseMediaType(disposition); err != nil || overridesMethod(params["name"]) {
-				return true
-			}
-		}
-		if slices.ContainsFunc(part.Header.Values("Content-Id"), overridesMethod) {
-			return true
-		}
-	}
-}
-
-func formOverridesMethod(body []byte) bool {
-	for pair := range bytes.FieldsFuncSeq(body, func(r rune) bool { return r == '&' || r == ';' }) {
-		raw, _, _ := bytes.Cut(pair, []byte("="))
-		raw, _, _ = bytes.Cut(raw, []byte("%00")) // before a bad escape can hide what precedes it
-		if key, _ := url.QueryUnescape(string(raw)); overridesMethod(key) {
-			return true
-		}
-	}
-	return false
-}
-
-// jsonOverridesMethod looks at an object's own members, which Laravel takes for a form's fields.
-func jsonOverridesMethod(body []byte) bool {
-	in := json.NewDecoder(bytes.NewReader(body))
-	if first, _ := in.Token(); first != json.Delim('{') {
-		return false
-	}
-	var value json.RawMessage
-	for {
-		token, _ := in.Token()
-		name, ok := token.(string)
-		if name == "_method" {
-			return true
-		}
-		if !ok || in.Decode(&value) != nil {
-			return false
-		}
-	}
 }
 
 // forward sends the request, and passes its reply on.

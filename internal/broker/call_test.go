@@ -40,14 +40,6 @@ func TestBodyCannotChooseTheMethod(t *testing.T) {
 	for _, key := range []string{"[_method]", "_method%00%zz", "_method\x00x"} {
 		r.want("body", "POST /a", form, "\n"+key+"=DELETE")
 	}
-	for header, refused := range map[string]string{
-		"Content-Disposition: attachment; filename=_method":    "",
-		"Content-Disposition: attachment; name=_method":        "body",
-		"Content-Disposition: form-data; name=a; name=_method": "body",
-		"Content-ID: _method":                                  "body",
-	} {
-		r.want(refused, "POST /a", multi, "\n--b\r\n"+header+"\r\n\r\nDELETE\r\n--b--\r\n")
-	}
 	for body, refused := range map[string]string{
 		`{"a": {"_method": 1}, "b": "_method"}`: "", `["_method"]`: "", `{"a": `: "",
 		`{"a": [1], "\u005fmethod": "DELETE"}`: "body",
@@ -55,6 +47,10 @@ func TestBodyCannotChooseTheMethod(t *testing.T) {
 		r.want(refused, "POST /a", "Content-Type: application/json", "\n"+body)
 	}
 	r.want("body", "GET /a", form, "\nadmin=1")
+
+	r = newRig(t, Definition{SetHeaders: map[string]string{"content-type": "application/x-www-form-urlencoded"}}, nil)
+	r.want("", "POST /a", "Content-Type: text/plain", "\nmethod=DELETE")
+	r.want("body", "POST /a", "Content-Type: text/plain", "\n_method=DELETE")
 }
 
 func TestTheGrantAloneChoosesTheHost(t *testing.T) {

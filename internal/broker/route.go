@@ -129,16 +129,6 @@ func checkKey(key string) error {
 	return nil
 }
 
-func overridesMethod(key string) bool {
-	// PHP ends a key at a NUL, drops its leading spaces, and reads a dot as an underscore. Rack drops brackets.
-	key, _, _ = strings.Cut(key, "\x00")
-	switch strings.ToLower(strings.Trim(key, " []")) {
-	case "_method", ".method", "$httpmethod", "x-http-method", "x-http-method-override", "x-method-override":
-		return true
-	}
-	return false
-}
-
 func (r *route) ownerInPath() bool {
 	return slices.ContainsFunc(r.parts, func(p part) bool { return p.hole == ownerHole })
 }
