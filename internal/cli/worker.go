@@ -62,9 +62,11 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 	}
 	logProviders(ctx, c.Engine, c.Log)
 
+	var worker *fleet.Worker // set before the daemon serves
 	// A daemon that knows no token lends the worker its places, its health routes and its way to drain.
 	daemon := server.New(server.Config{
 		Runner: c.Engine, Log: c.Log, Settings: places, Check: func(string) (string, error) { return "", tokens.ErrUnknown },
+		Ready: func() error { return worker.Ready() },
 	})
 	c.Admit = daemon.Admit
 	announce := map[string]string{"worker": c.ID, "public_key": c.Engine.PublicKey()}
@@ -73,8 +75,7 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 			return err
 		}
 	}
-	worker, err := fleet.NewWorker(ctx, c)
-	if err != nil {
+	if worker, err = fleet.NewWorker(ctx, c); err != nil {
 		return err
 	}
 	defer func() {

@@ -88,8 +88,10 @@ func TestSessionsOutliveNATS(t *testing.T) {
 	eventually(t, "the other gateway noticed", func() bool { return strings.Contains(hasty.Log(), "lost NATS") })
 	_, err = f.client(hasty).Run(t.Context(), shell("echo 1"))
 	wantError(t, err, brig.ErrDisabled, "not connected to NATS", true)
+	answers(t, w, "/readyz", "not connected to NATS")
 
 	check(t, f.StartNATS())
+	answers(t, w, "/readyz", "ready\n")
 	prints(t, s.Run, shell("cat f"), "kept\n")
 }
 

@@ -152,11 +152,17 @@ func eventually(t *testing.T, what string, holds func() bool) {
 // reaches waits for a line in a member's metrics.
 func reaches(t *testing.T, d *daemontest.Daemon, line string) {
 	t.Helper()
-	eventually(t, line, func() bool {
-		reply, err := http.Get(d.URL + "/metrics")
+	answers(t, d, "/metrics", "\n"+line+"\n")
+}
+
+// answers waits for a member's reply to contain want.
+func answers(t *testing.T, d *daemontest.Daemon, path, want string) {
+	t.Helper()
+	eventually(t, want, func() bool {
+		reply, err := http.Get(d.URL + path)
 		check(t, err)
 		defer reply.Body.Close()
 		text, _ := io.ReadAll(reply.Body)
-		return strings.Contains(string(text), "\n"+line+"\n")
+		return strings.Contains(string(text), want)
 	})
 }

@@ -91,6 +91,14 @@ func queuesOf(providers []brig.ProviderInfo) (subjects []string) {
 // Lost ends, with the cause, if the worker can never reach NATS again.
 func (w *Worker) Lost() context.Context { return w.link.lost }
 
+// Ready fails while no gateway can reach the worker.
+func (w *Worker) Ready() error {
+	if !w.link.conn.IsConnected() {
+		return fault.Refuse(brig.ErrDisabled, "the worker is not connected to NATS")
+	}
+	return nil
+}
+
 // Drain leaves the queue groups. The worker's sessions stay reachable.
 func (w *Worker) Drain() {
 	for _, queue := range w.queues {

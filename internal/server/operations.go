@@ -40,6 +40,11 @@ func (s *Server) readiness(c *Call) (any, error) {
 		return nil, errDraining()
 	default:
 	}
+	if s.ready != nil {
+		if err := s.ready(); err != nil {
+			return nil, err
+		}
+	}
 	// A probe that the checker's impatience cancelled would never finish.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context()), time.Minute)
 	defer cancel()

@@ -27,6 +27,8 @@ type Config struct {
 	Check    func(token string) (string, error)
 	Log      *slog.Logger
 	Settings Settings
+	// Ready, if set, is one more condition for /readyz.
+	Ready func() error
 }
 
 // A Server is an http.Handler. Add routes and listeners before Serve.
@@ -35,6 +37,7 @@ type Server struct {
 	check    func(string) (string, error)
 	log      *slog.Logger
 	settings Settings
+	ready    func() error
 
 	mux       *http.ServeMux
 	routes    []Route
@@ -72,7 +75,7 @@ type OneOf []any
 // New returns a server with the routes for runs, sessions and operations.
 func New(c Config) *Server {
 	s := &Server{
-		runner: c.Runner, check: c.Check, log: c.Log, settings: c.Settings.withDefaults(),
+		runner: c.Runner, check: c.Check, log: c.Log, settings: c.Settings.withDefaults(), ready: c.Ready,
 		mux: http.NewServeMux(), draining: make(chan struct{}),
 	}
 	s.queue = newQueue(s.settings)
