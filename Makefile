@@ -2,7 +2,7 @@ PREFIX ?= /usr/local
 export CGO_ENABLED = 0
 # With RACE=1, `make test` runs brig's concurrent core under the race detector. These packages' tests spend
 # their time in other programs, or in engines that the detector slows tenfold, and are run without it.
-NO_RACE := /(bench|examples|exam|internal/(isolate|jsengine|language|release|warm|provider/(docker|dockercloud|e2b|gvisor|qemu|quickjs|wasm)))(/|$$)
+NO_RACE := /(bench|examples|exam|internal/(isolate|release|engine/warm|sandbox/(jsengine|language|docker|dockercloud|e2b|gvisor|qemu|quickjs|wasm)))(/|$$)
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/brig-tools
 
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2

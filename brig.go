@@ -2,7 +2,8 @@
 //
 // A [Runner] takes a [Request] and returns a [Result], which names the [Tier] of the wall that stood
 // around the code. Package local has a Runner that works inside your process, and package client has one
-// that calls a daemon.
+// that calls a daemon. A [Session] keeps its files and variables between calls. Packages judge and exam
+// grade programs on any Runner, and package receipt verifies what a Runner signed.
 //
 // What the code did is a result, with a [Status]. An error means that brig did not do its job; it is an
 // [*Error], and [NothingRan] tells whether the request is safe to send again.
@@ -11,12 +12,13 @@ package brig
 import (
 	"context"
 
-	"github.com/brig-sandbox/brig/internal/sealed"
+	"github.com/brig-sandbox/brig/internal/base/sealed"
 )
 
 // A Runner runs untrusted code. It is safe for concurrent use.
 //
-// Later releases may add methods, so wrap a Runner by embedding it.
+// Later releases may add methods, so wrap a Runner by embedding it. A wrapper's Run sees the runs of a
+// judgement or an exam only where they are local: a client sends the whole of it through Grade.
 type Runner interface {
 	// Run runs one request in a sandbox that nobody has used, and destroys the sandbox.
 	// Cancelling ctx kills everything in it.
@@ -28,6 +30,9 @@ type Runner interface {
 	// Session finds a live session. Another caller's or owner's is ErrNotFound.
 	Session(ctx context.Context, id, owner string) (Session, error)
 
+	// Grade carries out a judgement or an exam beside the sandboxes. Call it through judge.Run and exam.Run.
+	Grade(ctx context.Context, g Grading) error
+
 	// Info reports what this Runner can run, and behind which walls.
 	Info(ctx context.Context) (*Info, error)
 
@@ -36,3 +41,6 @@ type Runner interface {
 
 	sealed.Interface
 }
+
+// A Grading is a judgement or an exam. Only packages judge and exam make one.
+type Grading interface{ sealed.Interface }

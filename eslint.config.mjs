@@ -15,11 +15,12 @@ export default [
   },
   { ignores: ["exam/page/*.js", "site/*.js"], languageOptions: { globals: globals.node } },
   { files: ["exam/page/*.js", "site/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
+  { files: ["site/test/*.mjs"], languageOptions: { globals: globals.browser } }, // some of their functions run in the page
   {
     // Each is the body of a function, and together they stand in for Node, loose comparisons included.
-    files: ["internal/jsengine/js/*.js"],
+    files: ["internal/sandbox/jsengine/js/*.js"],
     languageOptions: { sourceType: "commonjs", globals: { core: "readonly", native: "readonly" } },
     rules: { eqeqeq: "off", "no-control-regex": "off" },
   },
-  { files: ["internal/broker/clients/host.js"], languageOptions: { sourceType: "script" }, rules: { "no-unused-vars": ["error", { vars: "local" }] } },
+  { files: ["internal/egress/broker/clients/host.js"], languageOptions: { sourceType: "script" }, rules: { "no-unused-vars": ["error", { vars: "local" }] } },
 ];

@@ -1,11 +1,11 @@
 package brig
 
 import (
-	"bytes"
 	"encoding/json"
 	"math"
-	"strings"
 	"time"
+
+	"github.com/brig-sandbox/brig/internal/base/strictjson"
 )
 
 // Limits bound a run's whole process tree. A zero field takes its default, and one above the operator's
@@ -52,12 +52,10 @@ func (l *Limits) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// decodeNotingUnknown decodes data, and describes the first field that v lacks.
+// decodeNotingUnknown decodes data, and describes the first field that v lacks or that is repeated.
 func decodeNotingUnknown(data []byte, v any) (unknown string, err error) {
-	strict := json.NewDecoder(bytes.NewReader(data))
-	strict.DisallowUnknownFields()
-	if complaint := strict.Decode(v); complaint != nil {
-		return strings.TrimPrefix(complaint.Error(), "json: "), json.Unmarshal(data, v)
+	if complaint := strictjson.Unmarshal(data, v); complaint != nil {
+		return complaint.Error(), json.Unmarshal(data, v)
 	}
 	return "", nil
 }
@@ -81,6 +79,8 @@ const (
 	LimitProcesses Limit = "processes"
 	LimitDisk      Limit = "disk"
 	LimitOutput    Limit = "output"
+	// LimitBackground says that a session was paused between calls.
+	LimitBackground Limit = "background_cpu"
 )
 
 // An Enforcement is the means by which a limit holds.

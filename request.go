@@ -1,6 +1,11 @@
 package brig
 
-import "io"
+import (
+	"io"
+
+	"github.com/brig-sandbox/brig/internal/base/dialogue"
+	"github.com/brig-sandbox/brig/internal/base/spool"
+)
 
 // A Request is a program and everything that it may see. Set either Language and Code, or Argv.
 type Request struct {
@@ -13,7 +18,9 @@ type Request struct {
 	// Argv is a command. Argv[0] is looked up in the sandbox's PATH.
 	Argv []string `json:"argv,omitempty"`
 
-	// Files are written to /box, the working directory.
+	// Cwd is the working directory, relative to /box or absolute. The default is /box.
+	Cwd string `json:"cwd,omitempty"`
+	// Files are written to /box.
 	Files []File `json:"files,omitempty"`
 	// Stdin is text input and StdinBytes is binary input. Set at most one of them and Live.Stdin.
 	Stdin      string            `json:"stdin,omitempty"`
@@ -28,17 +35,26 @@ type Request struct {
 	// Cold forbids a warm interpreter, so that the usage includes the program's whole start.
 	Cold bool `json:"cold,omitempty"`
 
+	// Interpreter, for a cell, names a further set of variables in its session.
+	Interpreter string `json:"interpreter,omitempty"`
+	// Interactive, for Session.Start, keeps stdin open for a Handle, makes the program wait while its output
+	// is unread, and lets it call the session's grants.
+	Interactive bool `json:"interactive,omitempty"`
+
 	// Owner is the caller's own customer. It scopes sessions and templates, is the subject of
 	// credentials, and fills {owner} in a grant's routes.
 	Owner string `json:"owner,omitempty"`
 	// Grants names the operator's grants that the code may call.
 	Grants []string `json:"grants,omitempty"`
-	// Collect lists the files to return, as globs relative to /box; ** crosses directories.
+	// Collect lists the files to return, as globs relative to /box; ** crosses directories, and
+	// \x80 to \xff stand for those bytes.
 	Collect []string `json:"collect,omitempty"`
 	// Nonce is copied into the receipt.
 	Nonce string `json:"nonce,omitempty"`
 
 	Live Live `json:"-"`
+	// SpooledStdin stands in for Stdin inside brig's daemon; see Live.Spool.
+	SpooledStdin *spool.Blob `json:"-"`
 }
 
 // Live connects a run to streams while it goes on. The Result still holds the output.
@@ -50,12 +66,19 @@ type Live struct {
 	Stdout  io.Writer
 	Stderr  io.Writer
 	Display func(Display)
+
+	// Peer is how packages judge and exam talk to a program. A wrapper passes it on.
+	Peer dialogue.Peer
+	// Spool is how brig's daemon keeps large content out of its memory, in the fields named Spooled.
+	// For every other program it is nil, and so are they.
+	Spool *spool.Spool
 }
 
 // A File goes into a sandbox or comes out of one.
 type File struct {
-	// Path is relative to /box, with forward slashes and no "..".
-	Path string `json:"path"`
+	// Path is relative to /box, with forward slashes and no "..". It need not be UTF-8. A request may
+	// also write "a" as "/box/a".
+	Path string `json:"path" exact:"path_base64"`
 	// Text or Bytes is the content. A Result always uses Bytes.
 	Text       string `json:"text,omitempty"`
 	Bytes      []byte `json:"base64,omitempty"`
@@ -63,6 +86,8 @@ type File struct {
 	// AfterCompile hides the file from the compiler, so that runs which differ only in such files
 	// share one compilation.
 	AfterCompile bool `json:"after_compile,omitempty"`
+	// Spooled stands in for Text and Bytes inside brig's daemon; see Live.Spool.
+	Spooled *spool.Blob `json:"-"`
 }
 
 // Content returns the file's bytes, whichever field holds them.

@@ -3,6 +3,8 @@ package brig
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/brig-sandbox/brig/internal/base/spool"
 )
 
 // A Status says how the code ended. Later releases may add statuses; treat an unknown one as a failure.
@@ -66,6 +68,10 @@ type Result struct {
 	// RecordSHA256 is the SHA-256 of the receipt's payload, in hex.
 	RecordSHA256 string   `json:"record_sha256"`
 	Receipt      *Receipt `json:"receipt"`
+
+	// SpooledStdout and SpooledStderr stand in for the streams inside brig's daemon; see Live.Spool.
+	SpooledStdout *spool.Blob `json:"-"`
+	SpooledStderr *spool.Blob `json:"-"`
 }
 
 // RawStdout returns the exact bytes that were kept of stdout.
@@ -80,6 +86,8 @@ type Usage struct {
 	Wall        time.Duration `json:"wall_ms"`
 	MemoryBytes int64         `json:"memory_bytes"` // the peak
 	Source      UsageSource   `json:"source"`
+	// Background is the CPU time that a session used between its last run and this one.
+	Background time.Duration `json:"background_cpu_ms,omitempty"`
 }
 
 // A UsageSource says whose consumption a Usage describes, and on whose word.
@@ -97,18 +105,19 @@ type usageJSON struct {
 	Wall        float64     `json:"wall_ms"`
 	MemoryBytes int64       `json:"memory_bytes"`
 	Source      UsageSource `json:"source"`
+	Background  float64     `json:"background_cpu_ms,omitempty"`
 }
 
 // MarshalJSON writes times in milliseconds.
 func (u Usage) MarshalJSON() ([]byte, error) {
-	return json.Marshal(usageJSON{millis(u.CPU), millis(u.Wall), u.MemoryBytes, u.Source})
+	return json.Marshal(usageJSON{millis(u.CPU), millis(u.Wall), u.MemoryBytes, u.Source, millis(u.Background)})
 }
 
 // UnmarshalJSON reads times in milliseconds.
 func (u *Usage) UnmarshalJSON(data []byte) error {
 	var j usageJSON
 	err := json.Unmarshal(data, &j)
-	*u = Usage{duration(j.CPU), duration(j.Wall), j.MemoryBytes, j.Source}
+	*u = Usage{duration(j.CPU), duration(j.Wall), j.MemoryBytes, j.Source, duration(j.Background)}
 	return err
 }
 

@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/sealed"
+	"github.com/brig-sandbox/brig/internal/base/sealed"
 )
 
 // A SessionRequest opens a session.
@@ -51,7 +51,7 @@ func (r *SessionRequest) UnmarshalJSON(data []byte) error {
 func (r SessionRequest) Validate() error {
 	switch {
 	case r.unknown != "":
-		return invalid("%s: use limits, min_tier, strict, grants, owner, idle_ms, lifetime_ms or key", r.unknown)
+		return invalid("%s", r.unknown)
 	case r.Idle < 0 || r.Lifetime < 0:
 		return invalid("idle_ms or lifetime_ms is negative: use zero for the default")
 	case len(r.Key) > maxLabelBytes:
@@ -61,36 +61,53 @@ func (r SessionRequest) Validate() error {
 }
 
 // A Session is a sandbox that keeps its files and interpreters between calls. Its runs execute one at a
-// time, and earlier code can affect later code. Paths are relative to /box. Once it has ended, every method
-// but Receipts and Close returns ErrNotFound.
+// time, and earlier code can affect later code. A path is relative to /box, or absolute. Once the session has
+// ended, every method but Info, Receipts and Close returns ErrNotFound.
 //
 // Later releases may add methods, so wrap a Session by embedding it.
 type Session interface {
 	ID() string
 	Tier() Tier
+	// Info describes the session as it is now.
+	Info(ctx context.Context) (*SessionInfo, error)
+	// SetLifetime makes the session end so long from now, within the operator's ceiling.
+	SetLifetime(ctx context.Context, left time.Duration) error
 
 	// Run runs Python, JavaScript or TypeScript as a cell in a kept interpreter, and anything else, or code
 	// with Request.Cold, as a program beside it. Cancelling ctx interrupts a cell and keeps its variables.
 	Run(ctx context.Context, req Request) (*Result, error)
+	// Reset ends an interpreter, even in the middle of a cell, and says how the next of its name starts.
+	Reset(ctx context.Context, next Interpreter) (*Receipt, error)
 
-	// WriteFile creates or replaces a file, and its directories. A Read that is blocked when ctx or the
-	// session ends is abandoned.
-	WriteFile(ctx context.Context, path string, content io.Reader) error
 	// ReadFile opens a regular file. For a directory the error is ErrInvalidRequest.
 	ReadFile(ctx context.Context, path string) (io.ReadCloser, error)
 	// List returns a directory's entries. For anything else the error is ErrInvalidRequest.
 	List(ctx context.Context, path string) ([]FileInfo, error)
+	// Stat describes a file, or a link itself.
+	Stat(ctx context.Context, path string) (*FileInfo, error)
+
+	// Apply makes a change, and returns its receipt. The next five methods are its short forms.
+	Apply(ctx context.Context, c Change) (*Receipt, error)
+	// WriteFile creates a file and its directories, or writes into the file that is there. A Read that is
+	// blocked when ctx or the session ends is abandoned.
+	WriteFile(ctx context.Context, path string, content io.Reader) error
+	// MakeDir makes a directory, and its parents.
+	MakeDir(ctx context.Context, path string) error
+	// Move renames a file or a directory, and makes the new name's parents.
+	Move(ctx context.Context, from, to string) error
 	// Remove deletes a file, or a directory with all that it holds.
 	Remove(ctx context.Context, path string) error
+	// Signal sends a signal, by its Linux number, to a background command's process group.
+	Signal(ctx context.Context, id, signal int) error
 
 	// Start starts a program in the background. It has only the time limits that the request names.
 	Start(ctx context.Context, req Request) (*Process, error)
+	// Attach returns a handle on a background command. Ending ctx lets go of the command, which runs on.
+	Attach(ctx context.Context, id int) Handle
 	// Processes lists the background commands, without their output.
 	Processes(ctx context.Context) ([]Process, error)
-	// ReadProcess returns a background command's state, and its output since the last such call.
+	// ReadProcess returns a background command's state, and the output that nobody has taken yet.
 	ReadProcess(ctx context.Context, id int) (*Process, error)
-	// Signal sends a signal, by its Linux number, to a background command's process group.
-	Signal(ctx context.Context, id, signal int) error
 
 	// Receipts returns the chain so far. It works for a while after the session's end.
 	Receipts(ctx context.Context) ([]Receipt, error)
@@ -100,36 +117,31 @@ type Session interface {
 	sealed.Interface
 }
 
-// FileInfo is an entry of a directory in a sandbox.
-type FileInfo struct {
-	Name string   `json:"name"`
-	Type FileType `json:"type"`
-	Size int64    `json:"size"`
-	// Mode holds the permission bits.
-	Mode     uint32    `json:"mode"`
-	Modified time.Time `json:"modified"`
+// SessionInfo describes a session.
+type SessionInfo struct {
+	ID     string       `json:"id"`
+	Tier   Tier         `json:"tier"`
+	State  SessionState `json:"state"`
+	Limits Limits       `json:"limits"`
+	// Deadline is the end of its lifetime.
+	Opened   time.Time `json:"opened"`
+	Deadline time.Time `json:"deadline"`
 }
 
-// A FileType is the kind of a directory's entry.
-type FileType string
+// A SessionState says whether a session takes calls. Later releases may add states.
+type SessionState string
 
-// The kinds of entry.
+// The states.
 const (
-	RegularFile FileType = "file"
-	Directory   FileType = "directory"
-	Symlink     FileType = "symlink"
-	OtherFile   FileType = "other"
+	Running SessionState = "running"
+	Ended   SessionState = "ended"
 )
 
-// A Process is a background command in a session.
-type Process struct {
-	ID       int      `json:"id"`
-	Argv     []string `json:"argv"`
-	Running  bool     `json:"running"`
-	ExitCode int      `json:"exit_code"`
-	Signal   int      `json:"signal,omitempty"`
-	Stdout   string   `json:"stdout"`
-	Stderr   string   `json:"stderr"`
-	// DroppedBytes counts output that was lost because nobody read it in time.
-	DroppedBytes int64 `json:"dropped_bytes"`
+// An Interpreter is one set of variables in a session. It starts with its first cell.
+type Interpreter struct {
+	// Name is what Request.Interpreter gives. Cells that name none use "python" and "javascript".
+	Name string `json:"name"`
+	// Cwd and Env are where it starts, and with which variables.
+	Cwd string            `json:"cwd,omitempty"`
+	Env map[string]string `json:"env,omitempty"`
 }

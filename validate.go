@@ -2,11 +2,12 @@ package brig
 
 import (
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/brig-sandbox/brig/internal/base/boxpath"
 )
 
 // What one request may hold, whatever the operator allows.
@@ -37,12 +38,16 @@ func (r Request) checkProgram() error {
 		return invalid("argv[0] is empty: name a program")
 	case len(r.Argv) == 0 && r.Language == "":
 		return invalid("there is nothing to run: give language and code, or argv")
-	case r.Stdin != "" && len(r.StdinBytes) > 0, r.Live.Stdin != nil && len(r.Stdin)+len(r.StdinBytes) > 0:
+	case several(r.Stdin != "", len(r.StdinBytes) > 0, r.SpooledStdin != nil, r.Live.Stdin != nil):
 		return invalid("stdin is given twice: use one of stdin, stdin_base64 and a live stream")
 	case r.MinimumIsolation < TierNone || r.MinimumIsolation > TierVM:
 		return invalid("unknown tier %d: use process, container, kernel or vm", int(r.MinimumIsolation))
 	}
 	return nil
+}
+
+func several(given ...bool) bool {
+	return slices.Contains(given[slices.Index(given, true)+1:], true)
 }
 
 func (r Request) checkCommand() error {
@@ -76,17 +81,17 @@ func (r Request) checkFiles() error {
 		if err := checkPath("file", f.Path); err != nil {
 			return err
 		}
-		if f.Text != "" && len(f.Bytes) > 0 {
+		if several(f.Text != "", len(f.Bytes) > 0, f.Spooled != nil) {
 			return invalid("file %q has both text and base64: use one", f.Path)
 		}
-		name := path.Clean(f.Path)
+		name := path.Clean(boxpath.Relative(f.Path))
 		if seen[name] {
 			return invalid("file %q is given twice", f.Path)
 		}
 		seen[name] = true
 	}
 	for _, f := range r.Files {
-		for dir := path.Dir(f.Path); dir != "."; dir = path.Dir(dir) {
+		for dir := path.Dir(boxpath.Relative(f.Path)); dir != "."; dir = path.Dir(dir) {
 			if seen[dir] {
 				return invalid("%q is both a file and the directory of %q", dir, f.Path)
 			}
@@ -96,10 +101,10 @@ func (r Request) checkFiles() error {
 		return tooLarge("there are %d patterns to collect and the limit is %d", len(r.Collect), maxPatterns)
 	}
 	for _, pattern := range r.Collect {
-		if err := checkPath("pattern", pattern); err != nil {
+		if err := checkPath("pattern", boxpath.UnescapeGlob(pattern)); err != nil {
 			return err
 		}
-		if _, err := path.Match(pattern, ""); err != nil {
+		if _, err := path.Match(boxpath.Matchable(pattern), ""); err != nil {
 			return invalid("pattern %q is not a glob: check its brackets", pattern)
 		}
 	}
@@ -108,22 +113,25 @@ func (r Request) checkFiles() error {
 
 func checkPath(kind, name string) error {
 	parts := strings.Split(name, "/")
-	clean := path.Clean(name)
+	clean := path.Clean(boxpath.Relative(name))
 	switch {
 	case len(name) > maxPathBytes || slices.ContainsFunc(parts, func(p string) bool { return len(p) > maxNameBytes }):
 		return invalid("%s %.80q is too long: a path may have %d bytes, and each part %d", kind, name, maxPathBytes, maxNameBytes)
-	case path.IsAbs(name) || slices.Contains(parts, ".."):
+	case path.IsAbs(clean) || slices.Contains(parts, ".."):
 		return invalid(`%s %q leaves /box: use a relative path without ".."`, kind, name)
-	case clean == "." || !fs.ValidPath(clean) || strings.HasSuffix(name, "/") || strings.ContainsRune(name, 0):
+	case clean == "." || strings.HasSuffix(name, "/") || strings.ContainsRune(name, 0):
 		return invalid("%s %q does not name a file", kind, name)
 	}
 	return nil
 }
 
 func (r Request) checkLabels() error {
-	for _, label := range []string{r.Owner, r.Nonce} {
+	if len(r.Cwd) > 1024 || !utf8.ValidString(r.Cwd) || strings.ContainsRune(r.Cwd, 0) {
+		return invalid("cwd must be UTF-8 of at most 1024 bytes, with no NUL")
+	}
+	for _, label := range []string{r.Owner, r.Nonce, r.Interpreter} {
 		if len(label) > maxLabelBytes || !utf8.ValidString(label) {
-			return invalid("owner and nonce must each be UTF-8 of at most %d bytes", maxLabelBytes)
+			return invalid("owner, nonce and interpreter must each be UTF-8 of at most %d bytes", maxLabelBytes)
 		}
 	}
 	return nil
@@ -131,8 +139,7 @@ func (r Request) checkLabels() error {
 
 func (l Limits) check() error {
 	if l.unknown != "" {
-		return invalid("limits: %s: use cpu_ms, extra_cpu_ms, wall_ms, memory_bytes, processes, disk_bytes, "+
-			"output_bytes, keep_bytes, stack_bytes, open_files or file_bytes", l.unknown)
+		return invalid("limits: %s", l.unknown)
 	}
 	if min(l.CPU, l.ExtraCPU, l.Wall) < 0 || min(l.MemoryBytes, l.Processes, l.DiskBytes, l.OutputBytes,
 		l.KeepBytes, l.StackBytes, l.OpenFiles, l.FileBytes) < 0 {

@@ -8,21 +8,13 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/daemontest"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 )
-
-func init() {
-	scenarios = append(scenarios,
-		scenario{"cell-http", "a warm cell over HTTP, with its receipt", 1000, cellOverHTTP},
-		scenario{"file-http", "a 500 MB file through the daemon, in and out", 3, fileOverHTTP},
-	)
-}
 
 // daemon starts "brig serve" with a configuration until the scenario ends, and returns it with a client.
 func (b *bench) daemon(config string, args ...string) (*daemontest.Daemon, *client.Client) {
@@ -96,14 +88,14 @@ func fileOverHTTP(b *bench) error {
 		b.check(session.Remove(b.ctx, "file"))
 	}
 	pass(size / 100)
-	before := b.peakMegabytes(d.Process.Pid)
+	before := b.peakMegabytes(d)
 	for range b.n {
 		pass(size)
 	}
 	speed := b.table("a 500 MB file", "MB/s")
 	speed.add("upload", up[1:]...)
 	speed.add("download", down[1:]...)
-	after := b.peakMegabytes(d.Process.Pid)
+	after := b.peakMegabytes(d)
 	memory := b.table("the daemon's peak resident memory", "MB")
 	memory.add("after 5 MB", before)
 	memory.add("after 500 MB", after)
@@ -123,12 +115,8 @@ func (r *repeated) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (b *bench) peakMegabytes(pid int) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+func (b *bench) peakMegabytes(d *daemontest.Daemon) float64 {
+	peak, err := d.PeakBytes()
 	b.check(err)
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes float64
-	_, err = fmt.Sscan(rest, &kibibytes)
-	b.check(err)
-	return kibibytes * 1024 / 1e6
+	return float64(peak) / 1e6
 }

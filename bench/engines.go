@@ -4,15 +4,9 @@ import (
 	"io"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/provider/wasm"
+	"github.com/brig-sandbox/brig/internal/sandbox/wasm"
 	"github.com/brig-sandbox/brig/local"
 )
-
-func init() {
-	scenarios = append(scenarios,
-		scenario{"javascript", "a one-line script and a loop on each JavaScript engine", 30, javaScriptEngines},
-		scenario{"compile", "a compiled program's first run, and a repeated one", 5, compileCache})
-}
 
 func javaScriptEngines(b *bench) error {
 	_, err := wasm.Install(b.ctx, "", "", io.Discard)

@@ -13,17 +13,13 @@ import (
 	"github.com/brig-sandbox/brig/exam"
 )
 
-func init() {
-	scenarios = append(scenarios, scenario{"exam", "a 2,000-tick exam in Python, against the same controller on bare pipes", 40, examining})
-}
-
 const balancer = `import sys
 for line in sys.stdin:
     x, v, theta, omega = map(float, line.split())
     print(40 * theta + 5 * omega + x + v, flush=True)
 `
 
-func examining(b *bench) error {
+func longExam(b *bench) error {
 	runner := b.native()
 	where, err := b.expect(runner, brig.Request{Language: "python", Code: "import sys; print(sys.executable)"}, brig.OK)
 	b.check(err)

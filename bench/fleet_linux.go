@@ -2,13 +2,9 @@ package main
 
 import (
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/daemontest"
-	"github.com/brig-sandbox/brig/internal/fleet/fleettest"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
+	"github.com/brig-sandbox/brig/internal/testing/fleettest"
 )
-
-func init() {
-	scenarios = append(scenarios, scenario{"fleet", "what a gateway, NATS and a worker add to a daemon's run", 1000, throughFleet})
-}
 
 func throughFleet(b *bench) error {
 	const config = `providers = ["native"]`

@@ -24,7 +24,6 @@ func init() {
 	if os.Args[0] == grantAPIRole {
 		serveGrantAPI()
 	}
-	scenarios = append(scenarios, scenario{"grants", "200 calls through the broker, and the same calls made directly", 30, grants})
 }
 
 // grantAPI starts an API that answers at once, which is the worst case for the ratio. It has a process of

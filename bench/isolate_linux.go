@@ -11,15 +11,12 @@ import (
 	"strings"
 )
 
-func init() {
-	scenarios = append(scenarios,
-		scenario{"isolate-run", "brig's isolate --run beside each -isolate, whole process", 500, func(b *bench) error {
-			return b.besideIsolates("--run of an empty static program", b.isolateRun)
-		}},
-		scenario{"isolate-cycle", "the same for --init, copying the program in, --run and --cleanup", 300, func(b *bench) error {
-			return b.besideIsolates("--init, --run and --cleanup", b.isolateCycle)
-		}},
-	)
+func isolateRuns(b *bench) error {
+	return b.besideIsolates("--run of an empty static program", b.isolateRun)
+}
+
+func isolateCycles(b *bench) error {
+	return b.besideIsolates("--init, --run and --cleanup", b.isolateCycle)
 }
 
 // An isolateJob makes a contender of a command line, whose --init printed dir.
@@ -49,11 +46,11 @@ func (b *bench) besideIsolates(title string, job isolateJob) error {
 		return job(strings.Join(append([]string{name}, options...), " "), argv, strings.TrimSpace(string(dir)), program)
 	}
 	const ours = "brig's isolate"
-	if len(isolateFlags) == 0 {
+	if len(*isolateFlag) == 0 {
 		b.note("there is no other isolate to compare with: give -isolate")
 		b.compare(title, b.process("bare fork and exec", b.emptyProgram()), prepare(ours, b.binary("isolate"), nil))
 	}
-	for _, words := range isolateFlags {
+	for _, words := range *isolateFlag {
 		t := b.compare(title, prepare(words[0], words[0], words[1:]), prepare(ours, b.binary("isolate"), words[1:]))
 		b.atMost(fmt.Sprintf("%s, times %s", t.Rows[1].Name, t.Rows[0].Name), t.Rows[1].Ratio, 1.15)
 	}

@@ -11,13 +11,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/judge"
 )
-
-func init() {
-	scenarios = append(scenarios, scenario{"judge", "200 small tests on every core, against isolate's init, run and cleanup in a loop", 10, judging})
-}
 
 const (
 	judgedTests = 200
@@ -28,8 +26,8 @@ func sumTest(i int) (input, answer []byte) {
 	return fmt.Appendf(nil, "%d %d\n", i, i*i), fmt.Appendf(nil, "%d\n", i+i*i)
 }
 
-func judging(b *bench) error {
-	if len(isolateFlags) == 0 {
+func manyTests(b *bench) error {
+	if len(*isolateFlag) == 0 {
 		return errors.New("name isolate with -isolate")
 	}
 	dir := b.tempDir()
@@ -111,4 +109,64 @@ func (box isolateBox) judge(program []byte) error {
 		}
 	}
 	return nil
+}
+
+const (
+	askerSource = `#include <stdio.h>
+int main(void) {
+	for (int i = 0, reply; i < 100000; i++) {
+		printf("%d\n", i);
+		if (fflush(stdout) || scanf("%d", &reply) != 1 || reply != i + 1) return 1;
+	}
+	return puts("-1") < 0;
+}
+`
+	answererSource = `#include <stdio.h>
+int main(void) {
+	for (int n; scanf("%d", &n) == 1; fflush(stdout)) {
+		if (n < 0) return 0;
+		printf("%d\n", n + 1);
+	}
+	return 1;
+}
+`
+)
+
+func longDialogue(b *bench) error {
+	dir := b.tempDir()
+	b.check(errors.Join(os.WriteFile(filepath.Join(dir, "1.in"), nil, 0o644), os.WriteFile(filepath.Join(dir, "interactor.c"), []byte(answererSource), 0o644)))
+	problem, err := judge.Load(dir, judge.Settings{})
+	b.check(err)
+	defer problem.Close()
+	compiled := func(source string) string {
+		program := filepath.Join(b.tempDir(), "program")
+		b.check(exec.Command("gcc", "-O2", "-o", program, b.file("program.c", []byte(source))).Run())
+		return program
+	}
+	asker, answerer, runner := compiled(askerSource), compiled(answererSource), b.native()
+	t := b.compare("the whole dialogue", contender{name: "bare pipes", run: func() error { return overPipes(asker, answerer) }},
+		contender{name: "judge.Run", run: func() error {
+			res, err := judge.Run(b.ctx, runner, problem, judge.Submission{Language: "c", Code: askerSource, Limits: brig.Limits{CPU: 2 * time.Second}})
+			if err == nil && res.Verdict != judge.Accepted {
+				err = fmt.Errorf("the verdict is %s: %s", res.Verdict, res.Feedback)
+			}
+			return err
+		}})
+	b.atMost("judge.Run, over bare pipes", t.Rows[1].Median/t.Rows[0].Median, 1.5)
+	return nil
+}
+
+// overPipes runs two programs, each reading what the other prints.
+func overPipes(first, second string) (err error) {
+	a, b := exec.Command(first), exec.Command(second)
+	if a.Stdin, err = b.StdoutPipe(); err != nil {
+		return err
+	}
+	if b.Stdin, err = a.StdoutPipe(); err != nil {
+		return err
+	}
+	if err := a.Start(); err != nil {
+		return err
+	}
+	return errors.Join(b.Run(), a.Wait())
 }

@@ -19,7 +19,7 @@ import (
 	"time"
 )
 
-// A scenario is one question. Each registers itself from a file of its own.
+// A scenario is one question.
 type scenario struct {
 	name, about string
 	// rounds is how often each contender runs, unless -n says otherwise.
@@ -27,7 +27,10 @@ type scenario struct {
 	run    func(*bench) error
 }
 
-var scenarios []scenario
+var scenarios = append([]scenario{
+	{"compile", "a compiled program's first run, and a repeated one", 5, compileCache},
+	{"javascript", "a one-line script and a loop on each JavaScript engine", 30, javaScriptEngines},
+}, linuxScenarios...)
 
 var (
 	roundsFlag   = flag.Int("n", 0, "rounds of each comparison (default: each scenario's own)")

@@ -14,18 +14,8 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/tinyelf"
+	"github.com/brig-sandbox/brig/internal/testing/tinyelf"
 )
-
-func init() {
-	scenarios = append(scenarios,
-		scenario{"launch", "a static empty program through the Go API, with nothing prepared ahead", 500, launch},
-		scenario{"throughput", "the same without a pause, on every core", 0, throughput},
-		scenario{"command", "the whole brig run command", 300, wholeCommand},
-		scenario{"overshoot", "how far a program gets past its CPU limit", 30, overshoot},
-		scenario{"memory", "the memory that is reported", 20, reportedMemory},
-	)
-}
 
 // emptyProgram returns the path of a static program of three instructions, small enough to send with each request.
 func (b *bench) emptyProgram() string { return b.file("program", tinyelf.Empty()) }

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
 // TestLaunchScenariosRun asserts on memory, which does not depend on the machine's load, and on no time.

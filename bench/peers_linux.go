@@ -20,20 +20,23 @@ import (
 )
 
 var (
-	isolateFlags [][]string
-	boxFlag      = flag.Int("isolate-box", 900, "the isolate box to use; whatever is in it is wiped")
-	bwrapFlag    = flag.String("bwrap", "bwrap", "bubblewrap's `path`")
-	nsjailFlag   = flag.String("nsjail", "", "nsjail's `path`")
-	goJudgeFlag  = flag.String("go-judge", "", "the `URL` of a running go-judge")
+	isolateFlag = commandLines("isolate", "isolate's `path`, with any options, such as '/usr/local/bin/isolate --cg' (repeatable)")
+	boxFlag     = flag.Int("isolate-box", 900, "the isolate box to use; whatever is in it is wiped")
+	bwrapFlag   = flag.String("bwrap", "bwrap", "bubblewrap's `path`")
+	nsjailFlag  = flag.String("nsjail", "", "nsjail's `path`")
+	goJudgeFlag = flag.String("go-judge", "", "the `URL` of a running go-judge")
 )
 
-func init() {
-	flag.Func("isolate", "isolate's `path`, with any options, such as '/usr/local/bin/isolate --cg' (repeatable)", func(line string) error {
-		if strings.TrimSpace(line) != "" {
-			isolateFlags = append(isolateFlags, strings.Fields(line))
+// commandLines defines a flag that may be repeated, and splits each of its values into words.
+func commandLines(name, usage string) *[][]string {
+	var lines [][]string
+	flag.Func(name, usage, func(line string) error {
+		if words := strings.Fields(line); len(words) > 0 {
+			lines = append(lines, words)
 		}
 		return nil
 	})
+	return &lines
 }
 
 // process is a contender that is a bare fork, exec and wait, with /dev/null for its streams.
@@ -98,7 +101,7 @@ type isolateBox struct {
 func (b *bench) isolates(program string) (boxes []isolateBox) {
 	content, err := os.ReadFile(program)
 	b.check(err)
-	for _, words := range isolateFlags {
+	for _, words := range *isolateFlag {
 		box := isolateBox{argv: append(slices.Clone(words), "--box-id="+strconv.Itoa(*boxFlag))}
 		call := func(option string) *exec.Cmd {
 			return exec.Command(words[0], slices.Concat(box.argv[1:], []string{option})...)

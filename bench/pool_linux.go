@@ -13,18 +13,8 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/daemontest"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 )
-
-func init() {
-	scenarios = append(scenarios,
-		scenario{"pool-empty", "a static empty program over HTTP, from the pool", 500, pooledEmpty},
-		scenario{"pool-python", "print(1) over HTTP, forked from a template", 200, pooledPython},
-		scenario{"pool-pandas", "a pandas group-by over HTTP, with pandas preloaded", 15, pooledPandas},
-		scenario{"pool-tiers", "print(1) over HTTP under gVisor and in a microVM, from the pool", 8, pooledTiers},
-		scenario{"pool-scale", "cost with many sessions, large requests and many runs; the idle daemon", 20000, pooledAtScale},
-	)
-}
 
 // roomy lets a benchmark's one caller use the whole daemon.
 const roomy = "\n[sessions]\nper_caller = 128\ntotal = 128\n"
@@ -195,7 +185,7 @@ func pooledAtScale(b *bench) error {
 	before := b.cpuTicks(d.Process.Pid)
 	time.Sleep(*durationFlag)
 	b.atMost("the idle daemon's clock ticks of CPU", b.cpuTicks(d.Process.Pid)-before, 1)
-	b.atMost("its peak MB, with what its pool counts now", b.peakMegabytes(d.Process.Pid)+b.metric(d, "brig_pool_memory_bytes")/1e6, 60)
+	b.atMost("its peak MB, with what its pool counts now", b.peakMegabytes(d)+b.metric(d, "brig_pool_memory_bytes")/1e6, 60)
 	return nil
 }
 

@@ -8,15 +8,7 @@ import (
 	"strings"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/daemontest"
 )
-
-func init() {
-	scenarios = append(scenarios,
-		scenario{"cell", "a warm cell through the Go API, receipt included", 2000, warmCell},
-		scenario{"idle-session", "the memory of an idle session, beyond its interpreter", 20, idleSession},
-	)
-}
 
 func (b *bench) cellIn(session brig.Session, language string) contender {
 	return contender{name: language + " cell", run: func() error {
@@ -36,12 +28,7 @@ func warmCell(b *bench) error {
 }
 
 func idleSession(b *bench) error {
-	config := fmt.Sprintf("providers = ['native']\nsessions.per_caller = %d", b.n+1)
-	daemon, err := daemontest.Launch(b.binary("brig"), daemontest.Options{Config: config})
-	b.check(err)
-	b.cleanup(func() { _ = daemon.Stop() })
-	runner, err := daemon.Client()
-	b.check(err)
+	daemon, runner := b.daemon(fmt.Sprintf("providers = ['native']\nsessions.per_caller = %d", b.n+1))
 	open := func() {
 		session, err := runner.OpenSession(b.ctx, brig.SessionRequest{})
 		b.check(err)

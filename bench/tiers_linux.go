@@ -10,18 +10,10 @@ import (
 	"path/filepath"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/provider/outer/rig"
+	"github.com/brig-sandbox/brig/internal/testing/walltest"
 )
 
 var kernelFlag = flag.String("kernel", "", "Linux `image` for the qemu scenario (default: as brig setup finds one)")
-
-func init() {
-	scenarios = append(scenarios,
-		scenario{"gvisor", "a cold gvisor run of an empty program and of Python, against runsc run", 30, coldGVisor},
-		scenario{"docker", "a docker run against docker run --rm, on an engine of its own", 30, coldDocker},
-		scenario{"qemu", "Python in a microVM that is restored, against one that is booted", 10, restoredQEMU},
-	)
-}
 
 const systemPython = "[languages.python]\ncommand = \"/usr/bin/python3\"\n"
 
@@ -82,7 +74,7 @@ func coldGVisor(b *bench) error {
 // smallRoot returns a root with the system's Python, which is also packed as its name with ".tar".
 func (b *bench) smallRoot() string {
 	root := filepath.Join(b.tempDir(), "root")
-	b.check(rig.Root(root))
+	b.check(walltest.Root(root))
 	return root
 }
 
@@ -94,7 +86,7 @@ func coldDocker(b *bench) error {
 	if !b.hasTools("dockerd", "docker") {
 		return nil
 	}
-	engine, err := rig.StartEngine(nil)
+	engine, err := walltest.StartEngine(nil)
 	b.check(err)
 	b.cleanup(func() { _ = engine.Stop() })
 	_, err = engine.Docker("import", b.smallRoot()+".tar", "bench")

@@ -7,70 +7,85 @@
 //
 // A result is returned only if its tier meets the floor, and its receipt bears out what was sent and
 // what came back. A request is repeated only where it is certain that nothing ran.
+// While the daemon is busy, calls wait their turn in the order in which they were made.
 package client
 
 import (
 	"cmp"
 	"context"
-	"net"
 	"net/http"
-	"net/url"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/keys"
-	"github.com/brig-sandbox/brig/internal/remote"
+	"github.com/brig-sandbox/brig/internal/api/remote"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/sealed"
+	"github.com/brig-sandbox/brig/internal/store/keys"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
-// handle keeps the embedded field out of the API.
-type handle = remote.Handle
-
 // A Client calls one daemon. It is safe for concurrent use.
 type Client struct {
-	handle
-	conn *remote.Conn
+	sealedType //nolint:unused // brig.Runner requires its method
+
+	conn   *remote.Conn
+	runner *remote.Runner
+}
+
+// sealedType keeps the embedded field out of the API.
+type sealedType = sealed.Type //nolint:unused // embedded above
+
+type settings struct {
+	remote.Config
+	Floor  brig.Tier
+	Pinned *receipt.Keys
 }
 
 var _ brig.Runner = (*Client)(nil)
 
 // An Option configures New.
-type Option struct{ apply func(*remote.Config) error }
+type Option struct{ apply func(*settings) error }
 
 // WithToken sets the caller's token, in place of BRIG_TOKEN.
 func WithToken(token string) Option {
-	return Option{func(c *remote.Config) error { c.Token = token; return nil }}
+	return Option{func(c *settings) error { c.Token = token; return nil }}
 }
 
 // WithPublicKey pins the keys that may sign, as "brig key" prints them, in place of BRIG_PUBLIC_KEY.
 // With neither, the client trusts the keys that the daemon first names.
 func WithPublicKey(pem string) Option {
-	return Option{func(c *remote.Config) (err error) { c.Pinned, err = receipt.ParseKeys([]byte(pem)); return err }}
+	return Option{func(c *settings) (err error) { c.Pinned, err = receipt.ParseKeys([]byte(pem)); return err }}
 }
 
 // WithMinimumIsolation sets a floor under every request.
 func WithMinimumIsolation(floor brig.Tier) Option {
-	return Option{func(c *remote.Config) error { c.Floor = floor; return nil }}
+	return Option{func(c *settings) error { c.Floor = floor; return nil }}
 }
 
 // WithHTTPClient sets the client to send with, such as one that trusts a private certificate authority.
 // Its transport must not repeat requests. Redirects are never followed.
 func WithHTTPClient(client *http.Client) Option {
-	return Option{func(c *remote.Config) error { c.HTTP = client; return nil }}
+	return Option{func(c *settings) error { c.HTTP = client; return nil }}
 }
 
-// WithRetries sets how often a request is sent again when the daemon is busy or out of reach.
-// The default is 3.
+// WithRetries sets how often a request is sent again when the daemon is out of reach or shutting down.
+// The default is 3. With 0 nothing is sent twice, not even to a daemon that was busy.
 func WithRetries(n int) Option {
-	return Option{func(c *remote.Config) error { c.Retries = n; return nil }}
+	return Option{func(c *settings) error { c.Retries = n; return nil }}
+}
+
+// WithCapacityWait sets how long a call waits for its turn while the daemon is busy, before it fails with
+// [brig.ErrAtCapacity]. The default is 30 minutes, and with 0 a call does not wait. A call's context also ends its wait.
+func WithCapacityWait(d time.Duration) Option {
+	return Option{func(c *settings) error { c.CapacityWait = d; return nil }}
 }
 
 // New returns a client of the daemon at address, or with "" of the one at BRIG_URL. It sends nothing yet.
 func New(address string, options ...Option) (*Client, error) {
-	c := remote.Config{URL: cmp.Or(address, os.Getenv("BRIG_URL")), Token: os.Getenv("BRIG_TOKEN"), Retries: 3}
+	c := settings{Config: remote.Config{
+		URL: cmp.Or(address, os.Getenv("BRIG_URL")), Token: os.Getenv("BRIG_TOKEN"), Retries: 3, CapacityWait: remote.DefaultCapacityWait,
+	}}
 	for _, o := range options {
 		if o.apply == nil {
 			continue
@@ -79,46 +94,43 @@ func New(address string, options ...Option) (*Client, error) {
 			return nil, fault.Refuse(brig.ErrInvalidRequest, "%w", err)
 		}
 	}
-	c.URL, c.Token = strings.TrimRight(strings.TrimSpace(c.URL), "/"), strings.TrimSpace(strings.TrimPrefix(c.Token, "\uFEFF"))
-	u, err := url.Parse(c.URL)
-	switch {
-	case c.URL == "":
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "no daemon is named: give its URL, or set BRIG_URL")
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(c.URL, "?#"):
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "the daemon's URL must look like http://127.0.0.1:7477, with no password or query")
-	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return nil, fault.Refuse(brig.ErrUnauthenticated, `the token holds a space or a strange character: use what "brig token add" printed`)
+	conn, err := remote.Dial(c.Config)
+	if err != nil {
+		return nil, err
 	}
 	if pinned := os.Getenv("BRIG_PUBLIC_KEY"); c.Pinned == nil && pinned != "" {
 		if c.Pinned, err = keys.ReadPublic(pinned); err != nil {
 			return nil, fault.Refuse(brig.ErrInvalidRequest, "BRIG_PUBLIC_KEY: %w", err)
 		}
 	}
-	c.HTTP = new(*cmp.Or(c.HTTP, &http.Client{Transport: newTransport()}))
-	c.HTTP.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	conn := remote.New(c)
-	return &Client{handle: conn.Handle(), conn: conn}, nil
-}
-
-func newTransport() *http.Transport {
-	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		TLSHandshakeTimeout: 10 * time.Second,
-		ForceAttemptHTTP2:   true,
-		DisableCompression:  true,
-		MaxIdleConnsPerHost: 64,
-		// Shorter than the daemon's: a request that crossed its closing of the connection could not be repeated.
-		IdleConnTimeout: 50 * time.Second,
-	}
+	return &Client{conn: conn, runner: &remote.Runner{Link: conn, Floor: c.Floor, Pinned: c.Pinned}}, nil
 }
 
 // Pinned reports whether the keys were given. If not, receipts show only that the daemon is consistent:
 // whoever answered the first call chose the key.
-func (c *Client) Pinned() bool { return c.conn.Pinned != nil }
+func (c *Client) Pinned() bool { return c.runner.Pinned != nil }
+
+// Run runs one request in a fresh sandbox. Live output is passed on as it comes, and can be verified only
+// when the run ends. Live input is not compared with the receipt.
+func (c *Client) Run(ctx context.Context, req brig.Request) (*brig.Result, error) {
+	return c.runner.Run(ctx, req)
+}
+
+// OpenSession starts a session in the daemon, or finds it by its key.
+func (c *Client) OpenSession(ctx context.Context, req brig.SessionRequest) (brig.Session, error) {
+	return c.runner.OpenSession(ctx, req)
+}
+
+// Session finds a session of this caller and owner.
+func (c *Client) Session(ctx context.Context, id, owner string) (brig.Session, error) {
+	return c.runner.Session(ctx, id, owner)
+}
+
+// Grade has the daemon judge or examine. Call it through judge.Run and exam.Run.
+func (c *Client) Grade(ctx context.Context, g brig.Grading) error { return c.runner.Grade(ctx, g) }
 
 // Info reports what the daemon offers to this caller.
-func (c *Client) Info(ctx context.Context) (*brig.Info, error) { return c.conn.Info(ctx) }
+func (c *Client) Info(ctx context.Context) (*brig.Info, error) { return c.runner.Info(ctx) }
 
 // Close cancels the calls under way. Sessions live on in the daemon until they are closed or expire.
 func (c *Client) Close() error {

@@ -20,9 +20,9 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/audit"
-	"github.com/brig-sandbox/brig/internal/daemontest"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/cli/audit"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 	"github.com/brig-sandbox/brig/receipt"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/keys"
+	"github.com/brig-sandbox/brig/internal/store/keys"
 )
 
 func TestOnlyWhatDidNotRunIsRepeated(t *testing.T) {
@@ -36,7 +36,8 @@ func TestOnlyWhatDidNotRunIsRepeated(t *testing.T) {
 		nothingRan      bool
 	}{
 		"busy for a while":     {busy, 2, 3, nil, false},
-		"busy for ever":        {busy, 99, 4, brig.ErrAtCapacity, true},
+		"busy for long":        {busy, 9, 10, nil, false},
+		"busy until tomorrow":  {problem(brig.Error{Code: "at_capacity", NothingRan: true, RetryAfter: 24 * time.Hour}), 1, 1, brig.ErrAtCapacity, true},
 		"busy, and maybe ran":  {problem(brig.Error{Code: "at_capacity", RetryAfter: time.Millisecond}), 1, 1, brig.ErrAtCapacity, false},
 		"refused":              {problem(brig.Error{Code: "unsupported", NothingRan: true}), 1, 1, brig.ErrUnsupported, true},
 		"a proxy's own error":  {func(w http.ResponseWriter) { http.Error(w, "later", http.StatusServiceUnavailable) }, 1, 1, brig.ErrInternal, false},

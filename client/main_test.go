@@ -9,15 +9,15 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/daemontest"
-	"github.com/brig-sandbox/brig/internal/provider/conformance"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/conformance"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestConformance(t *testing.T) {
-	conformance.Run(t, conformance.Target{Provider: "native", WholeStdin: true, New: func(t *testing.T, config string) brig.Runner {
+	conformance.Run(t, conformance.Target{Provider: "native", New: func(t *testing.T, config string) brig.Runner {
 		return must(daemontest.Start(t, daemontest.Options{Config: config}).Client())
 	}})
 }

@@ -24,8 +24,8 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/daemontest"
-	"github.com/brig-sandbox/brig/internal/keys"
+	"github.com/brig-sandbox/brig/internal/store/keys"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 	"github.com/brig-sandbox/brig/receipt"
 )
 

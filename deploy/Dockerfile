@@ -10,7 +10,7 @@
 #   seccomp, AppArmor and system paths unconfined     container   CPU and memory are sampled
 #   --privileged --user 0                             container   held by cgroups
 #
-# docs/deploy.md has the commands.
+# docs/how-to/deploy.md has the commands.
 
 ARG BASE=debian:bookworm-slim
 FROM $BASE

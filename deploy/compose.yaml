@@ -19,6 +19,7 @@ x-brig: &brig
   tmpfs: [/run, /tmp]
   restart: unless-stopped
   stop_grace_period: 45s # runs get 30 s to finish
+  mem_limit: 4g # brig reads this, and keeps itself and all its sandboxes within it
 
 services:
   # Privileges: none. Tier: process, for JavaScript, TypeScript and WASI programs.
@@ -28,18 +29,16 @@ services:
     command: [serve, --listen=0.0.0.0:7477, --provider=wasm, --min-tier=process]
     cap_drop: [ALL]
     security_opt: [no-new-privileges]
-    mem_limit: 4g
     volumes: ["restricted:/var/lib/brig"]
 
   # Privileges: an ordinary user with no capabilities, outside Docker's seccomp, AppArmor and /proc masks.
-  # Tier: container. CPU and memory are sampled, so mem_limit is what protects the host.
+  # Tier: container. CPU and memory are sampled.
   unconfined:
     <<: *brig
     profiles: [unconfined]
     command: [serve, --listen=0.0.0.0:7477, --provider=native, --min-tier=container]
     cap_drop: [ALL]
     security_opt: [no-new-privileges, seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
-    mem_limit: 4g
     volumes: ["unconfined:/var/lib/brig"]
 
   # Privileges: all; this is root on the host. Tier: container, with cgroups and a uid for each sandbox.

@@ -1,6 +1,7 @@
 package exam_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,8 +12,8 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/exam"
-	"github.com/brig-sandbox/brig/internal/daemontest"
-	"github.com/brig-sandbox/brig/internal/examining"
+	"github.com/brig-sandbox/brig/internal/grading"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -105,17 +106,31 @@ type gateway struct {
 	alter  func(*exam.Result)
 }
 
-func (g gateway) ForwardExam(ctx context.Context, work examining.Sitting) (json.RawMessage, error) {
+func (g gateway) Grade(ctx context.Context, work brig.Grading) error {
+	task, _ := grading.Of(work)
 	var s exam.Submission
-	if err := json.Unmarshal(work.Submission, &s); err != nil {
-		return nil, err
+	sent, err := task.Submission(brig.TierNone)
+	if err = cmp.Or(err, json.Unmarshal(sent, &s)); err != nil {
+		return err
 	}
-	res, err := exam.Run(ctx, g.worker, exam.Named(work.Name), s)
+	res, err := exam.Run(ctx, g.worker, exam.Named(task.Exam), s)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	g.alter(res)
-	return json.Marshal(res)
+	reply, _ := json.Marshal(res)
+	return task.Accept(reply)
+}
+
+func TestAWrappedRunnerExaminesWithAReceipt(t *testing.T) {
+	client, err := daemontest.Start(t, daemontest.Options{Args: []string{"--provider", "native"}}).Client()
+	must(t, err)
+	defer client.Close()
+	for _, runner := range []brig.Runner{newRunner(t, "native"), client} {
+		if res := run(t, struct{ brig.Runner }{runner}, exam.Named("cartpole"), example(t, "cartpole/fail.py")); res.Receipt == nil || res.Fingerprint != falls {
+			t.Errorf("%T gave the fingerprint %s and the receipt %v", runner, res.Fingerprint, res.Receipt)
+		}
+	}
 }
 
 func TestAForwardedResultIsChecked(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/dsse"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/simulator"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/grading/simulator"
 )
 
 const maxAnswerBytes = 4096

@@ -8,7 +8,7 @@
 //
 // Only the controller is in the sandbox. It reads a line and answers a line each tick. The simulator, with
 // the scenario and the grader, is WebAssembly that runs outside, so the same answers give the same
-// trajectory on any machine. docs/exams.md is the manual.
+// trajectory on any machine. docs/how-to/exams.md is the manual.
 package exam
 
 import (
@@ -28,10 +28,10 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/dsse"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/simulator"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/units"
+	"github.com/brig-sandbox/brig/internal/grading/simulator"
 )
 
 //go:embed simulators/*.wasm simulators/*.txt
@@ -72,7 +72,7 @@ func New(name string, module []byte, task string) (*Exam, error) {
 	case len(module) > simulator.MaxModuleBytes:
 		return nil, fault.Refuse(brig.ErrTooLarge, "the simulator of %s is larger than %s", name, units.Size(simulator.MaxModuleBytes))
 	case !bytes.HasPrefix(module, []byte("\x00asm")):
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "the simulator of %s is not a WebAssembly module: docs/exams.md shows how to build one", name)
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "the simulator of %s is not a WebAssembly module: docs/how-to/exams.md shows how to build one", name)
 	}
 	return &Exam{name: name, task: task, module: bytes.Clone(module), own: true}, nil
 }

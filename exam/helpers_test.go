@@ -10,7 +10,7 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/exam"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 	"github.com/brig-sandbox/brig/local"
 )
 

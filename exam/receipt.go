@@ -1,25 +1,22 @@
 package exam
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/dsse"
-	"github.com/brig-sandbox/brig/internal/engine"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
+	"github.com/brig-sandbox/brig/internal/grading"
 	"github.com/brig-sandbox/brig/receipt"
 )
-
-const receiptKind receipt.Kind = "exam"
-
-type attester interface {
-	Attest(context.Context, engine.Attestation) (*brig.Receipt, error)
-}
 
 // terms are a receipt's detail.
 type terms struct {
@@ -44,13 +41,13 @@ func (r *Result) report() map[string]any {
 	return report
 }
 
-func sign(ctx context.Context, signer attester, res *Result, s Submission, run *brig.Result, started time.Time) (err error) {
+func sign(ctx context.Context, bench grading.Bench, res *Result, s Submission, run *brig.Result, started time.Time) (err error) {
 	var ran dsse.Statement[receipt.Record]
 	if err := json.Unmarshal(run.Receipt.Payload, &ran); err != nil {
 		return fmt.Errorf("reading the controller's receipt: %w", err)
 	}
-	res.Receipt, err = signer.Attest(ctx, engine.Attestation{
-		Kind: receiptKind, Owner: s.Owner, Nonce: s.Nonce, Started: started, Sandbox: ran.Predicate.Sandbox,
+	res.Receipt, err = bench.Attest(ctx, grading.Attestation{
+		Kind: grading.Exam, Owner: s.Owner, Nonce: s.Nonce, Started: started, Sandbox: ran.Predicate.Sandbox,
 		Subjects: map[string]string{"code": res.CodeSHA256, "simulator": res.SimulatorSHA256, "scenario": res.ScenarioSHA256, "trajectory": res.Fingerprint},
 		Detail:   terms{receipt.DescribeRequest(s.Request), ran.Predicate.Result.Calls}, Report: res.report(),
 	})
@@ -69,7 +66,7 @@ func verify(keys *receipt.Keys, res *Result, s Submission) error {
 		Result
 		StderrSHA256 string `json:"stderr_sha256"`
 	}
-	if record.Kind != receiptKind || errors.Join(json.Unmarshal(record.Detail, &asked), json.Unmarshal(record.Report, &signed)) != nil {
+	if record.Kind != grading.Exam || errors.Join(json.Unmarshal(record.Detail, &asked), json.Unmarshal(record.Report, &signed)) != nil {
 		return fmt.Errorf("%w: it is not an exam's", receipt.ErrInvalid)
 	}
 	signed.Stderr, signed.Scenario, signed.Trajectory, signed.Receipt = res.Stderr, res.Scenario, res.Trajectory, res.Receipt
@@ -78,4 +75,35 @@ func verify(keys *receipt.Keys, res *Result, s Submission) error {
 	}
 	record.Request = asked.Request
 	return record.CheckRequest(s.Request)
+}
+
+// edited names a member in which a result contradicts itself or its receipt, whoever signed that.
+func (r *Result) edited() string {
+	switch {
+	case r.Fingerprint != dsse.Sum(r.Trajectory):
+		return "trajectory"
+	case r.Scenario != "" && r.ScenarioSHA256 != dsse.Sum([]byte(r.Scenario)):
+		return "scenario"
+	case r.Passed != (r.FailedAtTick == nil) || r.Passed != (r.FailedAt == nil):
+		return "passed"
+	case !r.Passed && (*r.FailedAtTick < 0 || *r.FailedAtTick > r.Ticks):
+		return "failed_at_tick"
+	case r.Receipt == nil:
+		return ""
+	}
+	var statement dsse.Statement[receipt.Record]
+	var signed Result
+	if json.Unmarshal(r.Receipt.Payload, &statement) != nil || statement.Predicate.Kind != grading.Exam || json.Unmarshal(statement.Predicate.Report, &signed) != nil {
+		return "receipt"
+	}
+	signed.Stderr, signed.Trajectory = r.Stderr, r.Trajectory // no page shows the first, and the fingerprint stands for the second
+	got, want := r.report(), signed.report()
+	for _, name := range slices.Sorted(maps.Keys(want)) {
+		a, _ := json.Marshal(got[name])
+		b, _ := json.Marshal(want[name])
+		if !bytes.Equal(a, b) {
+			return name
+		}
+	}
+	return ""
 }

@@ -65,7 +65,6 @@ type Result struct {
 	// hidden values before the step, then the actions as the controller gave them.
 	Trajectory []byte `json:"trajectory_base64"`
 
-	// Receipt is nil on a Runner that cannot sign, such as your own wrapper around another.
 	Receipt *brig.Receipt `json:"receipt"`
 }
 

@@ -10,11 +10,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/dsse"
-	"github.com/brig-sandbox/brig/internal/examining"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/remote"
-	"github.com/brig-sandbox/brig/internal/simulator"
+	"github.com/brig-sandbox/brig/internal/base/dialogue"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/grading"
+	"github.com/brig-sandbox/brig/internal/grading/simulator"
 )
 
 const (
@@ -28,14 +28,17 @@ func Run(ctx context.Context, runner brig.Runner, e *Exam, s Submission) (*Resul
 	if err := s.check(); err != nil {
 		return nil, err
 	}
-	if conn := remote.Of(runner); conn != nil && validName(e.name) {
-		return onDaemon(ctx, conn, e, s)
+	var res *Result
+	if err := runner.Grade(ctx, task(runner, e, s, &res)); err != nil {
+		return nil, err
 	}
+	return res, nil
+}
+
+// conduct examines, and signs.
+func conduct(ctx context.Context, runner brig.Runner, bench grading.Bench, e *Exam, s Submission) (*Result, error) {
 	if e.module == nil {
 		return nil, e.unknown()
-	}
-	if far, ok := runner.(examining.Forwarder); ok {
-		return forward(ctx, far, e, s)
 	}
 	started, seed := time.Now(), cmp.Or(s.Seed, rand.Text())
 	ep, run, err := sit(ctx, runner, e, s.Request, seed)
@@ -47,10 +50,8 @@ func Run(ctx context.Context, runner brig.Runner, e *Exam, s Submission) (*Resul
 	res.Scenario, res.SeedDrawn = rand.Text()+":"+seed, s.Seed == ""
 	res.ScenarioSHA256 = dsse.Sum([]byte(res.Scenario))
 	res.Tier, res.Provider, res.Enforced, res.Usage, res.Stderr = run.Tier, run.Provider, run.Enforced, run.Usage, run.Stderr
-	if signer, ok := runner.(attester); ok {
-		if err := sign(ctx, signer, res, s, run, started); err != nil {
-			return nil, fault.After(err)
-		}
+	if err := sign(ctx, bench, res, s, run, started); err != nil {
+		return nil, fault.After(err)
 	}
 	return res, nil
 }
@@ -71,7 +72,7 @@ func (s Submission) check() error {
 func sit(ctx context.Context, runner brig.Runner, e *Exam, req brig.Request, seed string) (*episode, *brig.Result, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	d := newDialogue(cmp.Or(req.Limits.Wall, usualWall)/3, cancel)
+	d := newSitting(cmp.Or(req.Limits.Wall, usualWall)/3, cancel)
 	defer d.close()
 	begin := func() (*episode, error) { return e.begin(ctx, seed) }
 	if e.own {
@@ -87,7 +88,7 @@ func sit(ctx context.Context, runner brig.Runner, e *Exam, req brig.Request, see
 	// Python buffers here as it does on any pipe, so that it takes one write to answer.
 	env := map[string]string{"PYTHONUNBUFFERED": ""}
 	maps.Copy(env, req.Env)
-	req.Env, req.Live = env, brig.Live{Stdin: d, Stdout: d}
+	req.Env, req.Live = env, brig.Live{Stdin: d, Stdout: d, Peer: dialogue.Peer{Started: d.useKill, Shortcut: d.useShortcut}}
 	run, err := runner.Run(ctx, req)
 	if err != nil && ctx.Err() == nil || brig.NothingRan(err) {
 		return nil, nil, err
@@ -108,7 +109,7 @@ func (e *Exam) begin(ctx context.Context, seed string) (*episode, error) {
 	layout, now, err := world.Start(sha256.Sum256([]byte(seed)))
 	if err != nil {
 		world.Close()
-		return nil, fault.Hint(fault.New(brig.ErrInvalidRequest, "the simulator of %s cannot be used: %w", e.name, err), "docs/exams.md defines the ABI")
+		return nil, fault.Hint(fault.New(brig.ErrInvalidRequest, "the simulator of %s cannot be used: %w", e.name, err), "docs/how-to/exams.md defines the ABI")
 	}
 	public := func(columns []simulator.Column) []Column {
 		list := make([]Column, len(columns))

@@ -11,8 +11,8 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/exam"
-	"github.com/brig-sandbox/brig/internal/simulator"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/grading/simulator"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
 // build compiles a simulator, and returns the module's path.
@@ -61,9 +61,10 @@ func TestASimulatorsFaultIsNeverTheControllers(t *testing.T) {
 		"SOUND":                                     {},
 		`LAYOUT "abi": 2, "ticks": 5, "new": 1`:     {"knows version 1", true},
 		`LAYOUT "abi": 1, "ticks": 9999999`:         {"may have 1 to", true},
-		`LAYOUT "abi": 1, "tiks": 5`:                {`unknown field "tiks"`, true},
+		`LAYOUT "abi": 1, "tiks": 5`:                {`"tiks"`, true},
 		"ROW (double *)-8":                          {"outside its memory", true},
-		`STEP puts("hello")`:                        {"only brig.random", true},
+		"STEP absent()":                             {"only brig.random and WASI", true},
+		"STEP exit(0)":                              {"tick 0: step trapped: it exited with code 0", false},
 		"STEP __builtin_trap()":                     {"tick 0: step trapped", false},
 		"STEP row[0] = row[1] / row[1]":             {`"a" became NaN`, false},
 		"STEP return 7":                             {"step returned 7", false},

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,17 +19,17 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/api/server"
+	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/config"
-	"github.com/brig-sandbox/brig/internal/home"
-	"github.com/brig-sandbox/brig/internal/server"
 	"github.com/brig-sandbox/brig/judge"
 )
 
 // daemon returns the daemon's handler. A token is its caller's name.
 func daemon(t *testing.T, runner brig.Runner, dir, toml string) http.Handler {
-	s := server.New(server.Config{Runner: runner, Log: slog.New(slog.DiscardHandler), Check: func(token string) (string, error) { return token, nil }})
+	s := server.New(server.Config{Runner: runner, Log: slog.New(slog.DiscardHandler), Check: func(token string) (caller.Identity, error) { return caller.Identity{Name: token}, nil }})
 	file, err := config.Parse("config.toml", []byte(toml))
-	must(t, errors.Join(err, s.HandleJudge(file, home.Home(dir))))
+	must(t, errors.Join(err, s.HandleJudge(file, filepath.Join(dir, "problems"))))
 	return s
 }
 

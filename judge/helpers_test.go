@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 	"github.com/brig-sandbox/brig/judge"
 	"github.com/brig-sandbox/brig/local"
 )

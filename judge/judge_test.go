@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 	"github.com/brig-sandbox/brig/judge"
 	"github.com/brig-sandbox/brig/receipt"
 )
@@ -207,9 +207,21 @@ func TestReceiptCoversTheJudgementAndHoldsNoAnswer(t *testing.T) {
 	}
 }
 
-func TestAWrappedRunnerJudgesWithoutAReceipt(t *testing.T) {
-	type wrapper struct{ brig.Runner }
-	if res := judged(t, wrapper{native(t, "")}, load(t, files{"1.in": "", "1.out": "1"}), python("print(1)"), "AC"); res.Receipt != nil {
-		t.Error("there is a receipt")
+func TestAWrappedRunnerJudgesAsItsOwnDoes(t *testing.T) {
+	here := &crowdMeter{Runner: native(t, "[languages.python]\ntime_factor = 2.5")}
+	far := struct{ brig.Runner }{connect(t, daemon(t, here.Runner, t.TempDir(), ""))}
+	info, err := here.Info(t.Context())
+	must(t, err)
+	keys, err := receipt.ParseKeys([]byte(info.PublicKey))
+	must(t, err)
+	p := load(t, files{"1.in": "", "judge.toml": "cpu = \"2s\"\nwall = \"1m\"", "interactor.py": "print(6, flush=True)\nexit(input() != '42')"})
+	for name, runner := range map[string]brig.Runner{"local": here, "remote": far} {
+		res := judged(t, runner, p, judge.Submission{Language: "python", Code: "print(7 * int(input()))"}, "AC")
+		if record, err := keys.Open(res.Receipt); err != nil || record.Kind != "judgement" || res.Limits.CPU != 5*time.Second {
+			t.Errorf("%s: the receipt gave %v, and the limits are %+v", name, err, res.Limits)
+		}
+	}
+	if here.most != 2 {
+		t.Errorf("the local wrapper saw %d runs at once, and not a solution with its interactor", here.most)
 	}
 }

@@ -14,7 +14,7 @@ package judge
 import (
 	"io"
 
-	"github.com/brig-sandbox/brig/internal/problem"
+	"github.com/brig-sandbox/brig/internal/grading/problem"
 )
 
 // A Problem is tests, limits and a way to judge output. It is safe for concurrent use.

@@ -9,11 +9,10 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/engine"
+	"github.com/brig-sandbox/brig/internal/base/strictjson"
+	"github.com/brig-sandbox/brig/internal/grading"
 	"github.com/brig-sandbox/brig/receipt"
 )
-
-const receiptKind receipt.Kind = "judgement"
 
 // terms are a receipt's detail: what was asked for, beyond the record's own members.
 type terms struct {
@@ -56,8 +55,9 @@ func (j *judgement) sign(ctx context.Context, started time.Time) (err error) {
 	// That run may have been one that only compiled.
 	sandbox := run.Predicate.Sandbox
 	sandbox.Limits.CPU, sandbox.Limits.Wall = res.Limits.CPU, res.Limits.Wall
-	res.Receipt, err = j.engine.Attest(ctx, engine.Attestation{
-		Kind: receiptKind, Owner: j.Owner, Nonce: j.Nonce, Started: started, Sandbox: sandbox,
+	sandbox.Enforced = res.Enforced
+	res.Receipt, err = j.bench.Attest(ctx, grading.Attestation{
+		Kind: grading.Judgement, Owner: j.Owner, Nonce: j.Nonce, Started: started, Sandbox: sandbox,
 		Subjects: map[string]string{"problem": res.ProblemSHA256, "code": res.CodeSHA256},
 		Detail:   j.terms(), Report: res.report(),
 	})
@@ -72,8 +72,8 @@ func verify(keys *receipt.Keys, res *Result, s Submission) error {
 	}
 	var signed report
 	var asked terms
-	switch err := errors.Join(json.Unmarshal(record.Report, &signed), json.Unmarshal(record.Detail, &asked)); {
-	case err != nil || record.Kind != receiptKind:
+	switch err := errors.Join(strictjson.UnmarshalOpen(record.Report, &signed), strictjson.UnmarshalOpen(record.Detail, &asked)); {
+	case err != nil || record.Kind != grading.Judgement:
 		return fmt.Errorf("%w: it is not a judgement's", receipt.ErrInvalid)
 	case asked != s.terms() || record.Nonce != s.Nonce || record.Owner != s.Owner:
 		return fmt.Errorf("%w: it is of another submission", receipt.ErrInvalid)

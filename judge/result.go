@@ -45,7 +45,9 @@ type Result struct {
 	// Verdict is that of the first test that failed.
 	Verdict Verdict `json:"verdict"`
 	// Message explains a verdict that no test gave.
-	Message       string `json:"message,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Feedback explains a verdict other than Accepted. It and CompileOutput may be shown to the contestant.
+	Feedback      string `json:"feedback,omitempty"`
 	CompileOutput string `json:"compile_output"`
 	// Tests are in the problem's order. They stop at a JudgeError, and with FailFast at any failure.
 	Tests      []Test `json:"tests"`
@@ -62,8 +64,7 @@ type Result struct {
 
 	ProblemSHA256 string `json:"problem_sha256"`
 	CodeSHA256    string `json:"code_sha256"`
-	// Receipt covers all of the above but the messages and notes, and so gives no answer away.
-	// It is nil where the Runner is a wrapper, which hides the signer.
+	// Receipt covers all of the above but the messages, feedback and notes, and so gives no answer away.
 	Receipt *brig.Receipt `json:"receipt"`
 }
 
@@ -76,4 +77,6 @@ type Test struct {
 	// excerpt from a failed solution's. Both can give away a secret test: do not show them to contestants.
 	Message string `json:"message,omitempty"`
 	Stderr  string `json:"stderr,omitempty"`
+	// Feedback holds only what the contestant may see.
+	Feedback string `json:"feedback,omitempty"`
 }

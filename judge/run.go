@@ -14,14 +14,11 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/cores"
-	"github.com/brig-sandbox/brig/internal/engine"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/judging"
-	"github.com/brig-sandbox/brig/internal/language"
-	"github.com/brig-sandbox/brig/internal/problem"
-	"github.com/brig-sandbox/brig/internal/remote"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/base/cores"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/units"
+	"github.com/brig-sandbox/brig/internal/grading"
+	"github.com/brig-sandbox/brig/internal/grading/problem"
 )
 
 // Run judges a submission. What the solution or a checker did is a verdict; an error means that brig did
@@ -40,20 +37,22 @@ func Run(ctx context.Context, runner brig.Runner, p *Problem, s Submission) (*Re
 	if s.Limits.OutputBytes > maxOutput || s.Limits.OutputBytes == 0 && p.p.Limits.OutputBytes > maxOutput {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "the output limit is above the %v that the judge can hold: set a lower one", units.Size(maxOutput))
 	}
-	if conn := remote.Of(runner); conn != nil {
-		return onDaemon(ctx, conn, p, s)
+	var res *Result
+	if err := runner.Grade(ctx, task(runner, p, s, &res)); err != nil {
+		return nil, err
 	}
-	if far, ok := runner.(judging.Forwarder); ok {
-		return forward(ctx, far, p, s)
-	}
-	j := &judgement{runner: runner, problem: p.p, Submission: s, result: newResult(p, s)}
-	j.engine, _ = runner.(ownEngine)
+	return res, nil
+}
+
+// conduct judges, and signs.
+func (j *judgement) conduct(ctx context.Context) (*Result, error) {
 	started := time.Now()
 	err := j.judge(ctx)
 	if fail, ok := errors.AsType[judgeError](err); ok && ctx.Err() == nil {
 		j.result.Verdict, j.result.Message, err = JudgeError, fail.Error(), nil
 	}
-	if err == nil && j.engine != nil {
+	j.result.Feedback = j.result.forContestant()
+	if err == nil {
 		err = j.sign(ctx, started)
 	}
 	switch {
@@ -63,13 +62,6 @@ func Run(ctx context.Context, runner brig.Runner, p *Problem, s Submission) (*Re
 		return nil, fault.After(err)
 	}
 	return nil, fault.Before(err)
-}
-
-// ownEngine is what a Runner in this process offers beyond running.
-type ownEngine interface {
-	Languages() *language.Set
-	Ceilings() brig.Limits
-	Attest(context.Context, engine.Attestation) (*brig.Receipt, error)
 }
 
 // A judgeError is a fault in one of the problem's programs.
@@ -85,7 +77,8 @@ func judgeErrorf(format string, args ...any) error {
 type judgement struct {
 	Submission
 	runner  brig.Runner
-	engine  ownEngine // nil behind a wrapper
+	bench   grading.Bench
+	share   grading.Share
 	problem *problem.Problem
 
 	solution     brig.Request
@@ -133,7 +126,7 @@ func (j *judgement) judge(ctx context.Context) error {
 var errNotCompiled = errors.New("the solution does not compile")
 
 func (j *judgement) prepare(ctx context.Context) (err error) {
-	lang, err := j.language(j.Language)
+	lang, err := j.bench.Languages.Lookup(j.Language)
 	if err != nil {
 		return err
 	}
@@ -163,7 +156,7 @@ func (j *judgement) prepare(ctx context.Context) (err error) {
 	if err := j.buildValidators(ctx); err != nil || !measure {
 		return err
 	}
-	if cpu, err = j.measuredTimeLimit(ctx); err == nil {
+	if cpu, err = j.derivedTimeLimit(ctx); err == nil {
 		j.setLimits(cpu, lang)
 	}
 	return err
@@ -173,20 +166,6 @@ func (j *judgement) prepare(ctx context.Context) (err error) {
 func onlyCompile(req brig.Request) brig.Request {
 	req.Limits.Wall = 10 * time.Millisecond
 	return req
-}
-
-func (j *judgement) language(name string) (*language.Language, error) {
-	if j.engine != nil {
-		return j.engine.Languages().Lookup(name)
-	}
-	builtin, err := language.NewSet(nil, "")
-	if err != nil {
-		return nil, err
-	}
-	if lang, err := builtin.Lookup(name); err == nil {
-		return lang, nil
-	}
-	return &language.Language{Name: name}, nil // the operator's own, or else the Runner will refuse it
 }
 
 // run is the way to the Runner.
@@ -222,7 +201,7 @@ func (j *judgement) runSolution(ctx context.Context, req brig.Request) (*brig.Re
 }
 
 func (j *judgement) runTests(ctx context.Context) error {
-	return j.eachTest(ctx, j.solution, j.runSolution, func(t Test) (more bool) {
+	return j.eachTest(ctx, j.problem.Tests, j.solution, j.runSolution, func(t Test) (more bool) {
 		j.result.Tests = append(j.result.Tests, t)
 		if j.result.Verdict == Accepted {
 			j.result.Verdict = t.Verdict
@@ -239,12 +218,11 @@ type runFunc func(context.Context, brig.Request) (*brig.Result, error)
 
 // eachTest runs the tests in parallel and reports them in order, so that the outcome is the same for any
 // number of jobs. It returns when every sandbox has ended.
-func (j *judgement) eachTest(ctx context.Context, solution brig.Request, run runFunc, report func(Test) (more bool)) error {
+func (j *judgement) eachTest(ctx context.Context, tests []problem.Test, solution brig.Request, run runFunc, report func(Test) (more bool)) error {
 	type outcome struct {
 		Test
 		err error
 	}
-	tests := j.problem.Tests
 	outcomes := make([]chan outcome, len(tests))
 	for i := range outcomes {
 		outcomes[i] = make(chan outcome, 1)

@@ -1,27 +1,27 @@
 package judge
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/compare"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/judging"
-	"github.com/brig-sandbox/brig/internal/language"
-	"github.com/brig-sandbox/brig/internal/problem"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/spool"
+	"github.com/brig-sandbox/brig/internal/base/units"
+	"github.com/brig-sandbox/brig/internal/grading/compare"
+	"github.com/brig-sandbox/brig/internal/grading/problem"
+	"github.com/brig-sandbox/brig/internal/sandbox/language"
 )
 
 // asSolution adds to a request what every solution gets.
 func (j *judgement) asSolution(req brig.Request, lang *language.Language) (brig.Request, error) {
 	// Python is otherwise unbuffered, which costs a system call for each print.
-	req.Env = map[string]string{"PYTHONUNBUFFERED": ""}
+	req.Env = map[string]string{"PYTHONUNBUFFERED": "", "ONLINE_JUDGE": "1"}
 	included, ok := j.problem.Include[lang.Name]
 	if !ok {
 		included = j.problem.Include["default"]
@@ -43,26 +43,32 @@ type pass struct {
 	solution      brig.Request
 	run           runFunc
 	input, answer []byte
+	// spool keeps output out of a daemon's memory. Elsewhere it is nil.
+	spool *spool.Spool
 	// feedback is what the validator left in its directory on the pass before.
 	feedback []brig.File
 }
 
 // A finding is the outcome of a pass.
 type finding struct {
-	verdict  Verdict
-	message  string
+	verdict Verdict
+	message string
+	// public is what the contestant may be told, whatever the test.
+	public string
+	// compared is set where the message comes from the answer and the output alone.
+	compared bool
 	feedback []brig.File
 	// output is what a testlib interactor wrote for the checker.
 	output []byte
 }
 
 func (j *judgement) test(ctx context.Context, test *problem.Test, solution brig.Request, run runFunc) (t Test, err error) {
-	done, err := judging.Turn(ctx)
+	spool, done, err := j.share.Turn(ctx, j.problem.TestBytes(test))
 	if err != nil {
 		return t, err
 	}
 	defer done()
-	p := &pass{Test: test, solution: solution, run: run}
+	p := &pass{Test: test, solution: solution, run: run, spool: spool}
 	if err := j.read(p); err != nil {
 		return t, err
 	}
@@ -88,6 +94,7 @@ func (j *judgement) test(ctx context.Context, test *problem.Test, solution brig.
 		if t.Verdict, t.Message = found.verdict, excerpt(found.message); t.Verdict != Accepted {
 			t.Stderr = excerpt(res.Stderr)
 		}
+		t.Feedback = found.forContestant(test, t.Stderr)
 		return t, nil
 	}
 }
@@ -103,7 +110,11 @@ func (j *judgement) read(p *pass) (err error) {
 	for i := range files {
 		files[i].AfterCompile = true
 	}
-	p.solution.Files, p.solution.Args = slices.Concat(p.solution.Files, files), p.Args
+	if p.solution.Files = slices.Concat(p.solution.Files, files); p.solution.Language == "" {
+		p.solution.Argv = slices.Concat(p.solution.Argv, p.Args)
+	} else {
+		p.solution.Args = p.Args
+	}
 	return err
 }
 
@@ -111,15 +122,15 @@ func (j *judgement) runPass(ctx context.Context, p *pass) (*brig.Result, finding
 	if j.interactor != nil {
 		res, found, err := j.interact(ctx, p)
 		if err == nil && found.verdict == Accepted && (p.Compare != nil || len(j.checkers) > 0) {
-			found, err = j.check(ctx, p, found.output)
+			found, err = j.check(ctx, p, brig.File{Bytes: found.output})
 		}
 		return res, found, err
 	}
 	req := p.solution
 	req.StdinBytes = p.input
-	var output bytes.Buffer
+	output := p.spool.NewBuffer()
 	var comparer *compare.Comparer
-	if req.Live.Stdout = &output; len(j.checkers) == 0 {
+	if req.Live.Stdout = output; len(j.checkers) == 0 {
 		comparer = compare.New(*p.Compare, p.answer)
 		req.Live.Stdout = comparer
 	}
@@ -132,28 +143,39 @@ func (j *judgement) runPass(ctx context.Context, p *pass) (*brig.Result, finding
 	case comparer != nil:
 		return res, compared(comparer), nil
 	}
-	found, err := j.check(ctx, p, output.Bytes())
+	var whole brig.File
+	if p.spool != nil { // only brig's own engine can take a Blob
+		whole.Spooled, err = output.Blob(output.All())
+	} else {
+		whole.Bytes, err = output.Bytes(output.All())
+	}
+	if err != nil {
+		return nil, finding{}, err
+	}
+	found, err := j.check(ctx, p, whole)
 	return res, found, err
 }
 
 func compared(c *compare.Comparer) finding {
 	if difference := c.Difference(); difference != "" {
-		return finding{verdict: WrongAnswer, message: difference}
+		return finding{verdict: WrongAnswer, message: difference, compared: true}
 	}
 	return finding{verdict: Accepted}
 }
 
 // check judges a whole output.
-func (j *judgement) check(ctx context.Context, p *pass, output []byte) (found finding, err error) {
+func (j *judgement) check(ctx context.Context, p *pass, output brig.File) (found finding, err error) {
 	if found.verdict = Accepted; p.Compare != nil {
 		comparer := compare.New(*p.Compare, p.answer)
-		_, _ = comparer.Write(output)
+		if _, _ = comparer.Write(output.Bytes); output.Spooled != nil {
+			_, err = io.Copy(comparer, output.Spooled.Reader())
+		}
 		found = compared(comparer)
 	}
 	for _, checker := range j.checkers {
 		if err == nil && found.verdict == Accepted {
 			res, runErr := j.run(ctx, checker.checking(p, output))
-			found, err = checker.finding(res, runErr)
+			found, err = checker.finding(p.Test, res, runErr)
 		}
 	}
 	return found, err
@@ -161,7 +183,7 @@ func (j *judgement) check(ctx context.Context, p *pass, output []byte) (found fi
 
 // failure is the verdict on a solution that did not end well.
 func failure(res *brig.Result, limits brig.Limits) finding {
-	found := finding{verdict: RuntimeError, message: ending(res, limits)}
+	found := told(RuntimeError, ending(res, limits))
 	switch res.Status {
 	case brig.CPULimit, brig.WallLimit:
 		found.verdict = TimeLimit
@@ -170,16 +192,22 @@ func failure(res *brig.Result, limits brig.Limits) finding {
 	case brig.OutputLimit, brig.DiskLimit:
 		found.verdict = OutputLimit
 	default:
+		if res.Status != brig.Signaled || signalNames[res.Signal] == "" {
+			found.public = "ended with an error" // the solution chooses the number, and can spell an input with it
+		}
 		// The kernel refuses an absurd allocation outright, so that no memory is ever used. A solution that
 		// prints these itself only trades one failure for another.
 		for _, sign := range []string{"\nMemoryError", "'std::bad_alloc'", "java.lang.OutOfMemoryError: Java heap", "JavaScript heap out of memory"} {
 			if strings.Contains(res.Stderr, sign) {
-				found = finding{verdict: MemoryLimit, message: "was refused the memory that it asked for"}
+				found = told(MemoryLimit, "was refused the memory that it asked for")
 			}
 		}
 	}
 	return found
 }
+
+// signalNames go by Linux's numbers, whatever brig runs on.
+var signalNames = map[int]string{4: " (illegal instruction)", 6: " (aborted)", 7: " (bus error)", 8: " (arithmetic error)", 11: " (segmentation fault)"}
 
 // ending says how a program ended.
 func ending(res *brig.Result, limits brig.Limits) string {
@@ -198,9 +226,7 @@ func ending(res *brig.Result, limits brig.Limits) string {
 	case brig.OK, brig.Failed:
 		text = fmt.Sprintf("exited with code %d", res.ExitCode)
 	case brig.Signaled:
-		// The numbers are Linux's, whatever brig runs on.
-		names := map[int]string{4: " (illegal instruction)", 6: " (aborted)", 7: " (bus error)", 8: " (arithmetic error)", 11: " (segmentation fault)"}
-		text = fmt.Sprintf("was killed by signal %d%s", res.Signal, names[res.Signal])
+		text = fmt.Sprintf("was killed by signal %d%s", res.Signal, signalNames[res.Signal])
 	default:
 		text = "ended with status " + string(res.Status)
 	}

@@ -3,13 +3,14 @@ package judge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/problem"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/boxpath"
+	"github.com/brig-sandbox/brig/internal/grading/problem"
 )
 
 // Where a validator finds a test, in its own sandbox.
@@ -47,63 +48,17 @@ func (j *judgement) buildValidators(ctx context.Context) (err error) {
 }
 
 func (j *judgement) build(ctx context.Context, role string, p problem.Program) (*validator, error) {
+	v := &validator{Program: p, title: "the " + role + " " + p.Name}
 	req, err := j.programRequest(p)
 	if err != nil {
 		return nil, err
 	}
 	req.Limits = j.validatorLimits()
-	v := &validator{Program: p, title: "the " + role + " " + p.Name, req: req}
-	scripted := p.Language == ""
-	switch {
-	case !scripted:
-		req = onlyCompile(req)
-	case slices.ContainsFunc(req.Files, func(f brig.File) bool { return f.Path == "build" }):
-		req.Argv, req.Collect = script("./build"), []string{"**"}
-	default:
-		return v, nil
+	v.req, err = j.compile(ctx, v.title, p, req)
+	if _, ok := errors.AsType[judgeError](err); err != nil && !ok {
+		err = judgeErrorf("%s cannot be run: %v", v.title, err)
 	}
-	res, err := j.run(ctx, req)
-	switch {
-	case err != nil:
-		return nil, judgeErrorf("%s cannot be run: %v", v.title, err)
-	case res.Status == brig.CompileError:
-		return nil, judgeErrorf("%s does not compile:\n%s", v.title, excerpt(res.CompileOutput))
-	case scripted && res.Status != brig.OK:
-		return nil, judgeErrorf("the build script of %s %s:\n%s", v.title, ending(res, req.Limits), excerpt(res.Stderr))
-	case scripted:
-		v.req.Files = res.Files
-	}
-	return v, nil
-}
-
-// script runs a file by way of the shell, which also takes one that has no #! line.
-func script(name string) []string { return []string{"sh", "-c", name + ` "$@"`, name} }
-
-// programRequest turns one of the problem's programs into a request, without limits.
-func (j *judgement) programRequest(p problem.Program) (req brig.Request, err error) {
-	req = j.request()
-	req.Language, req.Code = p.Language, ""
-	if req.Files, err = j.problem.ReadFiles(p.Files); err != nil {
-		return req, err
-	}
-	switch p.Language {
-	case "":
-		req.Argv = script("./run")
-	case "c", "cpp":
-		// A request has one source. Including the real ones keeps their names in the compiler's messages.
-		const dir = "source/"
-		for i := range req.Files {
-			req.Files[i].Path = dir + req.Files[i].Path
-		}
-		for _, name := range p.Sources {
-			req.Code += `#include "` + dir + name + "\"\n"
-		}
-	default:
-		main := slices.IndexFunc(req.Files, func(f brig.File) bool { return f.Path == p.Sources[0] })
-		req.Code = string(req.Files[main].Bytes)
-		req.Files = slices.Delete(req.Files, main, main+1)
-	}
-	return req, nil
+	return v, err
 }
 
 // request gives the validator a test. Its arguments are the files named, in that order, then the problem's flags.
@@ -121,7 +76,7 @@ func (v *validator) request(p *pass, args []string, more ...brig.File) brig.Requ
 	}
 	req.Files = slices.Concat(req.Files, files)
 	for _, name := range args {
-		req.Args = append(req.Args, provider.WorkDir+"/"+name)
+		req.Args = append(req.Args, boxpath.Dir+"/"+name)
 	}
 	if req.Args = append(req.Args, p.CheckerArgs...); req.Language == "" {
 		req.Argv, req.Args = slices.Concat(req.Argv, req.Args), nil
@@ -129,12 +84,13 @@ func (v *validator) request(p *pass, args []string, more ...brig.File) brig.Requ
 	return req
 }
 
-func (v *validator) checking(p *pass, output []byte) brig.Request {
+func (v *validator) checking(p *pass, output brig.File) brig.Request {
 	if v.Convention == problem.Testlib {
-		return v.request(p, []string{inputFile, outputFile, answerFile}, brig.File{Path: outputFile, Bytes: output})
+		output.Path = outputFile
+		return v.request(p, []string{inputFile, outputFile, answerFile}, output)
 	}
 	req := v.request(p, []string{inputFile, answerFile, feedbackDir})
-	req.StdinBytes = output
+	req.StdinBytes, req.SpooledStdin = output.Bytes, output.Spooled
 	return req
 }
 
@@ -175,7 +131,7 @@ func (v *validator) crashed(stderr string) bool {
 }
 
 // finding reads a validator's run. Whatever is not a verdict is a judgeError.
-func (v *validator) finding(res *brig.Result, err error) (finding, error) {
+func (v *validator) finding(test *problem.Test, res *brig.Result, err error) (finding, error) {
 	if err != nil {
 		return finding{}, judgeErrorf("%s cannot be run: %v", v.title, err)
 	}
@@ -185,8 +141,18 @@ func (v *validator) finding(res *brig.Result, err error) (finding, error) {
 		}
 		return nil
 	}
-	said := excerpt(cmp.Or(string(content(feedbackDir+"judgemessage.txt")), string(content(feedbackDir+"teammessage.txt")), res.Stderr))
+	toTeam := excerpt(string(content(feedbackDir + "teammessage.txt")))
+	said := excerpt(cmp.Or(string(content(feedbackDir+"judgemessage.txt")), toTeam, res.Stderr))
 	verdict, known := verdicts[v.Convention][res.ExitCode]
+	var dissent string
+	switch {
+	case v.Convention == problem.Kattis:
+		dissent = shortScore(test, content)
+	case verdict == Accepted && partlyCorrect().MatchString(res.Stderr):
+		verdict = WrongAnswer
+	default:
+		dissent = printedVerdict(res, v.req.Live.Stdout == nil)
+	}
 	exited := res.Status == brig.OK || res.Status == brig.Failed
 	why := ending(res, v.req.Limits)
 	switch testlib := v.Convention == problem.Testlib; {
@@ -195,8 +161,10 @@ func (v *validator) finding(res *brig.Result, err error) (finding, error) {
 		why = "left files that cannot be read back"
 	case testlib && verdict == WrongAnswer && v.crashed(res.Stderr):
 		why = "crashed"
+	case verdict == Accepted && dissent != "":
+		why += ", which accepts, but " + dissent
 	case known:
-		return finding{verdict: verdict, message: said, feedback: res.Files, output: content(outputFile)}, nil
+		return finding{verdict: verdict, message: said, public: toTeam, feedback: res.Files, output: content(outputFile)}, nil
 	case testlib && (res.ExitCode == 42 || res.ExitCode == 43):
 		why += `, as a Kattis validator does: set the convention to "kattis"`
 	case testlib && res.ExitCode == 7:

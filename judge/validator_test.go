@@ -22,6 +22,18 @@ func TestACheckersFailureIsNeverTheContestants(t *testing.T) {
 		{"testlib", "v.py", "((", "JE", "SyntaxError"},
 		{"testlib", "v.c", "int main() { return *(volatile int *)0; }", "JE", "signal 11"},
 		{"testlib", "v.c", "nonsense", "JE", "does not compile"},
+		{"testlib", "v.py", "print('0.0')", "JE", `printed "0.0"`},
+		{"testlib", "v.sh", "echo 1.0; echo translate:success >&2", "JE", `printed "1.0"`},
+		{"testlib", "v.sh", "echo 0.5 half right", "JE", "does not score"},
+		{"testlib", "v.sh", `echo '{"score": 0}'`, "JE", "does not score"},
+		{"testlib", "v.sh", "echo reading; echo WRONG", "JE", `printed "WRONG"`},
+		{"testlib", "v.sh", "echo wrong answer >&2", "JE", `printed "wrong answer"`},
+		{"testlib", "v.sh", "echo 25 numbers read; echo no errors; echo ok 0 >&2", "AC", "ok 0"},
+		{"testlib", "v.sh", "printf '%9000s partially correct (0) %30000s.' >&2", "WA", ""},
+		{"testlib", "v.sh", "echo points 0 >&2; exit 7", "JE", "gave points"},
+		{"kattis", "v.sh", "echo 0 >$3/score.txt; exit 42", "JE", "wrote 0 to score.txt"},
+		{"kattis", "v.sh", "echo 0.5 >$3/score_multiplier.txt; exit 42", "JE", "wrote 0.5 to"},
+		{"kattis", "v.sh", "echo 1 >$3/score_multiplier.txt; echo 0; exit 42", "AC", ""},
 		{"kattis", "v.py", "exit(42 if input() == 'out' else 1)", "AC", ""},
 		{"kattis", "v.py", "import sys\nopen(sys.argv[3] + 'judgemessage.txt', 'w').write('why')\nexit(43)", "WA", "why"},
 		{"kattis", "v.py", "", "JE", "exited with code 0"},
@@ -56,8 +68,14 @@ func TestWhoIsBlamedInADialogue(t *testing.T) {
 		{"the solution floods an interactor that writes", "print('x' * 10**6, flush=True); open(0).read(); exit(43)", "while True: print('y' * 4096)", "OLE", time.Minute},
 		{"the interactor crashes, and the solution at the end of its input", "1 / 0", "input()", "JE", time.Minute},
 		{"the interactor is stuck", "while True: pass", "input()", "JE", 200 * time.Millisecond},
+		{"the interactor sleeps", "import time; time.sleep(600)", "input()", "JE", 200 * time.Millisecond},
+		{"the interactor closes its stdout, and then the solution crashes", "import os; os.close(1); open(0).read(); exit(43)", "open(0).read(); exit(1)", "RE", time.Minute},
+		{"each opens its streams by name", "open('/dev/stdout', 'w').write('a\\n'); exit(42 + (open('/dev/stdin').read() != 'a'))", "open('/dev/stdout', 'w').write(open('/dev/stdin').read(1))", "AC", time.Minute},
+		{"the solution writes on after the interactor has left", "exit(42)", "open(0).read(); print('y' * 1500000)", "AC", time.Minute},
+		{"the solution passes the output limit and waits", "open(0).read(); exit(42)", "import time; print('y' * (3 << 20), flush=True); time.sleep(600)", "OLE", time.Minute},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			p := load(t, files{"data/secret/1.in": "", "output_validator/v.py": c.interactor,
 				"problem.yaml": "problem_format_version: 2025-09\ntype: interactive\nlimits: {validation_time: 1, output: 2}"})
 			s := python(c.solution)

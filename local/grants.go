@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/assemble"
-	"github.com/brig-sandbox/brig/internal/broker"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/egress/broker"
 	"github.com/brig-sandbox/brig/internal/engine"
-	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/setup"
 )
 
 // A Grant lets the requests that name it call some routes of an API. The code never sees BaseURL or the
-// credential. The fields are those of a [grants.NAME] table, which docs/grants.md describes.
+// credential. The fields are those of a [grants.NAME] table, which docs/how-to/grants.md describes.
 type Grant struct {
 	Name string
 	// Description tells a model what the API is for.
@@ -65,7 +65,7 @@ func WithGrant(g Grant) Option {
 		}
 		return nil
 	}
-	return Option{func(s *assemble.Settings) error { s.Adjust = append(s.Adjust, add); return nil }}
+	return Option{func(s *setup.Settings) error { s.Adjust = append(s.Adjust, add); return nil }}
 }
 
 // A Credential is how a grant proves itself to its API: by default, as a bearer token. The zero value

@@ -12,19 +12,19 @@ package local
 
 import (
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/assemble"
+	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/config"
-	"github.com/brig-sandbox/brig/internal/home"
+	"github.com/brig-sandbox/brig/internal/setup"
 )
 
 // An Option configures New.
 type Option struct {
-	apply func(*assemble.Settings) error
+	apply func(*setup.Settings) error
 }
 
 // New returns a Runner. With no provider configured, it answers every run with brig.ErrDisabled.
 func New(options ...Option) (brig.Runner, error) {
-	var settings assemble.Settings
+	var settings setup.Settings
 	for _, o := range options {
 		if o.apply == nil {
 			continue
@@ -33,7 +33,7 @@ func New(options ...Option) (brig.Runner, error) {
 			return nil, err
 		}
 	}
-	e, err := assemble.Engine(settings)
+	e, err := setup.Engine(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -43,20 +43,20 @@ func New(options ...Option) (brig.Runner, error) {
 // WithProviders names the providers to try, in order, in place of the configuration file's.
 // "auto" stands for all that run on this machine; set a floor with it, since the last are the weakest.
 func WithProviders(names ...string) Option {
-	return Option{func(s *assemble.Settings) error { s.Providers = names; return nil }}
+	return Option{func(s *setup.Settings) error { s.Providers = names; return nil }}
 }
 
 // WithMinimumIsolation sets a floor under every request.
 func WithMinimumIsolation(floor brig.Tier) Option {
-	return Option{func(s *assemble.Settings) error { s.MinTier = floor; return nil }}
+	return Option{func(s *setup.Settings) error { s.MinTier = floor; return nil }}
 }
 
 // WithConfigFile reads a configuration file. Without this option the library reads none.
 func WithConfigFile(name string) Option {
-	return Option{func(s *assemble.Settings) (err error) { s.File, err = config.Load(name); return err }}
+	return Option{func(s *setup.Settings) (err error) { s.File, err = config.Load(name); return err }}
 }
 
 // WithHome sets the directory for keys and caches, in place of BRIG_HOME.
 func WithHome(dir string) Option {
-	return Option{func(s *assemble.Settings) error { s.Home = home.Home(dir); return nil }}
+	return Option{func(s *setup.Settings) error { s.Home = home.Home(dir); return nil }}
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 	"github.com/brig-sandbox/brig/local"
 )
 
@@ -93,4 +93,17 @@ func TestConfigurationOfVersion1(t *testing.T) {
 		len(info.Grants) != 1 || len(info.Grants[0].Routes) != 2 {
 		t.Errorf("got %+v", info)
 	}
+}
+
+func TestADaemonsConfigurationOpens(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "config.toml")
+	text := "[server]\nmax_runs = 4\n[judge]\njobs = 1\n[exams]\nsimulators = []\n[e2b_api]\ntemplates = ['a']\n[fleet]\npatience = '5s'\n"
+	if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	runner, err := local.New(local.WithConfigFile(name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	runner.Close()
 }

@@ -1,4 +1,4 @@
-# Builds a release into $(DIST). docs/install.md describes the variables. Run from the top of the repository.
+# Builds a release into $(DIST). docs/how-to/install.md describes the variables. Run from the top of the repository.
 
 DIST ?= dist
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64

@@ -8,7 +8,8 @@ import (
 	"strconv"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/dsse"
+	"github.com/brig-sandbox/brig/internal/base/boxpath"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
 )
 
 // shownBytes bounds what a List shows of its items.
@@ -17,10 +18,10 @@ const shownBytes = 16 << 10
 // DescribeRequest returns what a receipt says of req. It does not read req.Live.Stdin.
 func DescribeRequest(req brig.Request) *Request {
 	r := &Request{
-		Language: req.Language, Code: dsse.Sum([]byte(req.Code)), Args: words(req.Args), Argv: words(req.Argv),
-		Stdin: dsse.Sum(brig.File{Text: req.Stdin, Bytes: req.StdinBytes}.Content()), Files: files(req.Files),
+		Language: req.Language, Code: content(brig.File{Text: req.Code}).SHA256, Args: words(req.Args), Argv: words(req.Argv),
+		Stdin: content(brig.File{Text: req.Stdin, Bytes: req.StdinBytes, Spooled: req.SpooledStdin}).SHA256, Files: files(req.Files),
 		Limits: req.Limits, MinimumIsolation: req.MinimumIsolation, Strict: req.Strict, Cold: req.Cold,
-		Grants: words(req.Grants), Collect: words(req.Collect),
+		Grants: words(req.Grants), Collect: globs(req.Collect), Cwd: req.Cwd, Interpreter: req.Interpreter, Interactive: req.Interactive,
 	}
 	if len(req.Env) > 0 {
 		r.Env = list(slices.Sorted(maps.Keys(req.Env)), func(name string) []string { return []string{name, req.Env[name]} }).SHA256
@@ -67,11 +68,33 @@ func words(items []string) List[string] {
 	return list(items, func(s string) []string { return []string{s} })
 }
 
+// globs describes them as JSON carries them.
+func globs(items []string) List[string] {
+	escaped := make([]string, len(items))
+	for i, glob := range items {
+		escaped[i] = boxpath.EscapeGlob(glob)
+	}
+	return words(escaped)
+}
+
+func content(f brig.File) File {
+	var sum [sha256.Size]byte
+	var size int64
+	switch {
+	case f.Spooled != nil:
+		sum, size = f.Spooled.SHA256(), f.Spooled.Size()
+	case len(f.Bytes) > 0:
+		sum, size = sha256.Sum256(f.Bytes), int64(len(f.Bytes))
+	default:
+		sum, size = dsse.SumText(f.Text), int64(len(f.Text))
+	}
+	return File{f.Path, hex.EncodeToString(sum[:]), size, f.Executable, f.AfterCompile}
+}
+
 func files(items []brig.File) List[File] {
 	described := make([]File, len(items))
 	for i, f := range items {
-		content := f.Content()
-		described[i] = File{f.Path, dsse.Sum(content), int64(len(content)), f.Executable, f.AfterCompile}
+		described[i] = content(f)
 	}
 	return list(described, func(f File) []string {
 		return []string{f.Path, f.SHA256, strconv.FormatBool(f.Executable), strconv.FormatBool(f.AfterCompile)}

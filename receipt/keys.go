@@ -4,14 +4,14 @@ import (
 	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
-	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/dsse"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
+	"github.com/brig-sandbox/brig/internal/base/strictjson"
 )
 
 // ErrInvalid is in every error that says that a receipt does not hold.
@@ -56,7 +56,7 @@ func (k *Keys) Open(r *brig.Receipt) (*Record, error) {
 		return nil, err
 	}
 	var s dsse.Statement[Record]
-	err := json.Unmarshal(r.Payload, &s)
+	err := strictjson.UnmarshalOpen(r.Payload, &s)
 	switch {
 	case err != nil:
 		return nil, invalid("the payload is not a record that this release reads: %v", err)

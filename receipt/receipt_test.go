@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/dsse"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
 	"github.com/brig-sandbox/brig/receipt"
 )
 

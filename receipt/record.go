@@ -5,7 +5,7 @@
 //	record, err := keys.VerifyRun(req, res)
 //
 // A receipt proves what the holder of the key said. It is not hardware attestation: whoever controls the
-// host can sign anything. docs/receipts.md defines the format.
+// host can sign anything. docs/reference/receipts.md defines the format.
 package receipt
 
 import (
@@ -25,7 +25,12 @@ const (
 	Start      Kind = "start"      // of a background command
 	Signal     Kind = "signal"     // to a background command
 	Write      Kind = "write"
+	MakeDir    Kind = "mkdir"
+	Move       Kind = "move"
 	Remove     Kind = "remove"
+	Reset      Kind = "reset" // of an interpreter
+	Input      Kind = "input" // all that an interactive command was sent, once it has ended
+	Calls      Kind = "calls" // those that it made to grants, likewise
 	Close      Kind = "close" // its Session.Sequence is the number of receipts before it
 )
 
@@ -45,7 +50,8 @@ type Record struct {
 	Request *Request `json:"request,omitempty"`
 	Result  *Result  `json:"result,omitempty"`
 
-	// Calls are those that an Unanswered run made to grants. Any other run's are in its Result.
+	// Calls are those that an Unanswered run, or an interactive command, made to grants. Any other
+	// run's are in its Result.
 	Calls List[brig.Call] `json:"calls,omitzero"`
 	// File is what was written or removed.
 	File *File `json:"file,omitempty"`
@@ -100,6 +106,9 @@ type Request struct {
 	Cold             bool         `json:"cold,omitempty"`
 	Grants           List[string] `json:"grants,omitzero"`
 	Collect          List[string] `json:"collect,omitzero"`
+	Cwd              string       `json:"cwd,omitempty"`
+	Interpreter      string       `json:"interpreter,omitempty"`
+	Interactive      bool         `json:"interactive,omitempty"`
 }
 
 // A Result describes a brig.Result. The digest of an empty text or list is left out.
@@ -136,7 +145,7 @@ type Stream struct {
 
 // A File describes a file's content.
 type File struct {
-	Path         string `json:"path"`
+	Path         string `json:"path" exact:"path_base64"`
 	SHA256       string `json:"sha256,omitempty"`
 	Size         int64  `json:"size"`
 	Executable   bool   `json:"executable,omitempty"`

@@ -1,6 +1,7 @@
 package receipt
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -8,7 +9,8 @@ import (
 	"strings"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/dsse"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
+	"github.com/brig-sandbox/brig/internal/base/strictjson"
 )
 
 // VerifyReport checks the JSON of a judgement or of an exam's result against the receipt in it.
@@ -18,14 +20,14 @@ func (k *Keys) VerifyReport(document []byte) (*Record, error) {
 		Receipt *brig.Receipt `json:"receipt"`
 	}
 	var got, want any
-	if err := json.Unmarshal(document, &carrier); err != nil {
+	if err := cmp.Or(strictjson.UnmarshalOpen(document, &carrier), strictjson.UnmarshalUntyped(document, &got)); err != nil {
 		return nil, invalid("the document is not a JSON object with a receipt: %v", err)
 	}
 	record, err := k.Open(carrier.Receipt)
 	if err != nil {
 		return nil, err
 	}
-	if json.Unmarshal(record.Report, &want) != nil || json.Unmarshal(document, &got) != nil {
+	if json.Unmarshal(record.Report, &want) != nil {
 		return nil, invalid("the receipt is of kind %.40q, which has no report", record.Kind)
 	}
 	if where, differs := difference(want, got); differs {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/dsse"
-	"github.com/brig-sandbox/brig/internal/keys"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
+	"github.com/brig-sandbox/brig/internal/store/keys"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -106,6 +106,8 @@ func makeRuns() map[string]runVector {
 			Status: brig.Failed, ExitCode: 1, Warm: true, Value: "2", Exception: &brig.Exception{Name: "IndexError", Traceback: "line 1"},
 			Displays: []brig.Display{{MIME: "text/html", Text: "<b>é</b>"}, {MIME: "image/png", Bytes: []byte("\x89PNG")}},
 		}, func(r *receipt.Record) { r.Owner, r.Session = "customer-17", &receipt.Link{ID: "S"} }),
+		"placed": signedRun(brig.Request{Language: "python", Code: "1", Cwd: "src/门", Interpreter: "second"}, brig.Result{Status: brig.OK},
+			func(r *receipt.Record) { r.Session = &receipt.Link{ID: "S"} }),
 	}
 }
 
@@ -144,6 +146,9 @@ func makeChanges(runs map[string]runVector) (changes []change) {
 	add("cell", false, "result.value", "3", "result.warm", false, "result.error.message", "m", "result.error", nil,
 		"result.displays.0.text", "<script>", "result.displays.1.base64", "AAAA", "result.displays.1.text", "forged",
 		"result.displays.1.mime", "text/html", "request.owner", "customer-18")
+	add("plain", true, "request.cwd", "", "request.interactive", false)
+	add("plain", false, "request.cwd", "/box", "request.interpreter", "python", "request.interactive", true)
+	add("placed", false, "request.cwd", "src", "request.cwd", nil, "request.interpreter", "third", "request.interpreter", nil)
 	return changes
 }
 
@@ -162,6 +167,18 @@ func makeVectors() vectors {
 	link(0, "T", receipt.Record{Kind: receipt.Close, Reason: "closed"})
 	link(3, "S", receipt.Record{Kind: receipt.Close, Reason: "closed"})
 	v.Links = append(v.Links, *v.Runs["plain"].Result.Receipt)
+	later := func(r receipt.Record) {
+		last := len(v.Links) - 1
+		r.Owner, r.Session = "customer-17", &receipt.Link{ID: "S", Sequence: last - 6, Previous: receipt.Digest(&v.Links[last])}
+		v.Links = append(v.Links, *sign(r))
+	}
+	link(0, "S", receipt.Record{Kind: receipt.MakeDir, File: &receipt.File{Path: "/tmp/d"}})
+	later(receipt.Record{Kind: receipt.Move, File: &receipt.File{Path: "/tmp/d"}, Detail: json.RawMessage(`{"to":"e"}`)})
+	later(receipt.Record{Kind: receipt.Reset, Request: receipt.DescribeRequest(brig.Request{Interpreter: "second", Cwd: "e"})})
+	later(receipt.Record{Kind: receipt.Start, Process: 1, Request: receipt.DescribeRequest(brig.Request{Argv: []string{"cat"}, Interactive: true})})
+	later(receipt.Record{Kind: receipt.Input, Process: 1, File: &receipt.File{SHA256: dsse.Sum([]byte("a")), Size: 1}})
+	later(receipt.Record{Kind: receipt.Calls, Process: 1, Calls: receipt.DescribeResult(new(v.Runs["full"].Result)).Calls})
+	later(receipt.Record{Kind: receipt.Close, Reason: "closed"})
 	v.Chains = []chainVector{
 		{"whole", []int{0, 1, 2, 3}, true, true},
 		{"not closed", []int{0, 1, 2}, false, true},
@@ -175,6 +192,8 @@ func makeVectors() vectors {
 		{"another session's closing", []int{0, 5}, false, false},
 		{"goes on after closing", []int{0, 1, 2, 3, 6}, false, false},
 		{"of no session", []int{7}, false, false},
+		{"of mkdir, move, reset, start, input and calls", []int{0, 8, 9, 10, 11, 12, 13, 14}, true, true},
+		{"the input is dropped", []int{0, 8, 9, 10, 11, 13, 14}, false, false},
 	}
 	return v
 }

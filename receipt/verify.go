@@ -97,6 +97,9 @@ func (r *Record) CheckRequest(req brig.Request) error {
 		{"cold", got.Cold == want.Cold},
 		{"grants", got.Grants.SHA256 == want.Grants.SHA256 || inSession && len(req.Grants) == 0},
 		{"collect", got.Collect.SHA256 == want.Collect.SHA256},
+		{"cwd", got.Cwd == want.Cwd},
+		{"interpreter", got.Interpreter == want.Interpreter},
+		{"interactive", got.Interactive == want.Interactive},
 	})
 }
 

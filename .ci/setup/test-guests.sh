@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What the native provider's tests need to boot a cgroup v2 host and an arm64 host under emulation: QEMU,
-# and for each architecture Debian's cloud kernel and a small root with Python and Bash.
+# and for each architecture Debian's cloud kernel and a small root with Python and Bash. The Debian package's
+# test boots a third guest, which has systemd.
 apt_install qemu-system-x86 qemu-system-arm cpio
 
 export BRIG_TEST_GUESTS="${BRIG_TEST_GUESTS:-/var/cache/brig-test/guests}"
@@ -8,7 +9,8 @@ export BRIG_TEST_GUESTS="${BRIG_TEST_GUESTS:-/var/cache/brig-test/guests}"
 # The package lists are private, so that the machine's own apt learns of no foreign architecture.
 fetch_test_guest() (
 	set -eo pipefail
-	arch=$1
+	guest=$1 arch=$2
+	shift 2
 	work=$(mktemp -d)
 	trap 'rm -rf "$work"' EXIT
 	cd "$work"
@@ -23,19 +25,20 @@ fetch_test_guest() (
 	apt-get "${apt[@]}" download "$kernel"
 	dpkg --fsys-tarfile linux-image-*.deb | tar -xO --wildcards './boot/vmlinuz-*' >out/vmlinuz
 
-	apt-get "${apt[@]}" install -y --download-only --no-install-recommends python3 bash dash coreutils util-linux mount
+	apt-get "${apt[@]}" install -y --download-only --no-install-recommends bash dash coreutils util-linux mount "$@"
 	for package in cache/archives/*.deb; do
-		dpkg --fsys-tarfile "$package" | tar -x -C root --keep-directory-symlink --exclude ./usr/share --exclude gconv
+		dpkg --fsys-tarfile "$package" | tar -x -C root --keep-directory-symlink --exclude './usr/share/[!d]*' --exclude ./usr/share/doc --exclude gconv
 	done
 	# Compiling each module as it is imported would take an emulated Python seconds.
-	/usr/bin/python3 -m compileall -q root/usr/lib/python3.*
+	[ ! -e root/usr/bin/python3 ] || /usr/bin/python3 -m compileall -q root/usr/lib/python3.*
 	(cd root && find . | cpio --quiet -o -H newc -R 0:0) >out/root.cpio
 
 	mkdir -p "$BRIG_TEST_GUESTS"
-	rm -rf "${BRIG_TEST_GUESTS:?}/$arch"
-	mv out "$BRIG_TEST_GUESTS/$arch"
+	rm -rf "${BRIG_TEST_GUESTS:?}/$guest"
+	mv out "$BRIG_TEST_GUESTS/$guest"
 )
 
 for guest_arch in amd64 arm64; do
-	[ -f "$BRIG_TEST_GUESTS/$guest_arch/root.cpio" ] || fetch_test_guest "$guest_arch"
+	[ -f "$BRIG_TEST_GUESTS/$guest_arch/root.cpio" ] || fetch_test_guest "$guest_arch" "$guest_arch" python3
 done
+[ -f "$BRIG_TEST_GUESTS/systemd/root.cpio" ] || fetch_test_guest systemd amd64 systemd dbus libpam-systemd libpam-modules

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# E2B's own SDKs, which the tests of internal/e2bapi drive against brig. The JavaScript ones run on sdk.sh's Node 22.
+# E2B's own SDKs, which the tests of internal/api/e2bapi drive against brig. The JavaScript ones run on sdk.sh's Node 22.
 export BRIG_TEST_E2B="${BRIG_TEST_E2B:-/var/cache/brig-test/e2b}"
 
 install_e2b_sdks() (

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/daemontest"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 )
 
 // How much a server's memory may grow from its first calm stretch to its last.

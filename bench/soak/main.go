@@ -1,7 +1,7 @@
 //go:build linux
 
 // Soak loads a daemon and a fleet with mixed runs, kills their parts in turn, and checks every answer.
-// See docs/soak.md.
+// See docs/testing.md.
 package main
 
 import (

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/tinyelf"
+	"github.com/brig-sandbox/brig/internal/testing/tinyelf"
 )
 
 // A trial is a request with its one right answer.

@@ -15,9 +15,9 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/brig-sandbox/brig/internal/daemontest"
-	"github.com/brig-sandbox/brig/internal/fleet/fleettest"
 	"github.com/brig-sandbox/brig/internal/jail/cgroup"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
+	"github.com/brig-sandbox/brig/internal/testing/fleettest"
 )
 
 // The pool and ended sessions are let go quickly, so that a server at rest must hold what it held before.

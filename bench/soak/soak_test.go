@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
 const asCommand = "BRIG_SOAK_COMMAND"

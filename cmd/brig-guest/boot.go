@@ -1,3 +1,3 @@
 package main
 
-import _ "github.com/brig-sandbox/brig/internal/guest/boot" // process 1 under runsc, Docker and QEMU
+import _ "github.com/brig-sandbox/brig/internal/sandbox/guest/boot" // process 1 under runsc, Docker and QEMU

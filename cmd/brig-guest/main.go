@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/agent"
 )
 
 func main() {

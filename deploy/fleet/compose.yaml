@@ -7,7 +7,7 @@
 #   docker compose exec gateway brig token add my-app
 #   docker compose exec worker brig key
 #
-# The passwords show in the host's process list, and NATS has no TLS. docs/fleet.md has the settings for both.
+# The passwords show in the host's process list, and NATS has no TLS. docs/how-to/fleet.md has the settings for both.
 name: brig-fleet
 
 services:
@@ -35,6 +35,7 @@ services:
     command: [serve, "--listen=0.0.0.0:7477", "--nats=nats://gateway:${GATEWAY_PASSWORD:?}@nats:4222", --min-tier=container]
     cap_drop: [ALL]
     security_opt: [no-new-privileges]
+    mem_limit: 1g
     read_only: true
     tmpfs: [/tmp]
     restart: unless-stopped
@@ -45,7 +46,7 @@ services:
     networks: [default, fleet]
 
   # Privileges: an ordinary user with no capabilities, outside Docker's seccomp, AppArmor and /proc masks.
-  # Tier: container. CPU and memory are sampled, so mem_limit is what protects the host.
+  # Tier: container. CPU and memory are sampled.
   # It holds the signing key. Add the network "default" if its grants must reach an API.
   worker:
     image: brig
@@ -53,7 +54,7 @@ services:
     command: [worker, "--nats=nats://worker:${WORKER_PASSWORD:?}@nats:4222", --provider=native, --min-tier=container]
     cap_drop: [ALL]
     security_opt: [no-new-privileges, seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
-    mem_limit: 4g
+    mem_limit: 4g # brig reads this, and keeps itself and all its sandboxes within it
     read_only: true
     tmpfs: [/tmp]
     restart: unless-stopped

@@ -1,8 +1,10 @@
-/* exported scenes, ink */
+/* global fraction, reading */
+/* exported sceneOf, ink */
 const ink = { text: "#e9eff9", dim: "#97a7c2", line: "#22314d", well: "#0b1526", good: "#56dd9c", bad: "#ff7583", runs: ["#4cc9f0", "#ffb454"] };
 
-// A scene draws one tick of a run in a box of w by h pixels. It reads the run with run.at(tick, column).
-const scenes = (() => {
+// A scene draws one tick of a run in a box of w by h pixels. It reads the run with run.at(tick, column),
+// and marks a failure in the colour that it is given.
+const sceneOf = (() => {
   const clamp = (value, most) => Math.max(-most, Math.min(most, value));
 
   function path(c, color, width, ...points) {
@@ -40,7 +42,7 @@ const scenes = (() => {
     box(c, shade, 0, 0, w, h, 0);
   }
 
-  function cartpole(c, w, h, run, tick) {
+  function cartpole(c, w, h, run, tick, tone) {
     const metre = h * 0.39, rail = h * 0.53, x = run.at(tick, 0);
     const camera = x - clamp(x, Math.max(0, w / 2 / metre - 1.1));
     const screen = (at) => w / 2 + (at - camera) * metre;
@@ -66,13 +68,13 @@ const scenes = (() => {
       disc(c, "#7c8fb3", screen(x) + side, rail + 11, 8);
       disc(c, ink.well, screen(x) + side, rail + 11, 3);
     }
-    pole(tick, tick >= run.failed_at_tick ? ink.bad : run.color);
+    pole(tick, tone);
     disc(c, ink.well, screen(x), rail - 8, 3);
     const force = clamp(run.at(tick, 4), 20);
     arrow(c, ink.text, screen(x) + 42 * Math.sign(force), rail - 2, 16 * Math.sign(force) * Math.sqrt(Math.abs(force)));
   }
 
-  function lander(c, w, h, run, tick) {
+  function lander(c, w, h, run, tick, tone) {
     const [x, y, , , angle, , fuel, wind, throttle] = Array.from({ length: 9 }, (_, i) => run.at(tick, i));
     const ground = h - 28, metre = Math.min((ground - 44) / Math.max(22, y * 1.1), (w / 2 - 24) / Math.max(22, Math.abs(x) * 1.1));
     const screen = (t) => [w / 2 + run.at(t, 0) * metre, ground - run.at(t, 1) * metre];
@@ -99,21 +101,34 @@ const scenes = (() => {
     path(c, "#ffe9a8", 0, -2.5, -7, 2.5, -7, 0, flame / 2 - 7);
     path(c, "#97a7c2", 2, -11, 0, -5, -12, 5, -12, 11, 0);
     box(c, "#e9eff9", -6, -32, 12, 25, 2);
-    path(c, tick + 1 >= run.failed_at_tick ? ink.bad : run.color, 0, -6, -31, 0, -44, 6, -31);
+    path(c, tone, 0, -6, -31, 0, -44, 6, -31);
     disc(c, ink.well, 0, -23, 2.5);
   }
 
-  function gauges(c, w, h, run, tick) {
-    const shown = run.columns.slice(0, 12), pitch = Math.min(64, (h - 20) / shown.length), left = w * 0.28, span = w * 0.5;
+  const gaugePitch = 16;
+
+  function gauges(c, w, h, run, tick, tone) {
+    const { columns } = run, pitch = Math.min(64, (h - 12) / columns.length), left = w * 0.32, span = w * 0.36;
+    const fits = Math.floor((left - 14) / 7.3);
     sky(c, w, h);
-    shown.forEach(({ name, low, high }, i) => {
-      const y = h / 2 + (i - (shown.length - 1) / 2) * pitch, value = run.at(tick, i);
-      label(c, name, left - 12, y + 4, "right");
-      box(c, ink.line, left, y - 6, span, 12, 6);
-      box(c, tick >= run.failed_at_tick ? ink.bad : run.color, left, y - 6, 12 + (span - 12) * Math.max(0, Math.min(1, (value - low) / (high - low))), 12, 6);
-      label(c, value.toPrecision(4), left + span + 12, y + 4, "left");
+    columns.forEach((column, i) => {
+      const y = h / 2 + (i - (columns.length - 1) / 2) * pitch, value = run.at(tick, i), name = [...column.name];
+      label(c, name.length > fits ? `${name.slice(0, fits - 4).join("")}…${name.slice(-3).join("")}` : column.name, left - 10, y + 4, "right");
+      box(c, ink.line, left, y - 5, span, 10, 5);
+      box(c, tone, left, y - 5, 10 + (span - 10) * Math.max(0, Math.min(1, fraction(value, column))), 10, 5);
+      label(c, reading(value, column), left + span + 10, y + 4, "left");
     });
   }
 
-  return (name) => new Map([["cartpole", cartpole], ["lander", lander]]).get(name) ?? gauges;
+  // sceneOf returns how to draw a run, and the least height that it needs.
+  return ({ layout, columns }) => {
+    const scene = new Map([["cartpole 5", cartpole], ["lander 10", lander]]).get(`${layout.scene} ${columns.length}`) ?? gauges;
+    const draw = (c, w, h, run, tick) => {
+      // The pictures need some height, so in a low box they are drawn larger and shrunk.
+      const zoom = scene === gauges ? 1 : Math.min(1, h / 170);
+      c.scale(zoom, zoom);
+      scene(c, w / zoom, h / zoom, run, Math.min(tick, run.ticks - 1), tick >= run.failed_at_tick ? ink.bad : run.color);
+    };
+    return { draw, height: scene === gauges ? 12 + gaugePitch * columns.length : 0 };
+  };
 })();

@@ -1,4 +1,4 @@
-// Version 1 of the ABI between brig and an exam's simulator. docs/exams.md describes it.
+// Version 1 of the ABI between brig and an exam's simulator. docs/how-to/exams.md describes it.
 #pragma once
 
 #define EXPORT(name) __attribute__((export_name(#name)))
@@ -8,7 +8,7 @@
 // The bits of what step returns.
 enum { GO_ON = 0, FAILED = 1, OVER = 2 };
 
-// The next number of the scenario, uniform in [0, 1). It is the only import.
+// The next number of the scenario, uniform in [0, 1).
 __attribute__((import_module("brig"), import_name("random"))) double scenario_random(void);
 
 // Returns the layout, as JSON.

@@ -1,5 +1,5 @@
 // A simulator that is sound until a test defines one of these.
-#include <stdio.h>
+#include <stdlib.h>
 
 #include "simulator.h"
 
@@ -12,6 +12,8 @@
 #ifndef STEP
 #define STEP
 #endif
+
+__attribute__((import_module("env"), import_name("absent"))) void absent(void);
 
 double row[2];
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/brig-sandbox/brig/internal/daemontest"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

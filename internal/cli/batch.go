@@ -15,12 +15,12 @@ import (
 	"golang.org/x/term"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/assemble"
-	"github.com/brig-sandbox/brig/internal/batch"
-	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/api/remote"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/grading/batch"
+	"github.com/brig-sandbox/brig/internal/setup"
 )
-
-func init() { commands = append(commands, batchCommand) }
 
 func batchCommand(a *app) *cobra.Command {
 	var where runnerFlags
@@ -30,7 +30,8 @@ func batchCommand(a *app) *cobra.Command {
 		Long: `Run or judge each line of a file, and resume after a crash.
 
 IN, or - for stdin, is JSON Lines: each has an "id", and a "request" or a "judge". OUT gets
-the "id" with a "result" or an "error", as each finishes. Ids that OUT holds are skipped.
+the "id" with a "result" or an "error", as each finishes. Ids that OUT holds are skipped,
+unless their error was no fault of the line's: those run again.
 A status of "ok" means exit code 0: it does not prove that a test's assertions ran.
 
 The exit code is 0 if every line has a result, 1 if a line is bad or has an error, and 125
@@ -51,6 +52,7 @@ if the batch stopped early.`,
 	flags.StringVarP(&c.Out, "out", "o", "", "add the results to `FILE`")
 	flags.IntVarP(&c.Jobs, "jobs", "j", 0, "keep `N` lines going at once (default: the cores here, or 8 on a daemon)")
 	flags.DurationVar(&c.Patience, "patience", time.Minute, "stop when the daemon has been out of reach for `TIME`")
+	flags.DurationVar(&c.CapacityWait, "capacity-wait", remote.DefaultCapacityWait, "stop when a line has waited `TIME` for its turn")
 	return cmd
 }
 
@@ -77,7 +79,8 @@ func (a *app) batch(ctx context.Context, where *runnerFlags, name string, c batc
 	}
 	if where.daemon() != "" {
 		c.Jobs = cmp.Or(c.Jobs, 8)
-		c.Runner, err = a.runner(where)
+		c.Remote = true
+		c.Runner, err = a.runner(where, client.WithCapacityWait(c.CapacityWait))
 	} else {
 		c.Jobs = cmp.Or(c.Jobs, runtime.GOMAXPROCS(0))
 		c.Runner, err = a.pooledEngine(where)
@@ -129,8 +132,8 @@ func (a *app) pooledEngine(f *runnerFlags) (brig.Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Providers, s.Fallback, s.MinTier, s.Daemon = f.providers, []string{assemble.Auto}, f.minTier, true
-	return assemble.Engine(s)
+	s.Providers, s.Fallback, s.MinTier, s.Daemon = f.providers, []string{setup.Auto}, f.minTier, true
+	return setup.Engine(s)
 }
 
 // batchProgress rewrites one line on a terminal, and adds a line now and then to a log.

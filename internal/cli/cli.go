@@ -1,4 +1,4 @@
-// Package cli is the brig command. Each subcommand registers itself from a file of its own.
+// Package cli is the brig command.
 package cli
 
 import (
@@ -12,23 +12,38 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/assemble"
+	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/version"
+	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/internal/config"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/language"
-	"github.com/brig-sandbox/brig/internal/version"
+	"github.com/brig-sandbox/brig/internal/sandbox/language"
+	"github.com/brig-sandbox/brig/internal/setup"
 )
 
 // exitRefused is the exit code when brig refused or failed.
 const exitRefused = 125
 
-// commands make the subcommands.
-var commands []func(*app) *cobra.Command
+// command returns the whole tree of commands.
+func (a *app) command() *cobra.Command {
+	root := &cobra.Command{
+		Use: "brig", Short: "Run untrusted code behind a stated wall", Version: version.String(), SilenceErrors: true, SilenceUsage: true,
+	}
+	root.PersistentFlags().StringVar(&a.configPath, "config", "", "configuration `FILE`")
+	root.AddCommand(
+		runCommand(a), replCommand(a), batchCommand(a), judgeCommand(a), examCommand(a),
+		serveCommand(a), workerCommand(a), mcpCommand(a), tokenCommand(a),
+		keyCommand(a), verifyCommand(a), grantCommand(a), imageCommand(a), setupCommand(a), doctorCommand(a),
+	)
+	return root
+}
+
+// Tree returns the commands, for a program that writes their manual.
+func Tree() *cobra.Command { return (&app{}).command() }
 
 // app is what the subcommands share.
 type app struct {
@@ -37,6 +52,8 @@ type app struct {
 	json bool
 	// languages are those of the engine, once there is one.
 	languages *language.Set
+	// client is the daemon's, once the command has one.
+	client *client.Client
 }
 
 // An exitCode ends the command without a message.
@@ -55,15 +72,8 @@ func (interruption) Is(target error) bool { return target == context.Canceled }
 func Main(args []string) int {
 	a := &app{}
 	understood := false
-	root := &cobra.Command{
-		Use: "brig", Short: "Run untrusted code behind a stated wall", Version: version.String(),
-		SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRun: func(*cobra.Command, []string) { understood = true },
-	}
-	root.PersistentFlags().StringVar(&a.configPath, "config", "", "configuration `FILE`")
-	for _, command := range commands {
-		root.AddCommand(command(a))
-	}
+	root := a.command()
+	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
 	root.SetArgs(args)
 	ctx := untilSignal()
 	cmd, err := root.ExecuteContextC(ctx)
@@ -113,38 +123,34 @@ func (a *app) report(err error) int {
 	}
 	say("%s", e.Error())
 	if e.Hint != "" {
-		fmt.Fprintln(os.Stderr, "hint:", printable(e.Hint))
+		fmt.Fprintln(os.Stderr, "hint:", terminal.Printable(e.Hint))
 	}
 	return exitRefused
 }
 
 // say prints one of brig's own messages on stderr.
 func say(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "brig:", printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(os.Stderr, "brig:", terminal.Printable(fmt.Sprintf(format, args...)))
 }
 
 // settings reads the configuration file.
-func (a *app) settings() (assemble.Settings, error) {
+func (a *app) settings() (setup.Settings, error) {
 	file, err := config.Find(a.configPath, "")
-	return assemble.Settings{File: file}, err
+	return setup.Settings{File: file}, err
 }
 
 // printJSON writes one value as one line of stdout.
 func printJSON(v any) error {
-	out := json.NewEncoder(os.Stdout)
+	out := json.NewEncoder(terminal.JSON(os.Stdout))
 	out.SetEscapeHTML(false)
 	return out.Encode(v)
 }
 
-// printable escapes whatever a terminal would obey rather than show, newlines and tabs aside.
-func printable(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) || r == '\n' || r == '\t' {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
+// printReport prints a report whose indented lines quote a program or a compiler. A terminal gets their colours.
+func printReport(to *os.File, text string) {
+	if terminal.Is(to) {
+		fmt.Fprint(to, terminal.Report(text))
+	} else {
+		fmt.Fprint(to, terminal.Printable(text))
 	}
-	return b.String()
 }

@@ -12,13 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/assemble"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/version"
+	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/internal/engine"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/version"
+	"github.com/brig-sandbox/brig/internal/setup"
 )
-
-func init() { commands = append(commands, doctorCommand) }
 
 // A checkup is what brig doctor found, and its JSON.
 type checkup struct {
@@ -62,7 +61,7 @@ The exit code is 0 if "brig run" has a provider that meets the floor, and otherw
 			if a.json {
 				err = printJSON(c)
 			} else {
-				_, err = fmt.Print(printable(c.String()))
+				_, err = fmt.Print(terminal.Printable(c.String()))
 			}
 			if err == nil && !c.Ready {
 				return exitCode(1)
@@ -82,15 +81,15 @@ func (a *app) examine(ctx context.Context, where *runnerFlags) (*checkup, error)
 	}
 	selected := where.providers
 	if s.Providers = selected; len(selected) == 0 {
-		selected = assemble.Configured(s)
-		s.Providers = append(slices.Clone(selected), assemble.Auto)
+		selected = s.File.Providers
+		s.Providers = append(slices.Clone(selected), setup.Auto)
 	}
 	c := &checkup{Version: version.String(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Config: s.File.Path}
 	s.MinTier = where.minTier
-	if c.MinTier, err = assemble.Floor(s); err != nil {
+	if c.MinTier, err = setup.Floor(s); err != nil {
 		return nil, err
 	}
-	e, err := assemble.Engine(s)
+	e, err := setup.Engine(s)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +103,7 @@ func (a *app) examine(ctx context.Context, where *runnerFlags) (*checkup, error)
 		p := stateOf(r)
 		p.Selected = len(selected) == 0 || slices.ContainsFunc(selected, func(name string) bool {
 			name = strings.ToLower(strings.TrimSpace(name))
-			return name == p.Name || name == assemble.Auto
+			return name == p.Name || name == setup.Auto
 		})
 		c.Tier = max(c.Tier, p.Tier)
 		c.Ready = c.Ready || p.Ready && p.Selected && p.Tier >= c.MinTier

@@ -4,22 +4,17 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/exam"
-	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 )
-
-func init() { commands = append(commands, examCommand) }
 
 type examOptions struct {
 	where         runnerFlags
@@ -88,7 +83,7 @@ func (o *examOptions) run(ctx context.Context, a *app, name, controller string) 
 		return err
 	}
 	if strings.EqualFold(filepath.Ext(o.against), ".json") {
-		if saved, err = readExamResult(o.against, e.Name()); err == nil {
+		if saved, err = readExamResult(o.against, e.Name(), s.Seed); err == nil {
 			s.Seed = cmp.Or(s.Seed, saved.Seed())
 		}
 	} else if o.against != "" {
@@ -110,14 +105,19 @@ func (o *examOptions) run(ctx context.Context, a *app, name, controller string) 
 		return err
 	}
 	replays := []exam.Replay{{Title: filepath.Base(controller), Result: res}}
-	if o.against != "" && saved == nil {
-		rival.Seed = res.Seed()
-		if saved, err = exam.Run(ctx, runner, e, rival); err != nil {
-			return fault.After(err)
+	if o.against != "" {
+		second := exam.Replay{Result: saved}
+		replays[0].Title, second.Title = distinctTitles(controller, o.against)
+		if saved != nil {
+			second.Unverified = !a.isVouchedFor(ctx, runner, saved.Receipt)
+			sayDoubts(res, second)
+		} else {
+			rival.Seed = res.Seed()
+			if second.Result, err = exam.Run(ctx, runner, e, rival); err != nil {
+				return fault.After(err)
+			}
 		}
-	}
-	if saved != nil {
-		replays = append(replays, exam.Replay{Title: filepath.Base(o.against), Result: saved})
+		replays = append(replays, second)
 	}
 	if err := writePage(o.html, replays); err != nil {
 		return err
@@ -159,22 +159,6 @@ func writePage(name string, replays []exam.Replay) error {
 	return nil
 }
 
-func readExamResult(name, of string) (*exam.Result, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "--against: %w", err)
-	}
-	defer file.Close()
-	res := &exam.Result{}
-	if err := json.NewDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop))).Decode(res); err != nil {
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "%s is not an exam's result in JSON: %w", name, err)
-	}
-	if res.Exam != of {
-		return nil, fault.Refuse(brig.ErrInvalidRequest, `%s is not a result that "brig exam %s --json" printed`, name, of)
-	}
-	return res, nil
-}
-
 func (a *app) reportExam(res *exam.Result) error {
 	if a.json {
 		if err := printJSON(res); err != nil {
@@ -183,7 +167,7 @@ func (a *app) reportExam(res *exam.Result) error {
 	} else {
 		// The controller's words are indented, so that they cannot pass for brig's verdict.
 		if log := strings.TrimSpace(res.Stderr); log != "" {
-			say("the controller's stderr:\n  %s", strings.ReplaceAll(log, "\n", "\n  "))
+			printReport(os.Stderr, "brig: the controller's stderr:\n  "+strings.ReplaceAll(log, "\n", "\n  ")+"\n")
 		}
 		if res.Passed || res.FailedAt == nil || res.FailedAtTick == nil {
 			fmt.Printf("%s: %s after %d ticks\n", oneCell(res.Exam), map[bool]string{true: "passed", false: "failed"}[res.Passed], res.Ticks)

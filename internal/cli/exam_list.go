@@ -3,38 +3,27 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/exam"
-	"github.com/brig-sandbox/brig/internal/assemble"
+	"github.com/brig-sandbox/brig/internal/api/remote"
+	"github.com/brig-sandbox/brig/internal/api/server"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/internal/config"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/remote"
-	"github.com/brig-sandbox/brig/internal/server"
 )
-
-func init() {
-	serveParts = append(serveParts, func(*pflag.FlagSet) servePart {
-		return servePart{attach: func(_ context.Context, d *daemon) error {
-			exams, err := configuredExams(d.settings.File)
-			d.HandleExams(exams)
-			return err
-		}}
-	})
-}
 
 // configuredExams returns the shipped exams, and those that [exams] adds.
 func configuredExams(f *config.File) (exams []*exam.Exam, err error) {
 	for _, name := range exam.Names() {
 		exams = append(exams, exam.Named(name))
 	}
-	for _, path := range assemble.Simulators(f) {
-		e, err := exam.Load(path)
+	for _, path := range f.Exams.Simulators {
+		e, err := exam.Load(f.Resolve(path))
 		if err != nil {
 			return nil, fault.Refuse(brig.ErrInvalidRequest, "%s: exams.simulators: %w", f.Path, err)
 		}
@@ -105,7 +94,7 @@ func (a *app) describeExams(ctx context.Context, where *runnerFlags, args []stri
 	case list.Exams[i].Task == "":
 		return fault.Refuse(brig.ErrNotFound, "the exam has no task: write it in %s.txt, beside the simulator", list.Exams[i].Name)
 	}
-	_, err = fmt.Println(printable(strings.TrimSpace(list.Exams[i].Task)))
+	_, err = fmt.Println(terminal.Printable(strings.TrimSpace(list.Exams[i].Task)))
 	return err
 }
 
@@ -121,11 +110,11 @@ func (a *app) listExams(ctx context.Context, where *runnerFlags, args []string) 
 		exams, err := a.localExams()
 		return server.ListExams(exams), err
 	}
-	runner, err := a.runner(where)
+	link, err := remote.Dial(remote.Config{URL: where.daemon(), Token: os.Getenv("BRIG_TOKEN")})
 	if err != nil {
 		return list, err
 	}
-	defer runner.Close()
-	err = remote.Of(runner).JSON(ctx, remote.Call{Method: "GET", Path: "/v1/exams"}, &list)
+	defer link.Close()
+	err = remote.JSON(ctx, link, remote.Call{Method: "GET", Path: "/v1/exams"}, &list)
 	return list, err
 }

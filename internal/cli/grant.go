@@ -8,22 +8,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/broker/grantfile"
-	"github.com/brig-sandbox/brig/internal/broker/openapi"
-	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/cli/terminal"
+	"github.com/brig-sandbox/brig/internal/egress/broker/grantfile"
+	"github.com/brig-sandbox/brig/internal/egress/broker/openapi"
 )
 
 const maxDescriptionBytes = 64 << 20
 
-func init() {
-	commands = append(commands, func(a *app) *cobra.Command {
-		cmd := &cobra.Command{
-			Use: "grant", Short: "Draft and describe grants, by which code calls your API without its key",
-			RunE: func(cmd *cobra.Command, _ []string) error { return misuse(cmd, "use import or describe") },
-		}
-		cmd.AddCommand(grantImportCommand(), grantDescribeCommand(a))
-		return cmd
-	})
+func grantCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "grant", Short: "Draft and describe grants, by which code calls your API without its key",
+		RunE: func(cmd *cobra.Command, _ []string) error { return misuse(cmd, "use import or describe") },
+	}
+	cmd.AddCommand(grantImportCommand(), grantDescribeCommand(a))
+	return cmd
 }
 
 func grantImportCommand() *cobra.Command {
@@ -97,7 +96,7 @@ func grantDescribeCommand(a *app) *cobra.Command {
 			if a.json {
 				return printJSON(info)
 			}
-			_, err = fmt.Print(printable(info.Description))
+			_, err = fmt.Print(terminal.Printable(info.Description))
 			return err
 		},
 	}

@@ -16,8 +16,8 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/daemontest"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
 const crmSecret = "a-fake-secret-of-thirty-two-bytes"

@@ -8,12 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/image"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/units"
+	"github.com/brig-sandbox/brig/internal/cli/terminal"
+	"github.com/brig-sandbox/brig/internal/store/image"
 )
-
-func init() { commands = append(commands, imageCommand) }
 
 func imageCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
@@ -80,7 +79,7 @@ func imageList(a *app) *cobra.Command {
 			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "NAME\tID\tSIZE\tSOURCE")
 			for _, img := range images {
-				fmt.Fprintf(table, "%s\t%.12s\t%s\t%s\n", img.Name, strings.TrimPrefix(img.Digest, "sha256:"), units.Size(img.Bytes), printable(img.Source))
+				fmt.Fprintf(table, "%s\t%.12s\t%s\t%s\n", img.Name, strings.TrimPrefix(img.Digest, "sha256:"), units.Size(img.Bytes), terminal.Printable(img.Source))
 			}
 			return table.Flush()
 		},

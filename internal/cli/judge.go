@@ -11,11 +11,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/base/units"
+	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/judge"
 )
-
-func init() { commands = append(commands, judgeCommand) }
 
 func judgeCommand(a *app) *cobra.Command {
 	var (
@@ -85,7 +84,7 @@ The exit code is 0 for AC, 1 for a solution that fails, and 125 for JE or if bri
 
 func (a *app) reportJudgement(res *judge.Result) error {
 	if !a.json {
-		fmt.Print(printable(judgeSummary(res)))
+		printReport(os.Stdout, judgeSummary(res))
 	} else if err := printJSON(res); err != nil {
 		return err
 	}
@@ -140,7 +139,7 @@ func (t *judgeTable) hideProgress() {
 
 // oneCell keeps a test's name from passing for further rows.
 func oneCell(text string) string {
-	return strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(printable(text))
+	return strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(terminal.Printable(text))
 }
 
 func inSeconds(d time.Duration) string { return fmt.Sprintf("%.3f s", d.Seconds()) }
@@ -175,6 +174,7 @@ func judgeSummary(res *judge.Result) string {
 			quote("test "+oneCell(t.Name), t.Message)
 		}
 	}
+	quote("feedback for the contestant", res.Feedback)
 	fmt.Fprintf(&b, "\n%s%s: %d of %d tests passed, tier %s (%s)\n", res.Verdict, firstFailure, passed, res.TotalTests, res.Tier, res.Provider)
 	if len(res.Tests) > 0 {
 		fmt.Fprintf(&b, "at most %s of %v CPU (%s), %s of %v memory (%s)\n", inSeconds(worst.CPU), res.Limits.CPU, res.Enforced[brig.LimitCPU],

@@ -5,11 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brig-sandbox/brig/internal/assemble"
-	"github.com/brig-sandbox/brig/internal/keys"
+	"github.com/brig-sandbox/brig/internal/setup"
+	"github.com/brig-sandbox/brig/internal/store/keys"
 )
-
-func init() { commands = append(commands, keyCommand) }
 
 func keyCommand(a *app) *cobra.Command {
 	printKeys := func(current func(keys.Store) (*keys.Key, error)) func(*cobra.Command, []string) error {
@@ -18,7 +16,7 @@ func keyCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			store := assemble.KeyStore(s)
+			store := setup.KeyStore(s)
 			key, err := current(store)
 			if err != nil {
 				return err

@@ -7,22 +7,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/assemble"
-	"github.com/brig-sandbox/brig/internal/mcp"
+	"github.com/brig-sandbox/brig/internal/api/mcp"
+	"github.com/brig-sandbox/brig/internal/setup"
 )
-
-func init() {
-	commands = append(commands, mcpCommand)
-	serveParts = append(serveParts, func(*pflag.FlagSet) servePart {
-		return servePart{attach: func(_ context.Context, d *daemon) error {
-			d.Handle(mcp.Route(d.Queued()))
-			return nil
-		}}
-	})
-}
 
 func mcpCommand(a *app) *cobra.Command {
 	var where runnerFlags
@@ -64,14 +53,14 @@ func (a *app) mcp(ctx context.Context, where *runnerFlags, o mcp.Options) (err e
 		return err
 	}
 	s.Providers, s.MinTier = where.providers, where.minTier
-	if o.Floor, err = assemble.Floor(s); err != nil {
+	if o.Floor, err = setup.Floor(s); err != nil {
 		return err
 	}
 	var runner brig.Runner
 	if where.daemon() != "" {
 		runner, err = a.runner(where)
 	} else {
-		runner, err = assemble.Engine(s) // with no fallback to auto
+		runner, err = setup.Engine(s) // with no fallback to auto
 	}
 	if err != nil {
 		return err

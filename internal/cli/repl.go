@@ -18,10 +18,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 )
-
-func init() { commands = append(commands, replCommand) }
 
 const replHelp = `Each entry is a cell; on a terminal an empty line ends a block. Ctrl-C interrupts a cell, and Ctrl-D leaves.
   !COMMAND      run a shell command in /box
@@ -208,15 +206,21 @@ func (r *repl) run(ctx context.Context, language, code string) error {
 	}
 	r.started[language] = true
 	if res.Value != "" {
-		fmt.Println(printable(res.Value))
+		r.print(os.Stdout, res.Value)
 	}
 	if res.Exception != nil {
-		fmt.Fprintln(os.Stderr, printable(strings.TrimRight(res.Exception.Traceback, "\n")))
+		r.print(os.Stderr, strings.TrimRight(res.Exception.Traceback, "\n"))
 	}
 	if res.Status != brig.OK && (res.Exception == nil || res.Status != brig.Failed) {
 		say("%s", statusLine(res))
 	}
 	return r.show(res)
+}
+
+// print shows a text that a cell made as it shows the cell's output.
+func (r *repl) print(to *os.File, text string) {
+	fmt.Fprintln(r.screen.stream(to), text)
+	r.screen.finish()
 }
 
 // show saves a cell's displays. A terminal cannot draw them, and the value stands for its own.
@@ -228,7 +232,7 @@ func (r *repl) show(res *brig.Result) (err error) {
 		case extensions[d.MIME] != "":
 			err = errors.Join(err, r.save(brig.File{Path: "display." + extensions[d.MIME], Text: d.Text, Bytes: d.Bytes}))
 		case d.Text != "":
-			fmt.Println(printable(d.Text))
+			r.print(os.Stdout, d.Text)
 		default:
 			say("a display of type %.80q is not shown: --json has it", d.MIME)
 		}

@@ -11,8 +11,8 @@ import (
 	"sync"
 
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/brig-sandbox/brig/internal/base/bom"
 )
 
 // entries splits what is typed, or piped, into cells.
@@ -52,7 +52,7 @@ func newEntries(in, prompts *os.File) *entries {
 			io.Writer
 		}{&e.keys, prompts}, "")
 	} else {
-		e.piped = bufio.NewReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+		e.piped = bufio.NewReader(bom.NewReader(in))
 	}
 	return e
 }

@@ -11,11 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 )
-
-func init() { commands = append(commands, runCommand) }
 
 const (
 	exitLimit      = 124
@@ -59,8 +56,9 @@ The default limits are 10s of CPU, 30s by the clock, 512MiB of memory, 256 proce
 	bindLimits(flags, &f.req.Limits)
 	flags.BoolVar(&f.req.Strict, "strict", false, "refuse to run where a limit could only be sampled, or not enforced")
 	flags.StringArrayVar(&f.files, "file", nil, "copy a file or directory into /box, as `PATH` or NAME=PATH (repeatable)")
+	flags.StringVar(&f.req.Cwd, "cwd", "", "start the program in `DIR`, relative to /box or absolute")
 	flags.StringArrayVar(&f.req.Collect, "collect", nil, "bring back the files in /box that match `GLOB` (repeatable)")
-	flags.StringVar(&f.out, "out", "", "save collected files in `DIR` (default: the current directory; with --json, nowhere)")
+	flags.StringVar(&f.out, "out", "", "save collected files in `DIR` (default: here, or for a wide glob a new folder; with --json, nowhere)")
 	flags.BoolVar(&f.overwrite, "overwrite", false, "let collected files replace existing ones, instead of being numbered")
 	flags.StringVar(&f.stdin, "stdin", "", "read the program's input from `FILE`; with - a daemon's run waits for all of stdin")
 	flags.StringArrayVar(&f.env, "env", nil, "set a variable in the sandbox, as `K=V` (repeatable)")
@@ -100,6 +98,7 @@ func (a *app) run(cmd *cobra.Command, args []string, f *runFlags) error {
 	}
 
 	res, err := runner.Run(cmd.Context(), req)
+	screen.finish()
 	if errors.Is(screen.err, syscall.EPIPE) {
 		return exitCode(exitBrokenPipe)
 	}
@@ -107,7 +106,7 @@ func (a *app) run(cmd *cobra.Command, args []string, f *runFlags) error {
 		screen.endLine()
 		return err
 	}
-	if c, ok := runner.(*client.Client); ok && !c.Pinned() {
+	if a.client != nil && !a.client.Pinned() {
 		f.caveat = "; key unpinned (set BRIG_PUBLIC_KEY)"
 	}
 	return a.finishRun(res, f, out, &screen)
@@ -118,7 +117,7 @@ func (a *app) finishRun(res *brig.Result, f *runFlags, out *outputDir, screen *p
 	var notes []string
 	var saveErr error
 	if out != nil {
-		notes, saveErr = out.saveAll(res)
+		notes, saveErr = out.saveAll(res, f.req.Collect, f.out == "")
 	}
 	if a.json {
 		// The files are in the result, so it is printed even where they could not be saved.
@@ -167,14 +166,7 @@ func (a *app) readInput(cmd *cobra.Command, args []string, f *runFlags, req *bri
 	if req.Files, err = readFiles(f.files, req.Limits.DiskBytes); err != nil {
 		return err
 	}
-	remote := f.where.daemon() != ""
-	stdin, err := openStdin(f.stdin, remote)
-	if err == nil && stdin != nil && remote {
-		req.StdinBytes, err = readWhole(stdin)
-	} else {
-		req.Live.Stdin = stdin
-	}
-	return err
+	return setStdin(req, f.stdin, f.where.daemon() != "")
 }
 
 // interruptibly returns what work returns, or abandons it when ctx ends.

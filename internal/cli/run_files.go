@@ -3,7 +3,6 @@ package cli
 import (
 	"bytes"
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,11 +11,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/units"
 )
 
 // What --file reads before it gives up. The engine has the last word.
@@ -69,15 +69,31 @@ func (in *inputFiles) add(name, source string) error {
 		return err
 	}
 	defer root.Close()
-	return fs.WalkDir(root.FS(), ".", func(inner string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil || entry.IsDir():
+	return in.walk(root, name, ".")
+}
+
+// walk stands in for fs.WalkDir, which refuses names that are not UTF-8.
+func (in *inputFiles) walk(root *os.Root, name, dir string) error {
+	listing, err := root.Open(dir)
+	if err != nil {
+		return err
+	}
+	entries, err := listing.ReadDir(-1)
+	listing.Close()
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	for _, entry := range entries {
+		switch inner := path.Join(dir, entry.Name()); {
+		case err != nil:
 			return err
-		case !entry.Type().IsRegular():
-			return fmt.Errorf("%s is a link or a special file: name the files to copy one by one", inner)
+		case entry.IsDir():
+			err = in.walk(root, name, inner)
+		case entry.Type().IsRegular():
+			err = in.read(strings.TrimPrefix(name+"/"+inner, "./"), func() (*os.File, error) { return root.Open(inner) })
+		default:
+			err = fmt.Errorf("%s is a link or a special file: name the files to copy one by one", inner)
 		}
-		return in.read(strings.TrimPrefix(name+"/"+inner, "./"), func() (*os.File, error) { return root.Open(inner) })
-	})
+	}
+	return err
 }
 
 func (in *inputFiles) read(name string, open func() (*os.File, error)) error {
@@ -106,96 +122,4 @@ func (in *inputFiles) read(name string, open func() (*os.File, error)) error {
 	}
 	in.files = append(in.files, brig.File{Path: name, Bytes: content.Bytes(), Executable: info.Mode()&0o100 != 0})
 	return nil
-}
-
-// An outputDir receives collected files. Untrusted code chose their names.
-type outputDir struct {
-	*os.Root
-	overwrite bool
-}
-
-// openOutputDir is called before the run, so that a bad directory does not cost the run's files.
-func openOutputDir(name string, overwrite bool) (*outputDir, error) {
-	var root *os.Root
-	err := os.MkdirAll(name, 0o777)
-	if err == nil {
-		root, err = os.OpenRoot(name)
-	}
-	if err != nil {
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "--out: %w", err)
-	}
-	return &outputDir{root, overwrite}, nil
-}
-
-// saveAll saves as many of the files as it can, and returns what the user should be told.
-func (d *outputDir) saveAll(res *brig.Result) (notes []string, err error) {
-	for _, f := range res.Files {
-		name, saveErr := d.save(f)
-		switch {
-		case saveErr != nil:
-			err = errors.Join(err, fmt.Errorf("saving %q: %w", f.Path, saveErr))
-		case name != f.Path:
-			notes = append(notes, fmt.Sprintf("%q exists, so the new one is %q; --overwrite replaces files", f.Path, name))
-		}
-	}
-	if res.FilesOmitted {
-		notes = append(notes, "some files that matched --collect were too many, too large or unreadable")
-	} else if len(res.Files) == 0 && res.Status == brig.OK {
-		notes = append(notes, "no file matched --collect")
-	}
-	return notes, err
-}
-
-func (d *outputDir) save(f brig.File) (name string, err error) {
-	if !fs.ValidPath(f.Path) || !filepath.IsLocal(f.Path) {
-		return "", errors.New("it is not a plain relative path")
-	}
-	for dir := path.Dir(f.Path); dir != "."; dir = path.Dir(dir) {
-		if info, err := d.Lstat(dir); err == nil && !info.IsDir() {
-			return "", fmt.Errorf("%q is a link or a file: choose another directory with --out", dir)
-		}
-	}
-	if err := d.MkdirAll(path.Dir(f.Path), 0o777); err != nil {
-		return "", err
-	}
-	if d.overwrite {
-		// Renaming replaces a link, and leaves alone what it points to.
-		temporary := path.Join(path.Dir(f.Path), ".brig-"+rand.Text())
-		defer d.Remove(temporary) //nolint:errcheck // it is gone unless something failed
-		if err := d.create(temporary, f); err != nil {
-			return "", err
-		}
-		return f.Path, d.Rename(temporary, f.Path)
-	}
-	extension := path.Ext(strings.TrimLeft(path.Base(f.Path), "."))
-	name = f.Path
-	for n := 1; !d.holds(name, f); n++ {
-		if err := d.create(name, f); !errors.Is(err, fs.ErrExist) {
-			return name, err
-		}
-		name = fmt.Sprintf("%s.%d%s", strings.TrimSuffix(f.Path, extension), n, extension)
-	}
-	return name, nil
-}
-
-// holds reports whether a regular file with f's content is already there.
-func (d *outputDir) holds(name string, f brig.File) bool {
-	if info, err := d.Lstat(name); err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(f.Content())) {
-		return false
-	}
-	content, err := d.ReadFile(name)
-	return err == nil && bytes.Equal(content, f.Content())
-}
-
-func (d *outputDir) create(name string, f brig.File) error {
-	mode := fs.FileMode(0o666)
-	if f.Executable {
-		mode = 0o777
-	}
-	file, err := d.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(f.Content())
-	return errors.Join(err, file.Close())
 }

@@ -2,7 +2,10 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -13,10 +16,10 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/brig-sandbox/brig/internal/daemontest"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
+	"github.com/brig-sandbox/brig/receipt"
 )
 
 // A liveRun is brig run with pipes that the test holds open.
@@ -74,18 +77,7 @@ func TestRunConversesAndDoesNotWaitForAnIdlePipe(t *testing.T) {
 }
 
 func TestRunReadsATerminalWithoutHandingItOver(t *testing.T) {
-	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer keyboard.Close()
-	_ = unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0) // a failure shows in the open below
-	number, _ := unix.IoctlGetInt(int(keyboard.Fd()), unix.TIOCGPTN)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer terminal.Close()
+	keyboard, terminal := openTerminal(t)
 	onTerminal := func(cmd *exec.Cmd) {
 		cmd.Stdin, cmd.SysProcAttr = terminal, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	}
@@ -139,10 +131,30 @@ func TestRunOnADaemon(t *testing.T) {
 	r.wantLine("sent")
 	r.wantExit(0, "key unpinned")
 
-	r = startRun(t, withEnv(daemon.Env()...), "--", "sh", "-c", "cat; echo no input")
-	r.wantLine("no input")
-	if r.wantExit(0, "stdin was idle"); strings.Contains(r.stderr.String(), "unpinned") {
+	r = startRun(t, withEnv(daemon.Env()...), "--", "sh", "-c", `echo name?; read name; echo "hello $name"`)
+	r.wantLine("name?")
+	fmt.Fprintln(r.stdin, "brig")
+	r.wantLine("hello brig")
+	if r.wantExit(0, "brig: ok"); strings.Contains(r.stderr.String(), "unpinned") {
 		t.Errorf("with the key pinned: %s", &r.stderr)
+	}
+
+	// A file travels whole, so the receipt covers what the program left unread too.
+	input, content := filepath.Join(t.TempDir(), "input"), []byte(strings.Repeat("unread\n", 500_000))
+	testenv.Check(t, os.WriteFile(input, content, 0o600))
+	for _, how := range []string{"<", "--stdin"} {
+		cmd := exec.Command("sh", "-c", `"$0" run --json `+how+` "$1" -- true`, testenv.Binary(t, "brig"), input)
+		withEnv(daemon.Env()...)(cmd)
+		out, err := cmd.Output()
+		var res brig.Result
+		testenv.Check(t, cmp.Or(err, json.Unmarshal(out, &res)))
+		keys, err := receipt.ParseKeys([]byte(daemon.PublicKey))
+		testenv.Check(t, err)
+		record, err := keys.VerifyResult(&res)
+		testenv.Check(t, err)
+		if want := fmt.Sprintf("%x", sha256.Sum256(content)); record.Request.Stdin != want {
+			t.Errorf("with %s the receipt has the input %s, not %s", how, record.Request.Stdin, want)
+		}
 	}
 
 	config := filepath.Join(t.TempDir(), "config.toml")

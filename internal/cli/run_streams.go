@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -11,73 +9,16 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/term"
-
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/base/units"
+	"github.com/brig-sandbox/brig/internal/cli/terminal"
 )
 
-// idleStdin is how long a run on a daemon waits for a pipe's first byte.
-const idleStdin = time.Second
-
-// openStdin returns the program's input, or nil if it has none. A local run reads it while the program
-// runs, so input that never comes holds nothing up. A daemon needs all of it first.
-func openStdin(name string, whole bool) (io.Reader, error) {
-	if name == "-" {
-		return os.Stdin, nil
-	}
-	if name != "" {
-		file, err := os.Open(name)
-		if err == nil {
-			if info, _ := file.Stat(); info == nil || !info.IsDir() {
-				return file, nil
-			}
-			file.Close()
-			err = fmt.Errorf("%s is a directory", name)
-		}
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "--stdin: %w", err)
-	}
-	if term.IsTerminal(int(os.Stdin.Fd())) && (whole || !inForeground(os.Stdin)) {
-		return nil, nil
-	}
-	if !whole {
-		return os.Stdin, nil
-	}
-	stdin := bufio.NewReader(os.Stdin)
-	stirred := make(chan error, 1)
-	go func() {
-		_, err := stdin.Peek(1)
-		stirred <- err
-	}()
-	select {
-	case err := <-stirred:
-		if errors.Is(err, io.EOF) {
-			return nil, nil
-		}
-		return stdin, err
-	case <-time.After(idleStdin):
-		say("stdin was idle for %v, so the program gets no input; --stdin - waits for it", idleStdin)
-		return nil, nil
-	}
-}
-
-// readWhole reads the input of a run on a daemon, whose own limit may be lower.
-func readWhole(stdin io.Reader) ([]byte, error) {
-	const most = 256 << 20
-	data, err := io.ReadAll(io.LimitReader(stdin, most+1))
-	switch {
-	case err != nil:
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "reading stdin: %w", err)
-	case len(data) > most:
-		return nil, fault.Refuse(brig.ErrTooLarge, "stdin holds more than the %s that can be sent to a daemon: a local run has no such limit", units.Size(most))
-	}
-	return data, nil
-}
-
-// passThrough copies the program's output to brig's own. A Runner never writes to both streams at once.
+// passThrough copies the program's output to brig's own: every byte to a pipe or a file, and to a terminal
+// what is harmless. A Runner never writes to both streams at once.
 type passThrough struct {
 	midLine map[*os.File]bool
+	filters []*terminal.Filter
 	err     error
 }
 
@@ -87,14 +28,23 @@ type passedStream struct {
 }
 
 func (p *passThrough) streams() (stdout, stderr io.Writer) {
-	p.midLine = map[*os.File]bool{}
-	return passedStream{p, os.Stdout}, passedStream{p, os.Stderr}
+	p.midLine, p.filters = map[*os.File]bool{}, nil
+	return p.stream(os.Stdout), p.stream(os.Stderr)
+}
+
+func (p *passThrough) stream(to *os.File) io.Writer {
+	if !terminal.Is(to) {
+		return passedStream{p, to}
+	}
+	filter := terminal.NewFilter(passedStream{p, to})
+	p.filters = append(p.filters, filter)
+	return filter
 }
 
 func (s passedStream) Write(p []byte) (int, error) {
 	n, err := s.to.Write(p)
-	if n > 0 {
-		s.midLine[s.to] = p[n-1] != '\n'
+	if text := terminal.TrimColours(p[:n]); len(text) > 0 {
+		s.midLine[s.to] = text[len(text)-1] != '\n'
 	}
 	if err != nil {
 		s.err = err
@@ -102,8 +52,16 @@ func (s passedStream) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// endLine makes sure that what brig prints next starts a line.
+// finish gives the terminal back its colours and its cursor.
+func (p *passThrough) finish() {
+	for _, filter := range p.filters {
+		_ = filter.Finish() // passedStream keeps the error
+	}
+}
+
+// endLine makes sure that what brig prints next starts a line, and can be read.
 func (p *passThrough) endLine() {
+	p.finish()
 	if p.midLine[os.Stderr] || p.midLine[os.Stdout] && sameFile(os.Stdout, os.Stderr) {
 		fmt.Fprintln(os.Stderr)
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/assemble"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/engine"
-	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/setup"
 )
 
 // runnerFlags say where a command's code runs.
@@ -42,7 +42,7 @@ func (f *runnerFlags) daemon() string {
 
 // runner returns a daemon's client or else an engine. Either holds every request to --min-tier, and to
 // the configuration's floor.
-func (a *app) runner(f *runnerFlags) (brig.Runner, error) {
+func (a *app) runner(f *runnerFlags, options ...client.Option) (brig.Runner, error) {
 	if f.daemon() == "" {
 		e, err := a.engine(f)
 		if err != nil {
@@ -58,15 +58,14 @@ func (a *app) runner(f *runnerFlags) (brig.Runner, error) {
 		return nil, err
 	}
 	s.MinTier = f.minTier
-	floor, err := assemble.Floor(s)
+	floor, err := setup.Floor(s)
 	if err != nil {
 		return nil, err
 	}
-	c, err := client.New(f.daemon(), client.WithMinimumIsolation(floor))
-	if err != nil {
+	if a.client, err = client.New(f.daemon(), append(options, client.WithMinimumIsolation(floor))...); err != nil {
 		return nil, err
 	}
-	return c, nil
+	return a.client, nil
 }
 
 // engine returns an engine for a command that makes a few runs and exits.
@@ -75,8 +74,8 @@ func (a *app) engine(f *runnerFlags) (*engine.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Providers, s.Fallback, s.MinTier, s.OneShot = f.providers, []string{assemble.Auto}, f.minTier, true
-	e, err := assemble.Engine(s)
+	s.Providers, s.Fallback, s.MinTier, s.OneShot = f.providers, []string{setup.Auto}, f.minTier, true
+	e, err := setup.Engine(s)
 	if err == nil {
 		a.languages = e.Languages()
 	}

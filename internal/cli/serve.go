@@ -11,45 +11,30 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/assemble"
+	"github.com/brig-sandbox/brig/internal/api/e2bapi"
+	"github.com/brig-sandbox/brig/internal/api/fleet"
+	"github.com/brig-sandbox/brig/internal/api/mcp"
+	"github.com/brig-sandbox/brig/internal/api/server"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/internal/engine"
-	"github.com/brig-sandbox/brig/internal/fleet"
-	"github.com/brig-sandbox/brig/internal/server"
-	"github.com/brig-sandbox/brig/internal/tokens"
+	"github.com/brig-sandbox/brig/internal/setup"
+	"github.com/brig-sandbox/brig/internal/store/tokens"
 )
 
-// serveParts add to the daemon from files of their own. Each binds its flags, and returns its hooks.
-var serveParts []func(*pflag.FlagSet) servePart
-
-// A servePart may leave either hook nil.
-type servePart struct {
-	// runner returns the Runner to serve in place of an engine, or nil where its flag was not given.
-	runner func(context.Context, assemble.Settings, *slog.Logger) (brig.Runner, error)
-	// attach adds routes and listeners.
-	attach func(context.Context, *daemon) error
-}
-
-// A daemon is a server that has not begun to answer.
-type daemon struct {
-	*server.Server
-	settings assemble.Settings
-	// announce is the line that is printed when it begins; a part adds its listener's URL.
-	announce map[string]string
-}
+// gatewayRuns is a gateway's default max_runs. Its own cores say nothing of the fleet's.
+const gatewayRuns = 256
 
 type serveOptions struct {
 	where              runnerFlags
-	listen             string
+	listen, e2b, nats  string
 	tlsCert, tlsKey    string
 	level              slog.Level
 	private, withStdin bool
-	parts              []servePart
+	gateway            bool
 }
-
-func init() { commands = append(commands, serveCommand) }
 
 func serveCommand(a *app) *cobra.Command {
 	var o serveOptions
@@ -62,6 +47,7 @@ func serveCommand(a *app) *cobra.Command {
 			if o.private && !cmd.Flags().Changed("log-level") {
 				o.level = slog.LevelWarn
 			}
+			o.gateway = cmd.Flags().Changed("nats")
 			return a.serve(cmd.Context(), &o)
 		},
 	}
@@ -74,59 +60,98 @@ func serveCommand(a *app) *cobra.Command {
 	flags.TextVar(&o.level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error")
 	flags.BoolVar(&o.withStdin, "exit-with-stdin", false, "stop at once when stdin closes, as a parent's pipe does when it dies")
 	flags.BoolVar(&o.private, "private", false, "serve only the parent process: pick a port, print a new token, and exit with stdin")
-	for _, part := range serveParts {
-		o.parts = append(o.parts, part(flags))
-	}
+	flags.StringVar(&o.e2b, "e2b-listen", "", "also serve E2B's API, for its SDKs, on `HOST:PORT`")
+	flags.StringVar(&o.nats, "nats", "", "run nothing here, and be a gateway to the workers on NATS at `URL`")
 	return cmd
 }
 
 func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 	abort, release := abortSignal(o.withStdin || o.private)
 	defer release()
-	d := &daemon{announce: map[string]string{}}
-	if d.settings, err = a.settings(); err != nil {
-		return err
-	}
-	d.settings.Providers, d.settings.MinTier, d.settings.Daemon = o.where.providers, o.where.minTier, true
-	c, err := o.serverConfig(d)
+	s, err := a.settings()
 	if err != nil {
 		return err
 	}
-	if c.Runner, err = o.runner(ctx, d.settings, c.Log); err != nil {
+	s.Providers, s.MinTier, s.Daemon = o.where.providers, o.where.minTier, true
+	announce := map[string]string{}
+	c, err := o.serverConfig(s, announce)
+	if err != nil {
 		return err
+	}
+	s.Patience = cmp.Or(c.Settings.QueueWait.Duration, server.DefaultQueueWait)
+	lost := context.Background()
+	if o.gateway {
+		g, err := newGateway(o.nats, s, c.Log)
+		if err != nil {
+			return err
+		}
+		c.Runner, c.Fleet, c.EndCaller, lost = g, g, g.EndCaller, g.Lost()
+		c.Settings.Runs = cmp.Or(c.Settings.Runs, gatewayRuns)
+	} else {
+		if c.Engine, err = setup.Engine(s); err != nil {
+			return err
+		}
+		c.Runner, c.EndCaller = c.Engine, c.Engine.EndCaller
 	}
 	defer func() { err = errors.Join(err, c.Runner.Close()) }()
 
-	lost := context.Background()
-	if g, ok := c.Runner.(*fleet.Gateway); ok {
-		c.Settings.Runs, lost = cmp.Or(c.Settings.Runs, gatewayRuns), g.Lost()
-	}
-	d.Server = server.New(c)
-	if d.announce["url"], err = d.Listen("", d.Server); err != nil {
+	daemon := server.New(c)
+	if err := o.addRoutes(daemon, c.Runner, s, announce); err != nil {
 		return err
 	}
-	for _, part := range o.parts {
-		if part.attach != nil {
-			if err := part.attach(ctx, d); err != nil {
-				return err
-			}
-		}
-	}
-	if e, ok := c.Runner.(*engine.Engine); ok {
+	if e := c.Engine; e != nil {
 		if err := e.ReadyToSign(); err != nil {
 			return err
 		}
-		d.announce["public_key"] = e.PublicKey()
+		announce["public_key"] = e.PublicKey()
 		// A private daemon's parent is waiting, and needs only the provider that its first run probes.
 		if !o.private {
 			logProviders(ctx, e, c.Log)
 		}
 	}
-	c.Log.Info("listening", "url", d.announce["url"])
-	if err := printJSON(d.announce); err != nil {
+	c.Log.Info("listening", "url", announce["url"])
+	if err := printJSON(announce); err != nil {
 		return err
 	}
-	return serveUntil(lost, ctx, abort, d.Server)
+	return serveUntil(lost, ctx, abort, daemon)
+}
+
+// addRoutes gives the daemon its judge, its exams and MCP, and binds its listeners.
+func (o *serveOptions) addRoutes(daemon *server.Server, runner brig.Runner, s setup.Settings, announce map[string]string) error {
+	problems, err := s.Home.State("problems")
+	if err == nil {
+		err = daemon.HandleJudge(s.File, problems)
+	}
+	if err != nil {
+		return err
+	}
+	exams, err := configuredExams(s.File)
+	if err != nil {
+		return err
+	}
+	daemon.HandleExams(exams)
+	daemon.Handle(mcp.Route(daemon.Queued(), o.gateway))
+	if announce["url"], err = daemon.Listen("", daemon); err == nil && o.e2b != "" {
+		announce["e2b_url"], err = daemon.Listen(o.e2b, e2bapi.New(daemon, runner, s.File))
+	}
+	return err
+}
+
+func newGateway(url string, s setup.Settings, log *slog.Logger) (_ *fleet.Gateway, err error) {
+	if len(s.Providers) > 0 {
+		return nil, fault.Refuse(brig.ErrInvalidRequest, `a gateway runs nothing itself: give --provider to "brig worker"`)
+	}
+	c := fleet.GatewayConfig{URL: url, Log: log, Wait: s.Patience}
+	if c.Settings, err = fleet.SettingsIn(s.File); err != nil {
+		return nil, err
+	}
+	if c.Floor, err = setup.Floor(s); err != nil {
+		return nil, err
+	}
+	if c.Languages, err = setup.Languages(s); err != nil {
+		return nil, err
+	}
+	return fleet.NewGateway(c)
 }
 
 // serveUntil also drains when lost ends, and then fails with its cause, so that a supervisor starts brig again.
@@ -137,39 +162,29 @@ func serveUntil(lost, drain, abort context.Context, s *server.Server) error {
 	return errors.Join(s.Serve(drain, abort), context.Cause(lost))
 }
 
-func (o *serveOptions) serverConfig(d *daemon) (c server.Config, err error) {
-	c.Log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.level}))
-	if c.Settings, err = server.SettingsIn(d.settings.File); err != nil {
+func (o *serveOptions) serverConfig(settings setup.Settings, announce map[string]string) (c server.Config, err error) {
+	c.Log = slog.New(slog.NewJSONHandler(terminal.JSON(os.Stderr), &slog.HandlerOptions{Level: o.level}))
+	if c.Settings, err = server.SettingsIn(settings.File); err != nil {
 		return c, err
 	}
+	c.Home = settings.Home
 	s := &c.Settings
 	if o.private {
 		s.Listen, s.TLSCert, s.TLSKey = "127.0.0.1:0", "", ""
-		d.announce["token"], c.Check = tokens.Private()
+		announce["token"], c.Check = tokens.Private()
 		s.RunsPerCaller = cmp.Or(s.RunsPerCaller, 1<<16-1) // there is no other caller to leave room for
 	} else {
-		store, err := tokens.Open(d.settings.Home)
+		store, err := tokens.Open(settings.Home)
 		if err != nil {
 			return c, err
 		}
 		if callers, _ := store.List(); len(callers) == 0 {
 			c.Log.Warn(`no caller has a token yet: make one with "brig token add NAME"`)
 		}
-		c.Check = store.Check
+		c.Check, c.Revoked = store.Check, store.Revoked
 	}
 	s.Listen, s.TLSCert, s.TLSKey = cmp.Or(o.listen, s.Listen), cmp.Or(o.tlsCert, s.TLSCert), cmp.Or(o.tlsKey, s.TLSKey)
 	return c, nil
-}
-
-func (o *serveOptions) runner(ctx context.Context, s assemble.Settings, log *slog.Logger) (brig.Runner, error) {
-	for _, part := range o.parts {
-		if part.runner != nil {
-			if runner, err := part.runner(ctx, s, log); runner != nil || err != nil {
-				return runner, err
-			}
-		}
-	}
-	return assemble.Engine(s)
 }
 
 // logProviders probes each provider.

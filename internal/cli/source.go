@@ -5,13 +5,11 @@ import (
 	"os"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/assemble"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/base/bom"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/units"
+	"github.com/brig-sandbox/brig/internal/setup"
 )
 
 const maxSourceBytes = 16 << 20
@@ -31,7 +29,7 @@ func (a *app) readSource(name, named string) (language, code string, err error) 
 			return "", "", fault.Before(err)
 		}
 	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxSourceBytes+1))
+	text, err := io.ReadAll(io.LimitReader(bom.NewReader(file), maxSourceBytes+1))
 	switch {
 	case err != nil:
 		return "", "", fault.Refuse(brig.ErrInvalidRequest, "reading the program: %w", err)
@@ -50,7 +48,7 @@ func (a *app) languageOf(name string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if a.languages, err = assemble.Languages(s); err != nil {
+		if a.languages, err = setup.Languages(s); err != nil {
 			return "", err
 		}
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"text/tabwriter"
@@ -8,14 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brig-sandbox/brig/internal/tokens"
+	"github.com/brig-sandbox/brig/internal/base/home"
+	"github.com/brig-sandbox/brig/internal/grading/problem"
+	"github.com/brig-sandbox/brig/internal/store/tokens"
 )
-
-func init() { commands = append(commands, tokenCommand) }
 
 func tokenCommand(*app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "token", Short: "Add, list and revoke the daemon's callers", Args: cobra.NoArgs,
+		Use: "token", Short: "Add, list, rotate and revoke the daemon's callers", Args: cobra.NoArgs,
 		Long: "A running daemon with the same BRIG_HOME follows each change from its next request.",
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -33,6 +34,17 @@ func tokenCommand(*app) *cobra.Command {
 	}
 	add("add NAME", "Make a caller, and print its token, which is shown only this once", 1, func(s *tokens.Store, args []string) error {
 		token, err := s.Add(args[0])
+		if err != nil {
+			return err
+		}
+		if err := disinherit(args[0]); err != nil {
+			return errors.Join(err, s.Revoke(args[0]))
+		}
+		_, err = fmt.Println(token)
+		return err
+	})
+	add("rotate NAME", "Replace a caller's token; it keeps its sessions and problems", 1, func(s *tokens.Store, args []string) error {
+		token, err := s.Rotate(args[0])
 		if err == nil {
 			_, err = fmt.Println(token)
 		}
@@ -47,6 +59,19 @@ func tokenCommand(*app) *cobra.Command {
 		}
 		return err
 	})
-	add("revoke NAME", "Take a caller's token away", 1, func(s *tokens.Store, args []string) error { return s.Revoke(args[0]) })
+	add("revoke NAME", "Remove a caller, and end its runs and sessions", 1, func(s *tokens.Store, args []string) error { return s.Revoke(args[0]) })
 	return cmd
+}
+
+// disinherit keeps the problems of an earlier caller of this name from the new one, without destroying them.
+func disinherit(name string) error {
+	dir, err := home.Home("").State("problems")
+	if err != nil {
+		return err
+	}
+	aside, err := (&problem.Store{Dir: dir}).SetAside(name)
+	if aside != "" {
+		fmt.Fprintf(os.Stderr, "brig: the problems of an earlier caller %q were moved to %s\n", name, aside)
+	}
+	return err
 }

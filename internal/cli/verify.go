@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -12,14 +11,14 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/audit"
-	"github.com/brig-sandbox/brig/internal/dsse"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/keys"
+	"github.com/brig-sandbox/brig/internal/base/bom"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/strictjson"
+	"github.com/brig-sandbox/brig/internal/cli/audit"
+	"github.com/brig-sandbox/brig/internal/store/keys"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -28,8 +27,6 @@ type verifyOptions struct {
 	floor              brig.Tier
 	open               bool
 }
-
-func init() { commands = append(commands, verifyCommand) }
 
 func verifyCommand(a *app) *cobra.Command {
 	var o verifyOptions
@@ -104,7 +101,7 @@ func (o *verifyOptions) checkInput(r *receipt.Record) error {
 			_ = json.Unmarshal(r.Report, &signed) // a judgement's
 		}
 		// brig run reads a file by its byte order mark, and drops the mark.
-		text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), code)
+		text, _ := bom.Decode(code)
 		if signed.Code != dsse.Sum(code) && signed.Code != dsse.Sum(text) {
 			return fmt.Errorf("%w: %s is not the code that the receipt records", receipt.ErrInvalid, o.code)
 		}
@@ -117,9 +114,10 @@ func (o *verifyOptions) checkInput(r *receipt.Record) error {
 		return err
 	}
 	var req brig.Request
-	in := json.NewDecoder(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop)))
-	in.DisallowUnknownFields()
-	if err := in.Decode(&req); err != nil {
+	if data, err = bom.Decode(data); err == nil {
+		err = strictjson.Unmarshal(data, &req)
+	}
+	if err != nil {
 		return fmt.Errorf("%s is not a request in JSON: %w", o.request, err)
 	}
 	return r.CheckRequest(req)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -8,11 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brig-sandbox/brig/internal/assemble"
+	"github.com/brig-sandbox/brig/internal/api/fleet"
+	"github.com/brig-sandbox/brig/internal/api/server"
+	"github.com/brig-sandbox/brig/internal/base/caller"
+	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/internal/engine"
-	"github.com/brig-sandbox/brig/internal/fleet"
-	"github.com/brig-sandbox/brig/internal/server"
-	"github.com/brig-sandbox/brig/internal/tokens"
+	"github.com/brig-sandbox/brig/internal/setup"
+	"github.com/brig-sandbox/brig/internal/store/tokens"
 )
 
 type workerOptions struct {
@@ -21,8 +24,6 @@ type workerOptions struct {
 	level        slog.Level
 	withStdin    bool
 }
-
-func init() { commands = append(commands, workerCommand) }
 
 func workerCommand(a *app) *cobra.Command {
 	var o workerOptions
@@ -51,9 +52,22 @@ func workerCommand(a *app) *cobra.Command {
 func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 	abort, release := abortSignal(o.withStdin)
 	defer release()
-	c := fleet.WorkerConfig{URL: o.nats, ID: fleet.NewID(), Log: slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.level}))}
-	places, err := a.configureWorker(o, &c)
+	s, err := a.settings()
 	if err != nil {
+		return err
+	}
+	c := fleet.WorkerConfig{URL: o.nats, ID: fleet.NewID(), Log: slog.New(slog.NewJSONHandler(terminal.JSON(os.Stderr), &slog.HandlerOptions{Level: o.level}))}
+	places, badPlaces := server.SettingsIn(s.File)
+	problems, noHome := s.Home.Cache("problems")
+	if c.Settings, err = fleet.SettingsIn(s.File); cmp.Or(err, badPlaces, noHome) != nil {
+		return cmp.Or(err, badPlaces, noHome)
+	}
+	// A full worker declines, so that another may take the call. Its gateways have bounded each body.
+	places.Queue, places.Body = new(uint16(0)), 1<<40
+	s.Providers, s.MinTier, s.Daemon = o.where.providers, o.where.minTier, true
+	s.Patience = cmp.Or(places.QueueWait.Duration, server.DefaultQueueWait)
+	s.Adjust = append(s.Adjust, func(e *engine.Config) error { e.Sessions.IDPrefix = c.ID; return nil })
+	if c.Engine, err = setup.Engine(s); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Engine.Close()) }()
@@ -62,16 +76,19 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 	}
 	logProviders(ctx, c.Engine, c.Log)
 
-	var worker *fleet.Worker // set before the daemon serves
-	// A daemon that knows no token lends the worker its places, its health routes and its way to drain.
-	daemon := server.New(server.Config{
-		Runner: c.Engine, Log: c.Log, Settings: places, Check: func(string) (string, error) { return "", tokens.ErrUnknown },
-		Ready: func() error { return worker.Ready() },
+	var worker *fleet.Worker // set before the server listens
+	// It knows no token, so over HTTP only its health routes answer.
+	c.Server = server.New(server.Config{
+		Runner: c.Engine, Engine: c.Engine, Home: s.Home, Log: c.Log, Settings: places, Ready: func() error { return worker.Ready() },
+		Check: func(string) (caller.Identity, error) { return caller.Identity{}, tokens.ErrUnknown },
 	})
-	c.Admit = daemon.Admit
+	c.Server.HandleGateways()
+	if err := c.Server.HandleJudge(s.File, problems); err != nil {
+		return err
+	}
 	announce := map[string]string{"worker": c.ID, "public_key": c.Engine.PublicKey()}
 	if o.listen != "" {
-		if announce["url"], err = daemon.Listen(o.listen, daemon); err != nil {
+		if announce["url"], err = c.Server.Listen(o.listen, c.Server); err != nil {
 			return err
 		}
 	}
@@ -87,31 +104,5 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 	if err := printJSON(announce); err != nil {
 		return err
 	}
-	return serveUntil(worker.Lost(), ctx, abort, daemon)
-}
-
-// configureWorker makes the engine last, so that after an error there is nothing to close.
-func (a *app) configureWorker(o *workerOptions, c *fleet.WorkerConfig) (places server.Settings, err error) {
-	s, err := a.settings()
-	if err != nil {
-		return places, err
-	}
-	if c.Settings, err = fleet.SettingsIn(s.File); err != nil {
-		return places, err
-	}
-	if places, err = server.SettingsIn(s.File); err != nil {
-		return places, err
-	}
-	places.Queue = new(uint16(0)) // a full worker declines, so that another may take the call
-	dir, err := s.Home.Cache("problems")
-	if err != nil {
-		return places, err
-	}
-	if c.Problems, c.Jobs, err = server.JudgeSettings(s.File, dir); err != nil {
-		return places, err
-	}
-	s.Providers, s.MinTier, s.Daemon = o.where.providers, o.where.minTier, true
-	s.Adjust = append(s.Adjust, func(e *engine.Config) error { e.Sessions.IDPrefix = c.ID; return nil })
-	c.Engine, err = assemble.Engine(s)
-	return places, err
+	return serveUntil(worker.Lost(), ctx, abort, c.Server)
 }

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -16,42 +15,42 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/home"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/home"
+	"github.com/brig-sandbox/brig/internal/sandbox/language"
 )
 
 // Version is the file format that this release reads. A file without `version` has version 1.
 const Version = 1
 
-var (
-	keys    []reflect.StructField
-	version = Declare[int]("version")
-)
-
-// A Key is a top-level key or table of the file, and the type that it decodes into.
-type Key[T any] struct{ index int }
-
-// Declare adds a key to the format. Call it from a package-level variable.
-func Declare[T any](name string) Key[T] {
-	keys = append(keys, reflect.StructField{
-		Name: "Key_" + name, Type: reflect.TypeFor[T](), Tag: reflect.StructTag(`toml:"` + name + `"`),
-	})
-	return Key[T]{len(keys) - 1}
-}
-
-// In returns the key's value in a file, or its zero value.
-func (k Key[T]) In(f *File) (value T) {
-	if f != nil && f.values.IsValid() {
-		value = f.values.Field(k.index).Interface().(T)
-	}
-	return value
-}
-
-// A File is a configuration. The zero File sets nothing.
+// A File is a configuration. The zero File sets nothing, and a zero field takes its default.
+// docs/reference/configuration.md describes each key.
 type File struct {
-	Path   string
-	Text   []byte
-	values reflect.Value
+	Path string `toml:"-"`
+	Text []byte `toml:"-"`
+
+	Version   int                        `toml:"version"`
+	Providers []string                   `toml:"providers"`
+	MinTier   string                     `toml:"min_tier"`
+	MaxLimits Limits                     `toml:"max_limits"`
+	Languages map[string]language.Config `toml:"languages"`
+	Pool      Pool                       `toml:"pool"`
+	Sessions  Sessions                   `toml:"sessions"`
+	Receipts  Receipts                   `toml:"receipts"`
+	Grants    map[string]Grant           `toml:"grants"`
+
+	Native      Native      `toml:"native"`
+	GVisor      GVisor      `toml:"gvisor"`
+	Docker      Docker      `toml:"docker"`
+	QEMU        QEMU        `toml:"qemu"`
+	E2B         E2B         `toml:"e2b"`
+	DockerCloud DockerCloud `toml:"dockercloud"`
+
+	Server Server `toml:"server"`
+	Judge  Judge  `toml:"judge"`
+	Exams  Exams  `toml:"exams"`
+	E2BAPI E2BAPI `toml:"e2b_api"`
+	Fleet  Fleet  `toml:"fleet"`
 }
 
 // Find reads the named file; without a name, the one in BRIG_CONFIG, or else config.toml in the home if
@@ -86,15 +85,14 @@ func Load(name string) (*File, error) {
 // Parse decodes a file's content. An unknown key is an error.
 func Parse(name string, data []byte) (*File, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	values := reflect.New(reflect.StructOf(keys))
+	f := &File{Path: name, Text: text}
 	if err == nil {
-		err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(values.Interface())
+		err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(f)
 	}
 	if err != nil {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "%s%s", name, explain(err))
 	}
-	f := &File{Path: name, Text: text, values: values.Elem()}
-	if v := version.In(f); v < 0 || v > Version {
+	if v := f.Version; v < 0 || v > Version {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "%s has version %d and this brig reads version %d: upgrade brig", name, v, Version)
 	}
 	return f, nil
@@ -103,7 +101,7 @@ func Parse(name string, data []byte) (*File, error) {
 func explain(err error) string {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Sprintf(":%d: unknown key %q: docs/configuration.md lists the keys", line, strings.Join(unknown.Errors[0].Key(), "."))
+		return fmt.Sprintf(":%d: unknown key %q: docs/reference/configuration.md lists the keys", line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
 	message := strings.TrimPrefix(err.Error(), "toml: ")
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -123,4 +121,17 @@ func (f *File) Resolve(name string) string {
 		return abs
 	}
 	return name
+}
+
+// Program leaves a bare name to be found in PATH, and resolves a path as the file's others.
+func (f *File) Program(name string) string {
+	if name == filepath.Base(name) {
+		return name
+	}
+	return f.Resolve(name)
+}
+
+// Mistake returns the error for a value that cannot be used.
+func (f *File) Mistake(format string, args ...any) error {
+	return fault.Refuse(brig.ErrInvalidRequest, "%s: %w", f.Path, fmt.Errorf(format, args...))
 }

@@ -5,14 +5,12 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/language"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/sandbox/language"
 )
 
 // build makes a job ready for a box, compiling its code if that has not been done already.
@@ -20,7 +18,7 @@ func (e *Engine) build(ctx context.Context, j *job) (*program, error) {
 	if j.toolchain == nil {
 		return e.buildCommand(ctx, j), nil
 	}
-	plan := j.toolchain.Plan(j.req.Code, j.limits)
+	plan := j.toolchain.Under(j.req.Env).Plan(j.req.Code, j.limits)
 	prog := &program{
 		files: []brig.File{plan.Source}, argv: slices.Concat(plan.Run, j.req.Args), builtin: j.toolchain.Builtin,
 		env: plan.Env, path: j.toolchain.Path, mounts: j.toolchain.Mounts,
@@ -45,10 +43,10 @@ func (e *Engine) build(ctx context.Context, j *job) (*program, error) {
 func (e *Engine) buildCommand(ctx context.Context, j *job) *program {
 	prog := &program{argv: j.req.Argv}
 	isBinary := func(f brig.File) bool {
-		return path.Clean(f.Path) == path.Clean(prog.argv[0]) && string(f.Bytes[:min(4, len(f.Bytes))]) == "\x7fELF"
+		return inBox(f.Path) == inBox(prog.argv[0]) && isELF(f)
 	}
 	if shell, err := e.config.Languages.Lookup("bash"); err == nil && !slices.ContainsFunc(j.req.Files, isBinary) {
-		if t, err := j.provider.Toolchain(ctx, shell); err == nil {
+		if t, err := toolchainOf(ctx, j.provider, shell); err == nil {
 			prog.path, prog.mounts = t.Path, t.Mounts
 		}
 	}
@@ -59,9 +57,9 @@ func (e *Engine) buildCommand(ctx context.Context, j *job) *program {
 // subverted compiler's output nor the speed of a hit can cross between them.
 func buildKey(j *job, plan language.Plan, inputs []brig.File) (key [sha256.Size]byte) {
 	h, b := sha256.New(), plan.Build
-	fmt.Fprintf(h, "%q %q %q %q %q %q %q", j.caller, j.req.Owner, j.provider.Name(), b.Version, b.Argv, b.Env, b.Artifacts)
+	fmt.Fprintf(h, "%q %q %q %q %q %q %q", []string{j.caller, j.callerID}, j.req.Owner, j.provider.Name(), b.Version, b.Argv, b.Env, b.Artifacts)
 	for _, f := range append([]brig.File{plan.Source}, inputs...) {
-		fmt.Fprintf(h, " %q %t %x", f.Path, f.Executable, sha256.Sum256(f.Content()))
+		fmt.Fprintf(h, " %q %t %x", f.Path, f.Executable, digestOfFile(f).sum)
 	}
 	return [sha256.Size]byte(h.Sum(nil))
 }
@@ -84,7 +82,14 @@ func (e *Engine) compile(ctx context.Context, j *job, plan language.Plan, inputs
 	}
 	compiler := &job{id: j.id, caller: j.caller, started: j.started, choice: j.choice, limits: b.Limits,
 		req: brig.Request{Owner: j.req.Owner, Files: inputs, Collect: b.Artifacts, Cold: true}}
-	box, err := j.provider.Start(ctx, provider.Spec{Limits: b.Limits, Mounts: b.Mounts})
+	need := j.need(b.Limits, inputs)
+	need.Pair = j.req.Live.Peer.Pair // or it could wait for room that its own run holds
+	ctx, hold, err := e.reserve(ctx, need)
+	if err != nil {
+		return nil, err
+	}
+	defer hold.Release()
+	box, err := j.provider.Start(ctx, j.spec(b.Limits, b.Mounts))
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +119,6 @@ func (e *Engine) compile(ctx context.Context, j *job, plan language.Plan, inputs
 
 // outcome is the result of a job whose code did not compile. Nothing of it ran, so it used nothing.
 func (c *compilation) outcome(j *job) *outcome {
-	stdin := brig.File{Text: j.req.Stdin, Bytes: j.req.StdinBytes}.Content()
 	digestOf := func(b []byte) digest { return digest{sha256.Sum256(b), int64(len(b))} }
 	if live := j.req.Live.Stderr; live != nil {
 		_, _ = live.Write([]byte(c.output)) // the result holds it too
@@ -124,7 +128,7 @@ func (c *compilation) outcome(j *job) *outcome {
 			Status: brig.CompileError, ExitCode: c.exitCode, Stderr: c.output, Tier: j.evidence.Tier, Provider: j.provider.Name(),
 			Usage: brig.Usage{Source: brig.FromProgram}, Enforced: maps.Clone(j.evidence.Enforced), LimitsHit: []brig.Limit{}, Files: []brig.File{},
 		},
-		stdin: digestOf(stdin), stdout: digestOf(nil), stderr: digestOf([]byte(c.output)),
+		stdin: digestOfFile(stdinOf(j.req)), stdout: digestOf(nil), stderr: digestOf([]byte(c.output)),
 	}
 }
 

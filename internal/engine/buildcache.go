@@ -10,6 +10,8 @@ import (
 const (
 	// buildCacheBytes bounds the cache, but for its newest entry: a judge must find even a huge program again.
 	buildCacheBytes = 64 << 20
+	// smallBuildCache is what the cache keeps when the machine is short of memory.
+	smallBuildCache = 16 << 20
 	// entryOverhead is charged for each entry and file, so that tiny ones are bounded too.
 	entryOverhead = 512
 )
@@ -78,10 +80,33 @@ func (b *builds) finish(entry *buildEntry, made *compilation) {
 	entry.place = b.recent.PushFront(entry)
 	b.bytes += made.size()
 	for b.bytes > buildCacheBytes && b.recent.Len() > 1 {
-		oldest := b.recent.Remove(b.recent.Back()).(*buildEntry)
-		b.bytes -= oldest.made.size()
-		delete(b.entries, oldest.key)
+		b.dropOldest()
 	}
+}
+
+func (b *builds) dropOldest() {
+	oldest := b.recent.Remove(b.recent.Back()).(*buildEntry)
+	b.bytes -= oldest.made.size()
+	delete(b.entries, oldest.key)
+}
+
+// Shed makes builds a budget.Cache. A small cache is kept: it frees next to nothing, and a judge that lost
+// its program would need the memory of a compiler for each test.
+func (b *builds) Shed() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	large := b.bytes > smallBuildCache
+	for b.bytes > smallBuildCache {
+		b.dropOldest()
+	}
+	return large
+}
+
+// MemoryBytes is what Shed would free at least.
+func (b *builds) MemoryBytes() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return int64(max(b.bytes-smallBuildCache, 0))
 }
 
 func (c *compilation) size() int {

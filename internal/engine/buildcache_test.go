@@ -9,8 +9,8 @@ import (
 	"testing/synctest"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/language"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/sandbox/language"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 func TestOneOfManyCallersCompiles(t *testing.T) {
@@ -80,5 +80,22 @@ func TestCallersShareNoBuilds(t *testing.T) {
 	}
 	if first := key("a"); first != key("a") || first == key("b") {
 		t.Error("the key does not follow the caller")
+	}
+}
+
+func TestALargeBuildGivesWayAndASmallOneStays(t *testing.T) {
+	var b builds
+	isCached := func(key byte, size int) bool {
+		cached := true
+		_, _ = b.once(t.Context(), [sha256.Size]byte{key}, func() (*compilation, error) {
+			cached = false
+			return &compilation{artifacts: []brig.File{{Bytes: make([]byte, size)}}}, nil
+		})
+		return cached
+	}
+	isCached('l', 2*smallBuildCache)
+	isCached('s', 1)
+	if b.MemoryBytes() < smallBuildCache || !b.Shed() || b.Shed() || b.MemoryBytes() != 0 || !isCached('s', 1) || isCached('l', 1) {
+		t.Errorf("%d bytes are left in %d builds", b.bytes, b.recent.Len())
 	}
 }

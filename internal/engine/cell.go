@@ -3,15 +3,16 @@ package engine
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/guest/cell"
-	"github.com/brig-sandbox/brig/internal/meter"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/jail/meter"
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/cell"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 const (
@@ -69,6 +70,8 @@ func (c *runningCell) show(d brig.Display) {
 	case size > s.room || c.displayBytes > maxDisplayBytes || len(c.displays) == maxDisplays:
 		s.overflow, s.stopped = true, true
 		c.interrupt()
+	case !s.hold(size):
+		c.interrupt()
 	default:
 		s.room, c.displays = s.room-size, append(c.displays, d)
 		if c.onShow != nil {
@@ -78,9 +81,12 @@ func (c *runningCell) show(d brig.Display) {
 }
 
 // runCell runs a job in its context's interpreter, from writing its files to collecting them.
-func (s *session) runCell(ctx context.Context, box *sessionBox, j *job, cells *cellContext) (*outcome, error) {
+func (s *session) runCell(ctx context.Context, box *sessionBox, j *job, cells *interpreterSlot) (*outcome, error) {
 	if err := writeFiles(ctx, box, j.limits, nil, j.req.Files); err != nil {
 		return nil, fault.Before(err)
+	}
+	if err := checkWorkDir(ctx, box, j.req.Cwd); err != nil {
+		return nil, err
 	}
 	code := strings.TrimPrefix(j.req.Code, "\uFEFF")
 	if j.toolchain.Language.Name != interpreterOf(j.toolchain) && !j.toolchain.Builtin {
@@ -95,12 +101,12 @@ func (s *session) runCell(ctx context.Context, box *sessionBox, j *job, cells *c
 		err = in.awaitReady(ctx, j)
 	}
 	if err != nil {
-		cells.stop(false)
+		cells.stop()
 		return nil, fault.Before(err)
 	}
 	out, err := in.run(ctx, j, code, s.config.InterruptGrace)
 	if err == nil && !box.gone() {
-		err = collect(ctx, box, j.req.Collect, j.limits, out.result)
+		err = collectFiles(ctx, box, j, out.result)
 	}
 	if err != nil {
 		return nil, fault.After(err)
@@ -156,20 +162,22 @@ func (in *interpreter) awaitReady(ctx context.Context, j *job) error {
 func (in *interpreter) run(ctx context.Context, j *job, code string, grace time.Duration) (*outcome, error) {
 	in.lastID++
 	c := &runningCell{id: in.lastID, streams: newStreams(j), onShow: j.req.Live.Display, stop: make(chan struct{}, 1), finished: make(chan struct{})}
+	env := maps.Clone(j.req.Env)
+	maps.DeleteFunc(env, func(name, value string) bool { own, ok := in.preset[name]; return ok && own == value })
 	request, err := json.Marshal(cell.Request{
-		ID: c.id, Code: code, Language: j.toolchain.Language.Name, Args: j.req.Args, Env: j.req.Env, Stdin: c.streams.fixed,
+		ID: c.id, Code: code, Language: j.toolchain.Language.Name, Dir: workDir(j.req.Cwd), Args: j.req.Args, Env: env,
 	})
 	if err != nil {
 		return nil, err
 	}
-	watch, err := meter.Start(in.box.KeptBox, j.limits.CPU+j.limits.ExtraCPU, j.limits.Wall, c.interrupt)
+	watch, err := meter.Start(in.box, j.limits.CPU+j.limits.ExtraCPU, j.limits.Wall, c.interrupt)
 	if err != nil {
 		return nil, err
 	}
 	c.streams.onStop(c.interrupt)
 	in.attach(c)
 	select {
-	case in.channel.requests <- append(request, '\n'):
+	case in.channel.requests <- withStdin(request, j.req):
 	default:
 		in.process.Kill() // it claimed to have finished a cell that it has not read
 	}
@@ -185,9 +193,12 @@ func (in *interpreter) run(ctx context.Context, j *job, code string, grace time.
 	in.detach()
 	var exit provider.Exit
 	exit.Usage, exit.Hit = watch.Stop()
-	exit.Usage.Source = in.box.source()
+	exit.Usage.Source = in.box.Source()
 	if err == nil {
 		err = in.judge(c, &exit)
+	}
+	if failed := c.done == nil || c.done.Error != nil; err == nil && failed && watch.Evicted() && !slices.Contains(exit.Hit, brig.LimitMemory) {
+		err = meter.ErrEvicted
 	}
 	out, streamErr := c.streams.finish(j, exit)
 	if err == nil {
@@ -197,8 +208,13 @@ func (in *interpreter) run(ctx context.Context, j *job, code string, grace time.
 	res.Displays, res.DroppedBytes = c.displays, res.DroppedBytes+c.dropped
 	if c.done != nil {
 		res.Value = cut(c.done.Value, j.limits.KeepBytes)
+		size := len(res.Value)
 		if e := c.done.Error; e != nil {
 			res.Exception = &brig.Exception{Name: cut(e.Name, 1024), Message: cut(e.Message, j.limits.KeepBytes), Traceback: cut(e.Traceback, j.limits.KeepBytes)}
+			size += len(res.Exception.Message) + len(res.Exception.Traceback)
+		}
+		if err == nil {
+			err = j.req.Live.Spool.Hold(2 * int64(size))
 		}
 	}
 	return out, err

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"crypto/rand"
 	"encoding/hex"
 	"slices"
@@ -9,23 +8,26 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/tap"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
-// maxChainBytes bounds the memory that one session's receipts take.
+// maxChainBytes bounds the room that one session's receipts take.
 const maxChainBytes = 64 << 20
 
 // A chain is the receipts of one session. It is safe for concurrent use.
 type chain struct {
 	session, caller, owner string
 
-	mu     sync.Mutex
-	links  []brig.Receipt
-	last   string // the digest of the last link
-	bytes  int
-	closed bool
+	mu sync.Mutex
+	// older is nil while links has all of them.
+	older              *archive
+	links              []brig.Receipt
+	count, recentBytes int
+	last               string // the digest of the last link
+	bytes              int
+	closed             bool
 	// broken is set when something happened that the chain could not record. Closing it would then
 	// sign a count that is false.
 	broken error
@@ -44,26 +46,53 @@ func (c *chain) room() error {
 	case c.broken != nil:
 		return fault.Before(c.broken)
 	case c.bytes > maxChainBytes:
-		return fault.Refuse(brig.ErrTooLarge, "the session's %d receipts fill its %d MiB: open another session", len(c.links), maxChainBytes>>20)
+		return fault.Refuse(brig.ErrTooLarge, "the session's %d receipts fill its %d MiB: open another session", c.count, maxChainBytes>>20)
 	}
 	return nil
 }
 
-// size is about the memory that the chain holds.
+// size is about the room that the chain holds.
 func (c *chain) size() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.bytes
 }
 
-// receipts returns the chain so far. The payloads are shared, and must not be changed.
-func (c *chain) receipts() []brig.Receipt {
+// receipts returns a copy of the chain so far.
+func (c *chain) receipts() ([]brig.Receipt, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return append([]brig.Receipt{}, c.links...)
+	all, err := c.older.read()
+	if err != nil {
+		return nil, fault.New(brig.ErrInternal, "reading the session's receipts: %w", err)
+	}
+	for _, link := range c.links {
+		all = append(all, *copyOf(link))
+	}
+	return all, nil
 }
 
-func (e *Engine) link(ctx context.Context, c *chain, record *receipt.Record) (*brig.Receipt, error) {
+// shelve moves an open chain's receipts out of memory. A closed one that is small comes back, so that the many
+// which are kept hold no descriptor; a large one's file goes when the chain is collected. It needs mu.
+func (c *chain) shelve(h home.Home) {
+	const small = 4 << 20
+	switch {
+	case !c.closed && c.recentBytes > recentChainBytes:
+		if c.older == nil {
+			c.older = newArchive(h)
+		}
+		if c.recentBytes = 0; c.older.add(c.links) {
+			c.links = nil
+		}
+	case c.closed && c.older != nil && c.bytes < small:
+		if older, err := c.older.read(); err == nil {
+			c.older.spool.Close()
+			c.older, c.links = nil, append(older, c.links...)
+		}
+	}
+}
+
+func (e *Engine) link(c *chain, record *receipt.Record) (*brig.Receipt, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -78,15 +107,16 @@ func (e *Engine) link(ctx context.Context, c *chain, record *receipt.Record) (*b
 		record.ID, record.Time = rand.Text(), time.Now()
 	}
 	record.Caller, record.Owner = c.caller, c.owner
-	record.Session = &receipt.Link{ID: c.session, Sequence: len(c.links), Previous: c.last}
+	record.Session = &receipt.Link{ID: c.session, Sequence: c.count, Previous: c.last}
 	signed, err := e.sign(record, subjects(record))
 	if err != nil {
 		c.broken = fault.Hint(fault.After(err), "the session's chain of receipts is broken: open another session")
 		return nil, c.broken
 	}
 	c.links, c.last, c.closed = append(c.links, *copyOf(*signed)), receipt.Digest(signed), record.Kind == receipt.Close
-	c.bytes += len(signed.Payload) + 256
-	tap.Put(ctx, signed)
+	size := len(signed.Payload) + 256
+	c.count, c.bytes, c.recentBytes = c.count+1, c.bytes+size, c.recentBytes+size
+	c.shelve(e.config.Home)
 	return signed, nil
 }
 
@@ -96,50 +126,37 @@ func copyOf(r brig.Receipt) *brig.Receipt {
 }
 
 // note links a call that has no result. It returns the call's own error, or else the chain's.
-func (e *Engine) note(ctx context.Context, c *chain, record *receipt.Record, failure error) error {
+func (e *Engine) note(c *chain, record *receipt.Record, failure error) (*brig.Receipt, error) {
 	if failure != nil {
 		record.Error = fault.From(failure).Code
 	}
-	if _, err := e.link(ctx, c, record); failure == nil {
-		return err
+	signed, err := e.link(c, record)
+	if failure != nil {
+		return nil, failure
 	}
-	return failure
+	return signed, err
 }
 
 // sealUnanswered records a run that may have started and ended with failure, which it returns.
-func (e *Engine) sealUnanswered(ctx context.Context, c *chain, j *job, failure error) error {
+func (e *Engine) sealUnanswered(c *chain, j *job, failure error) error {
 	record := describe(receipt.Unanswered, j)
-	made := &brig.Result{Calls: j.calls}
+	record.Calls = describeCalls(j.calls)
+	_, err := e.note(c, record, failure)
+	return err
+}
+
+func describeCalls(calls []brig.Call) receipt.List[brig.Call] {
+	made := &brig.Result{Calls: calls}
 	makeText(made)
-	record.Calls = receipt.DescribeResult(made).Calls
-	return e.note(ctx, c, record, failure)
+	return receipt.DescribeResult(made).Calls
 }
 
-// sealStart records the start of a background command.
-func (e *Engine) sealStart(ctx context.Context, c *chain, j *job, process int, failure error) error {
-	record := describe(receipt.Start, j)
-	record.Process = process
-	return e.note(ctx, c, record, failure)
-}
-
-// sealSignal records a signal to a background command.
-func (e *Engine) sealSignal(ctx context.Context, c *chain, process, signal int, failure error) error {
-	return e.note(ctx, c, &receipt.Record{Kind: receipt.Signal, Process: process, Signal: signal}, failure)
-}
-
-// sealWrite records a file, with what the sandbox was sent of it.
-func (e *Engine) sealWrite(ctx context.Context, c *chain, path string, content digest, failure error) error {
-	file := &receipt.File{Path: path, SHA256: hex.EncodeToString(content.sum[:]), Size: content.size}
-	return e.note(ctx, c, &receipt.Record{Kind: receipt.Write, File: file}, failure)
-}
-
-// sealRemove records the removal of a file or directory.
-func (e *Engine) sealRemove(ctx context.Context, c *chain, path string, failure error) error {
-	return e.note(ctx, c, &receipt.Record{Kind: receipt.Remove, File: &receipt.File{Path: path}}, failure)
+func describeFile(path string, content digest) *receipt.File {
+	return &receipt.File{Path: path, SHA256: hex.EncodeToString(content.sum[:]), Size: content.size}
 }
 
 // sealClose ends the chain, once every call in flight has taken its place. Later calls return the same
 // receipt. The reason is one word, such as "closed", "idle", "lifetime", "shutdown" or "lost".
 func (e *Engine) sealClose(c *chain, reason string) (*brig.Receipt, error) {
-	return e.link(context.Background(), c, &receipt.Record{Kind: receipt.Close, Reason: reason})
+	return e.link(c, &receipt.Record{Kind: receipt.Close, Reason: reason})
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/home"
+	"github.com/brig-sandbox/brig/internal/grading"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -32,15 +34,16 @@ func TestConcurrentCallsMakeOneChainAndTheLogOnlyGrows(t *testing.T) {
 	e, c, trusted := chainWithLog(t, log)
 	var group sync.WaitGroup
 	for range 20 {
-		group.Go(func() { _ = e.sealRemove(t.Context(), c, "a", nil) })
+		group.Go(func() { _ = remove(e, c, "a") })
 	}
 	group.Wait()
 	first, _ := e.sealClose(c, "closed")
 	again, _ := e.sealClose(c, "idle")
-	if err := e.sealRemove(t.Context(), c, "a", nil); err == nil || receipt.Digest(first) != receipt.Digest(again) {
+	if err := remove(e, c, "a"); err == nil || receipt.Digest(first) != receipt.Digest(again) {
 		t.Error("the chain went on after its closing")
 	}
-	if records, err := trusted.VerifyChain(c.receipts()); err != nil || records[20].Session.Sequence != 20 {
+	all, _ := c.receipts()
+	if records, err := trusted.VerifyChain(all); err != nil || records[20].Session.Sequence != 20 {
 		t.Error(err)
 	}
 	if text, _ := os.ReadFile(log); !strings.HasPrefix(string(text), "{\"cut by a cr\n{") || strings.Count(string(text), "\n") != 22 {
@@ -48,11 +51,28 @@ func TestConcurrentCallsMakeOneChainAndTheLogOnlyGrows(t *testing.T) {
 	}
 }
 
+func TestALongChainLeavesMemoryAndStaysWhole(t *testing.T) {
+	for _, calls := range []int{8, 70} {
+		e, c, trusted := chainWithLog(t, "")
+		e.config.Home = home.Home(t.TempDir())
+		for range calls {
+			if err := remove(e, c, strings.Repeat("a", 64<<10)); err != nil || len(c.links) > 2 {
+				t.Fatalf("%d receipts are in memory: %v", len(c.links), err)
+			}
+		}
+		_, closeErr := e.sealClose(c, "closed")
+		all, readErr := c.receipts()
+		if _, err := trusted.VerifyChain(all); errors.Join(closeErr, readErr, err) != nil || len(all) != calls+1 {
+			t.Errorf("got %d receipts of %d: %v", len(all), calls+1, errors.Join(closeErr, readErr, err))
+		}
+	}
+}
+
 func TestAChainThatMissedACallIsNeverClosed(t *testing.T) {
 	e, c, _ := chainWithLog(t, filepath.Join(t.TempDir(), "log"))
 	s := e.config.Receipts.signer
 	s.log.Close()
-	if err := e.sealRemove(t.Context(), c, "a", nil); err == nil || brig.NothingRan(err) {
+	if err := remove(e, c, "a"); err == nil || brig.NothingRan(err) {
 		t.Errorf("a call that is not in the log gave %v", err)
 	}
 	s.log = nil // signing works again
@@ -64,7 +84,7 @@ func TestAChainThatMissedACallIsNeverClosed(t *testing.T) {
 func TestAFullChainRefusesCallsAndStillCloses(t *testing.T) {
 	e, c, _ := chainWithLog(t, "")
 	c.bytes = maxChainBytes
-	if err := errors.Join(c.room(), e.sealRemove(t.Context(), c, "a", nil)); err != nil {
+	if err := errors.Join(c.room(), remove(e, c, "a")); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := e.sealClose(c, "closed"); err != nil || !errors.Is(c.room(), brig.ErrTooLarge) {
@@ -74,11 +94,16 @@ func TestAFullChainRefusesCallsAndStillCloses(t *testing.T) {
 
 func TestAnAttestationCannotPassForARun(t *testing.T) {
 	e, _, trusted := chainWithLog(t, "")
-	if _, err := e.Attest(t.Context(), Attestation{Kind: receipt.Run}); err == nil {
+	if _, err := e.attest(t.Context(), grading.Attestation{Kind: receipt.Run}); err == nil {
 		t.Error("it was signed")
 	}
-	signed, _ := e.Attest(t.Context(), Attestation{Kind: "exam", Report: map[string]bool{"passed": true}})
+	signed, _ := e.attest(t.Context(), grading.Attestation{Kind: "exam", Report: map[string]bool{"passed": true}})
 	if record, err := trusted.Open(signed); err != nil || string(record.Report) != `{"passed":true}` {
 		t.Errorf("got %+v, %v", record, err)
 	}
+}
+
+func remove(e *Engine, c *chain, path string) error {
+	_, err := e.note(c, &receipt.Record{Kind: receipt.Remove, File: &receipt.File{Path: path}}, nil)
+	return err
 }

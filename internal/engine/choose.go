@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/language"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/sandbox/language"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 const doctorHint = `"brig doctor" shows what each provider and tier needs`
@@ -100,5 +100,17 @@ func fit(ctx context.Context, p provider.Provider, evidence *provider.Evidence, 
 	if n.language == nil {
 		return nil, nil
 	}
-	return p.Toolchain(ctx, n.language)
+	return toolchainOf(ctx, p, n.language)
+}
+
+// toolchainOf says how a language runs in the root that the provider's boxes get.
+func toolchainOf(ctx context.Context, p provider.Provider, lang *language.Language) (*language.Toolchain, error) {
+	if root := p.Root(); root != nil {
+		return root.Toolchain(ctx, lang)
+	}
+	return p.Toolchain(ctx, lang)
+}
+
+func (c choice) spec(limits brig.Limits, mounts []string) provider.Spec {
+	return provider.Spec{Root: c.provider.Root(), Limits: limits, Mounts: provider.PathsOf(mounts)}
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/engine"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 func TestAnErrorDeniesARunOnlyBeforeTheStart(t *testing.T) {

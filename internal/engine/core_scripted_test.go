@@ -10,12 +10,13 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/engine"
-	"github.com/brig-sandbox/brig/internal/language"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/sandbox/language"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // scripted is a provider that does as a test says, including what a real one cannot be made to do.
 type scripted struct {
+	provider.Plain
 	name, identity string
 	tier           brig.Tier
 	enforced       map[brig.Limit]brig.Enforcement
@@ -63,6 +64,8 @@ type scriptedBox struct {
 func (b scriptedBox) WriteFile(context.Context, string, io.Reader, fs.FileMode) error {
 	return b.p.writeErr
 }
+
+func (scriptedBox) Source() brig.UsageSource { return brig.FromGuest }
 
 func (b scriptedBox) Close() error {
 	b.p.open.Add(-1)

@@ -3,16 +3,21 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/language"
-	"github.com/brig-sandbox/brig/internal/pool"
-	"github.com/brig-sandbox/brig/internal/provider"
-	"github.com/brig-sandbox/brig/internal/sealed"
+	"github.com/brig-sandbox/brig/internal/base/budget"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/home"
+	"github.com/brig-sandbox/brig/internal/base/sealed"
+	"github.com/brig-sandbox/brig/internal/engine/pool"
+	"github.com/brig-sandbox/brig/internal/sandbox/language"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // Config is the operator's policy. A request can only narrow it.
@@ -23,10 +28,16 @@ type Config struct {
 	// Ceilings bound a request's limits; a zero field takes the built-in ceiling.
 	Ceilings  brig.Limits
 	Languages *language.Set
+	// Home is where what is built on the engine keeps its state.
+	Home home.Home
 	// EvidenceDir, if set, keeps probes' evidence from one process to the next.
 	EvidenceDir string
 	// Pool, if set, prepares boxes ahead. The engine closes it.
 	Pool *pool.Pool
+	// Budget is what all sandboxes together may hold; the default is the machine's.
+	Budget *budget.Budget
+	// Patience is how long a call waits for room in it while nobody gets any.
+	Patience time.Duration
 
 	Receipts ReceiptConfig
 	Sessions SessionConfig
@@ -39,8 +50,12 @@ type Engine struct {
 	config Config
 	offers []*offer
 
-	builds   builds
+	builds builds
+	// uncache takes builds out of the budget.
+	uncache  func()
 	sessions sessions
+	// background is the CPU time that sessions have used between their runs.
+	background atomic.Int64
 
 	mu     sync.Mutex // orders enter and Close
 	life   context.Context
@@ -54,7 +69,11 @@ var _ brig.Runner = (*Engine)(nil)
 // New returns an engine. Each provider is probed when it is first needed.
 func New(config Config) *Engine {
 	config.Ceilings = fill(config.Ceilings, builtinCeilings)
+	if config.Patience = cmp.Or(config.Patience, 5*time.Minute); config.Budget == nil {
+		config.Budget = budget.Machine()
+	}
 	e := &Engine{config: config}
+	e.uncache = config.Budget.AddCache(&e.builds)
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.closed = sync.OnceValue(e.shutDown)
 	for _, p := range config.Providers {
@@ -87,6 +106,7 @@ func (e *Engine) shutDown() error {
 	e.end(fault.New(brig.ErrDisabled, "the runner is closed"))
 	e.mu.Unlock()
 	e.active.Wait()
+	e.uncache()
 	if e.config.Pool != nil {
 		e.config.Pool.Close()
 	}

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // A program is a job made ready for a box.
@@ -18,6 +18,8 @@ type program struct {
 	files   []brig.File
 	argv    []string
 	builtin bool
+	// resume is set where its interpreter is waiting already.
+	resume string
 	// env and path lie beneath the request's environment.
 	env    map[string]string
 	path   []string
@@ -33,6 +35,8 @@ type outcome struct {
 	result *brig.Result
 	// stdin is what the program was offered; stdout and stderr are whole, before any cut.
 	stdin, stdout, stderr digest
+	// joined is set where stdin and stdout were pipes to another program, so that brig saw neither.
+	joined bool
 }
 
 // execute runs a program in a box, from writing its files to collecting the job's.
@@ -40,24 +44,30 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 	if err := writeFiles(ctx, box, j.limits, prog.files, j.req.Files); err != nil {
 		return nil, fault.Before(err)
 	}
+	if err := checkWorkDir(ctx, box, j.req.Cwd); err != nil {
+		return nil, err
+	}
 	if ctx.Err() != nil {
 		return nil, fault.Before(context.Cause(ctx))
 	}
-	streams := newStreams(j)
+	streams, peer := newStreams(j), j.req.Live.Peer
 	process, err := box.Start(ctx, provider.Command{
-		Argv: prog.argv, Builtin: prog.builtin, Env: environ(j, prog),
-		Stdin: streams.stdin(), StdinFile: j.req.Cold && j.req.Live.Stdin == nil, Stdout: &streams.stdout, Stderr: &streams.stderr,
-		CPU: j.limits.CPU + j.limits.ExtraCPU, Wall: j.limits.Wall,
+		Argv: argvFrom(j.req.Cwd, prog, len(j.req.Args)), Dir: workDir(j.req.Cwd), Builtin: prog.builtin, Env: environ(j, prog),
+		Stdin: streams.stdin(), StdinFile: j.stdinIsFile(), Stdout: &streams.stdout, Stderr: &streams.stderr,
+		CPU: j.limits.CPU + j.limits.ExtraCPU, Wall: j.limits.Wall, Resume: prog.resume, Side: peer.Side, Shortcut: streams.shortcut(peer.Shortcut),
 	})
 	if err != nil {
 		return nil, fault.From(err)
 	}
 	streams.onStop(process.Kill)
-	if killer, ok := j.req.Live.Stdin.(provider.Killer); ok {
-		killer.UseKill(process.Kill)
+	if peer.Started != nil {
+		peer.Started(process.Kill)
 	}
 	stop := context.AfterFunc(ctx, process.Kill)
 	exit, err := process.Wait()
+	if peer.Side != nil {
+		peer.Side.Exited()
+	}
 	if !stop() {
 		err = context.Cause(ctx)
 	}
@@ -65,12 +75,13 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 		return nil, fault.Before(never.Err)
 	}
 	out, streamErr := streams.finish(j, exit)
+	out.joined = peer.Side != nil && peer.Side.Joined()
 	blameHeap(j, out.result)
 	if err == nil {
-		err = streamErr
+		err = errors.Join(streamErr, blameSpooledHeap(j, out.result))
 	}
 	if err == nil {
-		err = collect(ctx, box, j.req.Collect, j.limits, out.result)
+		err = collectFiles(ctx, box, j, out.result)
 	}
 	if err != nil {
 		return nil, fault.After(err)
@@ -84,6 +95,8 @@ func environ(j *job, prog *program) []string {
 		"PATH": strings.Join(append(slices.Clip(prog.path), provider.Path), ":"),
 		"HOME": "/tmp",
 		"LANG": "C.UTF-8",
+		// AddressSanitizer's check for leaks needs ptrace, and without it fails a correct program at its exit.
+		"LSAN_OPTIONS": "detect_leaks=0",
 	}
 	maps.Copy(env, prog.env)
 	maps.Copy(env, j.req.Env)

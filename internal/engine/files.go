@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +13,10 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/boxpath"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/spool"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // What collect may do for one result. Sparse files and hard links make a box look larger than its disk.
@@ -25,10 +26,13 @@ const (
 	maxDepth          = 64
 )
 
+// inBox returns the path of a request's file as a box takes it.
+func inBox(name string) string { return path.Clean(boxpath.Relative(name)) }
+
 // writeFiles puts brig's files and then the request's in the box.
 func writeFiles(ctx context.Context, box provider.Box, limits brig.Limits, own, requested []brig.File) error {
 	for _, f := range requested {
-		name := path.Clean(f.Path)
+		name := inBox(f.Path)
 		if slices.ContainsFunc(own, func(o brig.File) bool { return o.Path == name || strings.HasPrefix(name, o.Path+"/") }) {
 			return fault.New(brig.ErrInvalidRequest, "file %q has the name that the code itself is saved under: rename it", f.Path)
 		}
@@ -38,7 +42,8 @@ func writeFiles(ctx context.Context, box provider.Box, limits brig.Limits, own, 
 		if f.Executable {
 			mode = 0o755
 		}
-		err := box.WriteFile(ctx, path.Clean(f.Path), bytes.NewReader(f.Content()), mode)
+		content, _ := open(f)
+		err := box.WriteFile(ctx, inBox(f.Path), content, mode)
 		if errors.Is(err, provider.ErrDiskFull) {
 			return fault.New(brig.ErrTooLarge, "file %q does not fit: disk_bytes is %d", f.Path, limits.DiskBytes)
 		}
@@ -49,14 +54,14 @@ func writeFiles(ctx context.Context, box provider.Box, limits brig.Limits, own, 
 	return nil
 }
 
-// collect adds the regular files that match the patterns to the result. It follows no links.
-func collect(ctx context.Context, box provider.Box, patterns []string, limits brig.Limits, res *brig.Result) error {
-	if len(patterns) == 0 {
+// collectFiles adds the regular files that match the job's patterns to the result. It follows no links.
+func collectFiles(ctx context.Context, box provider.Box, j *job, res *brig.Result) error {
+	if len(j.req.Collect) == 0 {
 		return nil
 	}
-	c := collector{box: box, res: res, room: limits.DiskBytes}
-	for _, p := range patterns {
-		c.patterns = append(c.patterns, path.Clean(p))
+	c := collector{box: box, spool: j.req.Live.Spool, res: res, room: j.limits.DiskBytes}
+	for _, p := range j.req.Collect {
+		c.patterns = append(c.patterns, boxpath.Matchable(inBox(boxpath.UnescapeGlob(p))))
 	}
 	if err := c.walk(ctx, ".", 0); err != nil {
 		return fmt.Errorf("collecting files: %w", err)
@@ -66,6 +71,7 @@ func collect(ctx context.Context, box provider.Box, patterns []string, limits br
 
 type collector struct {
 	box      provider.Box
+	spool    *spool.Spool
 	patterns []string
 	res      *brig.Result
 	room     int64
@@ -84,12 +90,12 @@ func (c *collector) walk(ctx context.Context, dir string, depth int) error {
 			return context.Cause(ctx)
 		}
 		name := path.Join(dir, entry.Name)
-		switch {
-		case path.Base(name) != entry.Name || !fs.ValidPath(name):
-			c.res.FilesOmitted = true // not UTF-8, so a result cannot name it
-		case entry.Type == brig.Directory && slices.ContainsFunc(c.patterns, func(p string) bool { return leadsInto(p, name) }):
+		switch text := boxpath.Matchable(name); {
+		case path.Base(name) != entry.Name || !fs.ValidPath(text):
+			c.res.FilesOmitted = true
+		case entry.Type == brig.Directory && slices.ContainsFunc(c.patterns, func(p string) bool { return leadsInto(p, text) }):
 			err = c.walk(ctx, name, depth+1)
-		case entry.Type == brig.RegularFile && slices.ContainsFunc(c.patterns, func(p string) bool { return doublestar.MatchUnvalidated(p, name) }):
+		case entry.Type == brig.RegularFile && slices.ContainsFunc(c.patterns, func(p string) bool { return doublestar.MatchUnvalidated(p, text) }):
 			err = c.take(ctx, name, entry)
 		}
 		if err != nil {
@@ -109,9 +115,16 @@ func (c *collector) take(ctx context.Context, name string, entry brig.FileInfo) 
 		return c.excuse(err)
 	}
 	defer r.Close()
-	data, err := io.ReadAll(io.LimitReader(r, entry.Size))
-	c.room -= int64(len(data))
-	c.res.Files = append(c.res.Files, brig.File{Path: name, Bytes: data, Executable: entry.Mode&0o100 != 0})
+	f, content := brig.File{Path: name, Executable: entry.Mode&0o100 != 0}, c.spool.NewBuffer()
+	if _, err := spool.Copy(content, io.LimitReader(r, entry.Size), entry.Size); err != nil {
+		return err
+	}
+	if c.spool != nil {
+		f.Spooled, err = content.Blob(content.All())
+	} else {
+		f.Bytes, err = content.Bytes(content.All())
+	}
+	c.room, c.res.Files = c.room-content.Size(), append(c.res.Files, f)
 	return err
 }
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/broker"
-	"github.com/brig-sandbox/brig/internal/broker/clients"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/egress/broker"
+	"github.com/brig-sandbox/brig/internal/egress/broker/clients"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // Where a box with grants has the `host` clients.
@@ -48,7 +48,7 @@ func (e *Engine) attachGrants(caller, owner string, names []string, spec *provid
 	if err != nil {
 		return nil, err
 	}
-	spec.Grants, spec.Serve = box.Names(), box.Serve
+	spec.Grants = &provider.Grants{Names: box.Names(), Serve: box.Serve}
 	return &boxGrants{box, owner}, nil
 }
 

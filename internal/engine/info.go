@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/caller"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/version"
+	"github.com/brig-sandbox/brig/internal/base/caller"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/version"
 )
 
 // A Report is the state of one provider.
@@ -36,7 +36,7 @@ func (e *Engine) Survey(ctx context.Context) []Report {
 		r.Evidence, r.Enforced = maps.Clone(evidence.Facts), maps.Clone(evidence.Enforced)
 		r.Languages, r.Missing = []string{}, map[string]error{}
 		for _, lang := range e.config.Languages.All() {
-			if _, err := o.Toolchain(ctx, lang); err != nil {
+			if _, err := toolchainOf(ctx, o.Provider, lang); err != nil {
 				r.Missing[lang.Name] = err
 			} else {
 				r.Languages = append(r.Languages, lang.Name)

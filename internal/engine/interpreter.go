@@ -4,17 +4,19 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/guest/cell"
-	"github.com/brig-sandbox/brig/internal/guest/drivers"
-	"github.com/brig-sandbox/brig/internal/language"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/cell"
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/drivers"
+	"github.com/brig-sandbox/brig/internal/sandbox/language"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // The kinds of interpreter.
@@ -27,6 +29,7 @@ const (
 	// roleCells is the built-in JavaScript engine as a kept interpreter.
 	roleCells = "brig-cells"
 	// maxBetweenCells is how much of each stream waits for the next cell.
+	// It also bounds an event's line then, since only a cell has a use for a long one.
 	maxBetweenCells = 64 << 10
 )
 
@@ -50,6 +53,8 @@ type interpreter struct {
 	channel channel
 	ready   chan struct{}
 	lastID  int
+	// preset holds the variables that it started with, which a cell does not set again.
+	preset map[string]string
 	// exit and err are set before exited is closed.
 	exit   provider.Exit
 	err    error
@@ -78,11 +83,11 @@ func (s *session) driver(j *job) *program {
 }
 
 // interpreterIn returns the context's interpreter, and whether it had to start one.
-func (s *session) interpreterIn(ctx context.Context, box *sessionBox, j *job, c *cellContext) (in *interpreter, fresh bool, err error) {
+func (s *session) interpreterIn(ctx context.Context, box *sessionBox, j *job, c *interpreterSlot) (in *interpreter, fresh bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.removed {
-		return nil, false, fault.New(brig.ErrNotFound, "context %q has been removed", c.ID)
+		return nil, false, fault.New(brig.ErrNotFound, "the interpreter %q was reset while the cell waited", c.name)
 	}
 	if in = c.running; in != nil && in.box == box && !closed(in.exited) {
 		return in, false, nil
@@ -92,12 +97,12 @@ func (s *session) interpreterIn(ctx context.Context, box *sessionBox, j *job, c 
 		return nil, false, err
 	}
 	in = &interpreter{
-		box: box, ready: make(chan struct{}), exited: make(chan struct{}),
+		box: box, preset: c.preset, ready: make(chan struct{}), exited: make(chan struct{}),
 		stdout: unread{size: maxBetweenCells}, stderr: unread{size: maxBetweenCells},
 	}
-	in.channel = channel{requests: make(chan []byte, 1), closed: make(chan struct{}), onLine: in.hear}
+	in.channel = channel{requests: make(chan io.Reader, 1), closed: make(chan struct{}), onLine: in.hear}
 	if in.process, err = box.Start(ctx, provider.Command{
-		Argv: prog.argv, Builtin: prog.builtin, Env: environ(&job{}, prog), Dir: c.Dir, Channel: &in.channel,
+		Argv: prog.argv, Builtin: prog.builtin, Env: environ(&job{req: brig.Request{Env: c.preset}}, prog), Dir: c.dir, Channel: &in.channel,
 		Stdout: printed{in, false}, Stderr: printed{in, true},
 	}); err != nil {
 		return nil, false, err
@@ -142,6 +147,7 @@ func (in *interpreter) attach(c *runningCell) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.current = c
+	in.channel.inCell.Store(true)
 	for kept, stream := range map[*unread]*output{&in.stdout: &c.streams.stdout, &in.stderr: &c.streams.stderr} {
 		data, dropped := kept.take(false)
 		if c.dropped += dropped; len(data) > 0 {
@@ -152,8 +158,10 @@ func (in *interpreter) attach(c *runningCell) {
 
 func (in *interpreter) detach() {
 	in.mu.Lock()
-	defer in.mu.Unlock()
 	in.current = nil
+	in.mu.Unlock()
+	in.channel.inCell.Store(false)
+	in.channel.forgetLongLine()
 }
 
 // hear takes a line from the channel, or nil for one that was too long. Nonsense is the code's own affair.
@@ -186,34 +194,56 @@ func (in *interpreter) lastWords() string {
 
 // A channel is the host's end of an interpreter's descriptor 3.
 type channel struct {
-	requests chan []byte
-	unsent   []byte
+	requests chan io.Reader
+	unsent   io.Reader
 	closed   chan struct{}
 	closing  sync.Once
 
-	onLine  func([]byte)
+	onLine func([]byte)
+	inCell atomic.Bool
+
+	mu      sync.Mutex
 	line    []byte
 	tooLong bool
 }
 
+// forgetLongLine drops what a cell left of an event that it never finished.
+func (c *channel) forgetLongLine() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.line) > maxBetweenCells {
+		c.line, c.tooLong = nil, true
+	}
+}
+
 func (c *channel) Read(p []byte) (int, error) {
-	if len(c.unsent) == 0 {
-		select {
-		case c.unsent = <-c.requests:
-		case <-c.closed:
-			return 0, io.EOF
+	for {
+		if c.unsent == nil {
+			select {
+			case c.unsent = <-c.requests:
+			case <-c.closed:
+				return 0, io.EOF
+			}
+		}
+		n, err := c.unsent.Read(p)
+		if errors.Is(err, io.EOF) {
+			c.unsent, err = nil, nil
+		}
+		if n > 0 || err != nil {
+			return n, err
 		}
 	}
-	n := copy(p, c.unsent)
-	if c.unsent = c.unsent[n:]; len(c.unsent) == 0 {
-		c.unsent = nil
-	}
-	return n, nil
 }
 
 func (c *channel) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	longest := maxBetweenCells
+	if c.inCell.Load() {
+		longest = cell.MaxEventBytes
+	}
 	for piece := range bytes.Lines(p) {
-		if !c.tooLong && len(c.line)+len(piece) > cell.MaxEventBytes {
+		if !c.tooLong && len(c.line)+len(piece) > longest {
 			c.line, c.tooLong = nil, true
 			c.onLine(nil)
 		}

@@ -34,3 +34,18 @@ func FuzzEvents(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyACellMayHaveALongLineKept(t *testing.T) {
+	in := &interpreter{ready: make(chan struct{})}
+	in.channel.onLine = in.hear
+	write := func() int {
+		_, _ = in.channel.Write(append([]byte("\n"), make([]byte, 1<<20)...))
+		return len(in.channel.line)
+	}
+	in.attach(&runningCell{id: 1, streams: newStreams(&job{})})
+	during := write()
+	in.detach()
+	if left, between := len(in.channel.line), write(); during != 1<<20 || left != 0 || between != 0 {
+		t.Errorf("it kept %d bytes in a cell, %d after it and %d between cells", during, left, between)
+	}
+}

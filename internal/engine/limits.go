@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 )
 
 var builtinDefaults = brig.Limits{

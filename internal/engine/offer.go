@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/home"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/home"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // reprobeAfter is how long a failed probe stands, so that a runtime which comes up late is found.

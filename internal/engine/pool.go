@@ -2,16 +2,19 @@ package engine
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/pool"
-	"github.com/brig-sandbox/brig/internal/provider"
-	"github.com/brig-sandbox/brig/internal/warm"
+	"github.com/brig-sandbox/brig/internal/base/budget"
+	"github.com/brig-sandbox/brig/internal/base/caller"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/engine/pool"
+	"github.com/brig-sandbox/brig/internal/engine/warm"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // runOnce gives the program a box that nobody has used, and destroys the box.
-func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *program) (*outcome, error) {
+func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *program, hold *budget.Hold) (*outcome, error) {
+	argv, prelude := warm.WithPrelude(j.toolchain, prog.argv, j.limits)
+	prog.argv, prog.files = argv, append(prog.files, prelude...)
 	box, isWarm, refill := e.claim(ctx, j, spec, prog)
 	defer refill()
 	if box == nil {
@@ -21,8 +24,12 @@ func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *
 		}
 	}
 	defer box.Close()
+	if j.req.Live.Peer.Pair == nil {
+		hold.Meter(func() int64 { return heldBy(box) })
+		defer hold.Meter(nil)
+	}
 	if isWarm {
-		prog.argv = []string{warm.Message(j.req.Args)}
+		prog.resume = warm.Message(&j.req)
 	}
 	out, err := execute(ctx, box, j, prog)
 	if err == nil {
@@ -31,21 +38,31 @@ func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *
 	return out, err
 }
 
-// claim takes a box from the pool, if one is waiting. Boxes are alike when all that is fixed at their start
-// is; a warm one is also kept to one caller and owner, since forks share a hash seed and an address layout.
+// A shelfKey says which boxes are alike: those of one spec. A warm one is also kept to one command, caller and
+// owner, since forks share a hash seed and an address layout.
+type shelfKey struct {
+	provider     string
+	spec         provider.Spec
+	caller       caller.Identity
+	owner        string
+	command, env provider.Paths
+}
+
+// claim takes a box from the pool, if one is waiting.
 func (e *Engine) claim(ctx context.Context, j *job, spec provider.Spec, prog *program) (box provider.Box, isWarm bool, refill func()) {
 	can := j.provider.Capabilities()
-	if e.config.Pool == nil || can.Paid || len(spec.Grants) > 0 {
+	if e.config.Pool == nil || can.Paid || spec.Grants != nil || spec.StdinBytes > 0 {
 		return nil, false, func() {}
 	}
-	l := &spec.Limits
+	l := &spec.Limits // a box does not apply these
 	l.CPU, l.ExtraCPU, l.Wall, l.OutputBytes, l.KeepBytes = 0, 0, 0, 0, 0
-	key := fmt.Sprintf("%s %d %q", j.provider.Name(), []int64{l.MemoryBytes, l.Processes, l.DiskBytes, l.StackBytes, l.OpenFiles, l.FileBytes}, spec.Mounts)
+	key := shelfKey{provider: j.provider.Name(), spec: spec}
 
 	cold := prog.argv[:len(prog.argv)-len(j.req.Args)]
 	if recipe := warm.For(j.toolchain, cold, &j.req); recipe != nil && can.Linux {
 		env := environ(j, prog)
-		box, refill = e.config.Pool.Take(ctx, fmt.Sprintf("%s %q %q %q %q", key, j.caller, j.req.Owner, cold, env), func() pool.Source {
+		key.caller, key.owner, key.command, key.env = caller.Identity{Name: j.caller, ID: j.callerID}, j.req.Owner, provider.PathsOf(cold), provider.PathsOf(env)
+		box, refill = e.config.Pool.Take(ctx, key, func() pool.Source {
 			return &warm.Source{Provider: j.provider, Spec: spec, Recipe: recipe, Env: env}
 		})
 		return box, box != nil, refill
@@ -62,13 +79,14 @@ type plainSource struct {
 
 func (s plainSource) Make(ctx context.Context) (provider.Box, error) {
 	box, err := s.provider.Start(ctx, s.spec)
-	if building, ok := box.(interface{ Ready() error }); ok && err == nil {
-		if err := building.Ready(); err != nil {
-			box.Close()
-			return nil, err
-		}
+	if err != nil {
+		return nil, err
 	}
-	return box, err
+	if err := box.Ready(); err != nil {
+		box.Close()
+		return nil, err
+	}
+	return box, nil
 }
 
 func (plainSource) MemoryBytes() int64 { return 0 }

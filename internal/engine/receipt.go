@@ -13,9 +13,11 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/caller"
-	"github.com/brig-sandbox/brig/internal/dsse"
-	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/base/caller"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/spool"
+	"github.com/brig-sandbox/brig/internal/grading"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -29,17 +31,35 @@ func (e *Engine) seal(j *job, out *outcome, c *chain) (err error) {
 	if out.stdin != (digest{}) {
 		record.Request.Stdin = hex.EncodeToString(out.stdin.sum[:])
 	}
+	for stream, blob := range map[*receipt.Stream]*spool.Blob{&record.Result.Stdout: res.SpooledStdout, &record.Result.Stderr: res.SpooledStderr} {
+		if blob != nil {
+			if *stream, err = describeSpooled(blob); err != nil {
+				return e.sealFailed(j, c, err)
+			}
+		}
+	}
 	setWhole(&record.Result.Stdout, out.stdout)
 	setWhole(&record.Result.Stderr, out.stderr)
+	if out.joined { // no digest, rather than that of nothing
+		record.Request.Stdin, record.Result.Stdout = "", receipt.Stream{}
+	}
 	if c == nil {
 		res.Receipt, err = e.sign(record, subjects(record))
 	} else {
-		res.Receipt, err = e.link(context.Background(), c, record)
+		res.Receipt, err = e.link(c, record)
 	}
 	if err == nil {
 		res.RecordSHA256 = receipt.Digest(res.Receipt)
 	}
 	return err
+}
+
+// sealFailed keeps a session's chain whole where a run's result cannot be described.
+func (e *Engine) sealFailed(j *job, c *chain, failure error) error {
+	if c == nil {
+		return failure
+	}
+	return e.sealUnanswered(c, j, failure)
 }
 
 func describe(kind receipt.Kind, j *job) *receipt.Record {
@@ -94,30 +114,22 @@ func subjects(r *receipt.Record) []dsse.Subject {
 	return []dsse.Subject{dsse.NewSubject("detail", dsse.Sum(r.Detail))}
 }
 
-// An Attestation is a finding that rests on runs, such as a judge's.
-type Attestation struct {
-	// Kind is none of package receipt's own.
-	Kind         receipt.Kind
-	Owner, Nonce string
-	// Started is now, if it is zero.
-	Started time.Time
-	// Sandbox is the weakest wall among the runs.
-	Sandbox *receipt.Sandbox
-	// Subjects gives the SHA-256, in hex, of each thing that was examined, by name.
-	Subjects map[string]string
-	// Detail and Report are marshalled into the record's members of those names.
-	Detail, Report any
+// Grade does a judgement or an exam here.
+func (e *Engine) Grade(ctx context.Context, g brig.Grading) error {
+	task, err := grading.Of(g)
+	if err != nil {
+		return err
+	}
+	return task.Here(ctx, grading.Bench{Languages: e.config.Languages, Ceilings: e.config.Ceilings, Home: e.config.Home, Attest: e.attest})
 }
 
-// Attest signs a finding in the name of the context's caller.
-func (e *Engine) Attest(ctx context.Context, a Attestation) (*brig.Receipt, error) {
+func (e *Engine) attest(ctx context.Context, a grading.Attestation) (*brig.Receipt, error) {
 	ctx, leave, err := e.enter(ctx)
 	if err != nil {
 		return nil, fault.After(err)
 	}
 	defer leave()
-	reserved := []receipt.Kind{"", receipt.Run, receipt.Unanswered, receipt.Start, receipt.Signal, receipt.Write, receipt.Remove, kindMakeDir, kindMove, receipt.Close}
-	if slices.Contains(reserved, a.Kind) {
+	if a.Kind != grading.Judgement && a.Kind != grading.Exam {
 		return nil, fault.New(brig.ErrInternal, "only the engine signs receipts of kind %q", a.Kind)
 	}
 	record := &receipt.Record{

@@ -6,21 +6,24 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/caller"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/caller"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 )
 
 // A job is a request that has been admitted.
 type job struct {
-	id      string
-	caller  string
-	started time.Time
-	req     brig.Request
-	limits  brig.Limits // with the defaults filled in
-	calls   []brig.Call // those made to grants, once the run is over
+	id       string
+	caller   string
+	callerID string
+	started  time.Time
+	req      brig.Request
+	limits   brig.Limits // with the defaults filled in
+	calls    []brig.Call // those made to grants, once the run is over
 	choice
 }
+
+// stdinIsFile holds for the runs that can never be warm. The others get a pipe, warm or not.
+func (j *job) stdinIsFile() bool { return j.req.Cold && j.req.Live.Stdin == nil }
 
 // Run runs one request in a sandbox of its own.
 func (e *Engine) Run(ctx context.Context, req brig.Request) (*brig.Result, error) {
@@ -54,6 +57,9 @@ func (e *Engine) admit(ctx context.Context, req brig.Request) (j *job, err error
 	if err := req.Validate(); err != nil {
 		return nil, err
 	}
+	if req.Interpreter != "" || req.Interactive {
+		return nil, fault.New(brig.ErrInvalidRequest, "interpreter and interactive apply only in a session")
+	}
 	j = newJob(ctx, req)
 	if j.limits, err = e.resolve(req.Limits, e.defaults()); err != nil {
 		return nil, err
@@ -74,12 +80,23 @@ func (e *Engine) admit(ctx context.Context, req brig.Request) (j *job, err error
 }
 
 func newJob(ctx context.Context, req brig.Request) *job {
-	return &job{id: rand.Text(), caller: caller.From(ctx), started: time.Now(), req: req}
+	return &job{id: rand.Text(), caller: caller.From(ctx), callerID: caller.ID(ctx), started: time.Now(), req: req}
 }
 
 // runWithGrants runs the program with the job's grants live, and no longer.
 func (e *Engine) runWithGrants(ctx context.Context, j *job, prog *program) (*outcome, error) {
-	spec := provider.Spec{Limits: j.limits, Mounts: prog.mounts}
+	need := j.need(j.limits, prog.files, j.req.Files, []brig.File{stdinOf(j.req)})
+	need.Pair = j.req.Live.Peer.Pair
+	ctx, hold, err := e.reserve(ctx, need)
+	if err != nil {
+		return nil, err
+	}
+	defer hold.Release()
+	spec := j.spec(j.limits, prog.mounts)
+	// A small input fits in any box's spare room, and leaves the box like others in the pool.
+	if _, size := open(stdinOf(j.req)); j.stdinIsFile() && size > 1<<20 {
+		spec.StdinBytes = size
+	}
 	grants, err := e.attachGrants(j.caller, j.req.Owner, j.req.Grants, &spec)
 	if err != nil {
 		return nil, fault.Before(err)
@@ -89,7 +106,7 @@ func (e *Engine) runWithGrants(ctx context.Context, j *job, prog *program) (*out
 	if err != nil {
 		return nil, fault.Before(err)
 	}
-	out, err := e.runOnce(ctx, j, spec, prog)
+	out, err := e.runOnce(ctx, j, spec, prog, hold)
 	if calls := endGrants(); err == nil {
 		out.result.Calls = calls
 	}

@@ -7,26 +7,32 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/language"
-	"github.com/brig-sandbox/brig/internal/provider"
-	"github.com/brig-sandbox/brig/internal/sealed"
+	"github.com/brig-sandbox/brig/internal/base/budget"
+	"github.com/brig-sandbox/brig/internal/base/change"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/sealed"
+	"github.com/brig-sandbox/brig/internal/sandbox/language"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // A session is a kept box, replaced if it dies, and the chain of all that was done in it.
 type session struct {
+	sealed.Type
+	change.Short
 	e                      *Engine
 	config                 SessionConfig
 	id, caller, owner, key string
-	labels                 map[string]string
+	callerID               string
 	grantNames             []string
 	limits                 brig.Limits
 	idle, lifetime         time.Duration
 	choice
-	chain *chain
+	chain  *chain
+	keeper *keeper
+	tenant *budget.Tenant
 
 	// These are set before settled is closed.
-	spec    provider.Spec
+	boxSpec provider.Spec
 	path    []string
 	grants  *boxGrants
 	opened  time.Time
@@ -39,16 +45,16 @@ type session struct {
 	turn, boxTurn chan struct{}
 	box           *sessionBox
 
-	mu        sync.Mutex
-	busy      int
-	lastUse   time.Time
-	deadline  time.Time
-	alarm     *time.Timer
-	unhook    func() bool
-	contexts  []*cellContext
-	processes []*background
-	lastID    int
-	starting  int
+	mu           sync.Mutex
+	busy         int
+	lastUse      time.Time
+	deadline     time.Time
+	alarm        *time.Timer
+	unhook       func() bool
+	interpreters []*interpreterSlot
+	processes    []*background
+	lastID       int
+	starting     int
 
 	// These are set before done is closed.
 	closing              *brig.Receipt
@@ -57,26 +63,46 @@ type session struct {
 	done                 chan struct{}
 }
 
-// A handle is a session as a caller holds it.
-type handle struct {
-	sealed.Type
-	*session
-	// anywhere lets paths be absolute.
-	anywhere bool
-}
-
 func (s *session) ID() string      { return s.id }
 func (s *session) Tier() brig.Tier { return s.evidence.Tier }
+
+func (s *session) Info(context.Context) (*brig.SessionInfo, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	info := &brig.SessionInfo{ID: s.id, Tier: s.Tier(), State: brig.Running, Limits: s.limits, Opened: s.opened.UTC(), Deadline: s.deadline.UTC()}
+	if s.life.Err() != nil {
+		info.State = brig.Ended
+	}
+	return info, nil
+}
+
+func (s *session) SetLifetime(_ context.Context, left time.Duration) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.life.Err() != nil:
+		return fault.Before(context.Cause(s.life))
+	case left < 0 || left > s.config.MaxLifetime-time.Since(s.opened):
+		return fault.Refuse(brig.ErrInvalidRequest, "the operator lets a session live for at most %s", s.config.MaxLifetime)
+	}
+	s.deadline, s.lastUse = time.Now().Add(left), time.Now()
+	s.alarm.Reset(0)
+	return nil
+}
 
 // open starts the first box. If that fails, the session gives up its place and leaves no trace.
 func (s *session) open(ctx context.Context) (err error) {
 	defer close(s.settled)
-	s.spec = provider.Spec{Limits: s.limits, Kept: true}
-	s.spec.Mounts, s.path = s.toolchains(ctx)
-	if s.grants, err = s.e.attachGrants(s.caller, s.owner, s.grantNames, &s.spec); err == nil {
-		_, err = s.currentBox(ctx)
+	s.keeper = newKeeper(s.config.BackgroundCPU, &s.e.background)
+	s.tenant = s.e.config.Budget.Lodge(s.keeper)
+	mounts, path := s.toolchains(ctx)
+	s.boxSpec, s.path = s.spec(s.limits, mounts), path
+	s.boxSpec.Kept = true
+	if s.grants, err = s.e.attachGrants(s.caller, s.owner, s.grantNames, &s.boxSpec); err == nil {
+		err = s.firstBox(ctx)
 	}
 	if err != nil {
+		s.dismissKeeper()
 		s.kill(noSession(s.id))
 		s.e.sessions.retire(s, false)
 		close(s.done)
@@ -102,7 +128,7 @@ func (s *session) toolchains(ctx context.Context) (mounts, path []string) {
 	var searches sync.WaitGroup
 	for i, l := range languages {
 		searches.Go(func() {
-			if t, err := s.provider.Toolchain(ctx, l); err == nil {
+			if t, err := toolchainOf(ctx, s.provider, l); err == nil {
 				found[i] = t
 			}
 		})
@@ -139,17 +165,20 @@ func (s *session) meets(ctx context.Context, n needs) (*language.Toolchain, erro
 // enter registers a call. The session is not idle, and its chain stays open, until leave is called.
 func (s *session) enter(ctx context.Context) (_ context.Context, leave func(), err error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.life.Err() != nil {
+		s.mu.Unlock()
 		return nil, nil, fault.Before(context.Cause(s.life))
 	}
 	s.busy++
 	s.calls.Add(1)
+	s.mu.Unlock()
+	s.keeper.callBegins()
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(s.life, func() { cancel(context.Cause(s.life)) })
 	return ctx, func() {
 		stop()
 		cancel(nil)
+		s.keeper.callEnds()
 		s.mu.Lock()
 		s.busy, s.lastUse = s.busy-1, time.Now()
 		s.mu.Unlock()
@@ -203,13 +232,14 @@ func (s *session) end(reason, explanation string) {
 	s.unhook()
 	go func() {
 		s.boxTurn <- struct{}{}
+		s.dismissKeeper()
 		if s.box != nil {
 			s.destroyErr, s.box = s.box.Close(), nil
 		}
 		<-s.boxTurn
 		s.calls.Wait()
 		s.mu.Lock()
-		s.contexts, s.processes = nil, nil
+		s.interpreters, s.processes = nil, nil
 		s.mu.Unlock()
 		s.closing, s.closeErr = s.e.sealClose(s.chain, reason)
 		s.e.sessions.retire(s, true)
@@ -237,11 +267,7 @@ func (s *session) Close(ctx context.Context) (*brig.Receipt, error) {
 }
 
 func (s *session) Receipts(context.Context) ([]brig.Receipt, error) {
-	links := s.chain.receipts()
-	for i := range links {
-		links[i] = *copyOf(links[i])
-	}
-	return links, nil
+	return s.chain.receipts()
 }
 
 // take waits for one of the session's turns.

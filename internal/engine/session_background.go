@@ -1,16 +1,15 @@
 package engine
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"io"
 	"slices"
-	"sync"
-	"unicode/utf8"
+	"sync/atomic"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
+	"github.com/brig-sandbox/brig/receipt"
 )
 
 const (
@@ -27,55 +26,35 @@ type background struct {
 	argv           []string
 	process        provider.Process
 	stdout, stderr unread
+	// input is nil unless the command is interactive.
+	input *input
+	// patient makes the command wait while its output is unread. stirred tells of any change in that output.
+	patient atomic.Bool
+	stirred bell
+	forget  func()
+	// announced is closed once its start is in the chain.
+	announced chan struct{}
 	// exit is set before done is closed.
 	exit provider.Exit
 	done chan struct{}
 }
 
-// unread holds the newest output that nobody has taken.
-type unread struct {
-	size int
-
-	mu      sync.Mutex
-	data    []byte
-	dropped int64
-}
-
-func (u *unread) Write(p []byte) (int, error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.data = append(u.data, p...); len(u.data) > 2*u.size {
-		u.trim()
+// newBackground returns a command whose unread output counts against its caller, until forget is called or
+// the session ends.
+func (s *session) newBackground(argv []string, size int) *background {
+	b := &background{argv: slices.Clone(argv), announced: make(chan struct{}), done: make(chan struct{})}
+	for _, u := range []*unread{&b.stdout, &b.stderr} {
+		u.size, u.shared, u.caller = size, backlogs(), s.caller
 	}
-	return len(p), nil
-}
-
-func (u *unread) trim() {
-	extra := len(u.data) - u.size
-	if extra <= 0 {
-		return
-	}
-	for i := 1; i < utf8.UTFMax && extra < len(u.data) && !utf8.RuneStart(u.data[extra]); i++ {
-		extra++
-	}
-	u.data, u.dropped = u.data[:copy(u.data, u.data[extra:])], u.dropped+int64(extra)
-}
-
-// take empties the buffer. While more may come, it leaves half a character for the next time.
-func (u *unread) take(more bool) (data []byte, dropped int64) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.trim()
-	end := len(u.data)
-	for i := end - 1; more && i >= max(0, end-utf8.UTFMax+1); i-- {
-		if utf8.RuneStart(u.data[i]) && !utf8.FullRune(u.data[i:]) {
-			end = i
-			break
-		}
-	}
-	data, dropped = u.data[:end], u.dropped
-	u.data, u.dropped = slices.Clone(u.data[end:]), 0
-	return data, dropped
+	var listed context.Context
+	listed, b.forget = context.WithCancel(s.life)
+	context.AfterFunc(listed, func() {
+		b.stdout.discard()
+		b.stderr.discard()
+		b.patient.Store(false)
+		b.stirred.ring()
+	})
+	return b
 }
 
 func (b *background) describe() *brig.Process {
@@ -89,26 +68,19 @@ func (b *background) describe() *brig.Process {
 }
 
 func (s *session) Start(ctx context.Context, req brig.Request) (*brig.Process, error) {
-	if live := req.Live; live.Stdin != nil || live.Stdout != nil || live.Stderr != nil {
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "a background command has no live streams: use stdin and ReadProcess")
-	}
-	return s.StartIn(ctx, "", req)
-}
-
-func (s *session) StartIn(ctx context.Context, dir string, req brig.Request) (*brig.Process, error) {
 	ctx, leave, err := s.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
 	j, err := s.admit(ctx, req)
-	if err == nil && len(req.Collect) > 0 {
-		err = fault.New(brig.ErrInvalidRequest, "a background command collects nothing: read its files from the session")
-	}
-	if err == nil && dir != "" && req.Language != "" {
-		err = fault.New(brig.ErrInvalidRequest, "code runs in /box: use argv for another directory")
-	}
-	if err == nil {
+	switch live := req.Live; {
+	case err != nil:
+	case live.Stdin != nil || live.Stdout != nil || live.Stderr != nil:
+		err = fault.New(brig.ErrInvalidRequest, "a background command has no live streams: set Interactive, and use Attach")
+	case len(req.Collect) > 0 || req.Interpreter != "":
+		err = fault.New(brig.ErrInvalidRequest, "a background command has no interpreter, and collects nothing: read its files from the session")
+	default:
 		err = s.chain.room()
 	}
 	if err != nil {
@@ -123,69 +95,113 @@ func (s *session) StartIn(ctx context.Context, dir string, req brig.Request) (*b
 	if err != nil {
 		return nil, fault.Before(err)
 	}
-	b, err := s.launch(ctx, j, prog, dir)
+	record := describe(receipt.Start, j)
+	b, err := s.launch(ctx, j, prog)
 	if err != nil {
-		if err = s.blame(err); brig.NothingRan(err) && len(req.Files) == 0 {
-			return nil, err
+		if err = s.blame(err); !brig.NothingRan(err) || len(req.Files) > 0 {
+			_, err = s.e.note(s.chain, record, err)
 		}
-		return nil, s.e.sealStart(ctx, s.chain, j, 0, err)
+		return nil, err
 	}
-	if err := s.e.sealStart(ctx, s.chain, j, b.id, nil); err != nil {
-		b.process.Kill()
+	record.Process = b.id
+	p := b.describe()
+	p.Receipt, err = s.e.note(s.chain, record, nil)
+	if close(b.announced); err != nil {
+		b.kill()
 		return nil, fault.After(err)
 	}
-	return b.describe(), nil
+	return p, nil
 }
 
-func (s *session) launch(ctx context.Context, j *job, prog *program, dir string) (*background, error) {
-	box, err := s.currentBox(ctx)
+func (s *session) launch(ctx context.Context, j *job, prog *program) (*background, error) {
+	ctx, box, hold, err := s.boxToRunIn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.reserve(); err != nil {
+	defer hold.Release()
+	if err := s.takePlace(); err != nil {
 		return nil, err
 	}
-	defer s.release()
+	defer s.leavePlace()
+	s.keeper.allow(j.limits.CPU)
 	box.used.Store(true)
 	if err := writeFiles(ctx, box, j.limits, prog.files, j.req.Files); err != nil {
 		return nil, fault.Before(err)
 	}
-	size := int(min(j.limits.KeepBytes, maxUnread))
-	b := &background{argv: slices.Clone(prog.argv), stdout: unread{size: size}, stderr: unread{size: size}, done: make(chan struct{})}
-	live := j.req.Live
-	if input := (brig.File{Text: j.req.Stdin, Bytes: j.req.StdinBytes}).Content(); len(input) > 0 {
-		live.Stdin = bytes.NewReader(bytes.Clone(input))
+	if err := checkWorkDir(ctx, box, j.req.Cwd); err != nil {
+		return nil, err
 	}
-	if b.process, err = box.Start(ctx, provider.Command{
-		Argv: prog.argv, Builtin: prog.builtin, Env: environ(j, prog), Dir: dir, CPU: j.limits.CPU, Wall: j.limits.Wall,
-		Stdin: live.Stdin, Stdout: orElse(live.Stdout, &b.stdout), Stderr: orElse(live.Stderr, &b.stderr),
-	}); err != nil {
+	size := int(min(j.limits.KeepBytes, maxUnread))
+	if j.req.Interactive { // none of its output is dropped, whatever keep_bytes says
+		size = maxUnread
+	}
+	b := s.newBackground(prog.argv, size)
+	stdin, doneWithInput := lastingStdin(j.req)
+	endGrants := func() []brig.Call { return nil }
+	if j.req.Interactive {
+		b.input = newInput(stdin)
+		b.patient.Store(true)
+		stdin = b.input
+		whole := &job{id: j.id, started: j.started, limits: brig.Limits{Wall: cmp.Or(j.limits.Wall, s.config.MaxLifetime)}}
+		if endGrants, err = s.grants.begin(s.life, whole); err != nil {
+			b.forget()
+			doneWithInput()
+			return nil, fault.Before(err)
+		}
+	}
+	b.process, err = box.Start(ctx, provider.Command{
+		Argv: argvFrom(j.req.Cwd, prog, len(j.req.Args)), Builtin: prog.builtin, Env: environ(j, prog), Dir: workDir(j.req.Cwd),
+		CPU: j.limits.CPU, Wall: j.limits.Wall, UntilOutputEnds: j.req.Interactive,
+		Stdin: stdin, Stdout: backgroundOutput{b, &b.stdout}, Stderr: backgroundOutput{b, &b.stderr},
+	})
+	if err != nil {
+		b.forget()
+		doneWithInput()
+		s.account(b, endGrants()) // the grants were open for whatever else runs in the sandbox
 		return nil, fault.From(err)
 	}
-	go func() {
-		var err error
-		if b.exit, err = b.process.Wait(); err != nil {
-			b.exit = provider.Exit{Signal: sigKill} // it went with its sandbox
-		}
-		s.tidy(box, prog)
-		close(b.done)
-	}()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastID++
 	b.id, s.processes = s.lastID, append(s.processes, b)
+	s.calls.Go(func() { // which keeps the chain open
+		var err error
+		if b.exit, err = b.process.Wait(); err != nil {
+			b.exit = provider.Exit{Signal: sigKill} // it went with its sandbox
+		}
+		doneWithInput()
+		calls := endGrants()
+		<-b.announced
+		s.account(b, calls)
+		s.tidy(box, prog)
+		close(b.done)
+	})
 	return b, nil
 }
 
-func orElse(w, otherwise io.Writer) io.Writer {
-	if w == nil {
-		return otherwise
+// account records what an interactive command was sent, and what it asked of grants. An error breaks the chain,
+// which the next call reports.
+func (s *session) account(b *background, calls []brig.Call) {
+	if b.input == nil {
+		return
 	}
-	return w
+	if sent := b.input.end(); sent.size > 0 {
+		_, _ = s.e.note(s.chain, &receipt.Record{Kind: receipt.Input, Process: b.id, File: describeFile("", sent)}, nil)
+	}
+	if len(calls) > 0 {
+		_, _ = s.e.note(s.chain, &receipt.Record{Kind: receipt.Calls, Process: b.id, Calls: describeCalls(calls)}, nil)
+	}
 }
 
-// reserve holds a place in the list of processes until release.
-func (s *session) reserve() error {
+// kill no longer waits for anyone to read the output.
+func (b *background) kill() {
+	b.patient.Store(false)
+	b.stirred.ring()
+	b.process.Kill()
+}
+
+// takePlace holds a place in the list of processes until leavePlace.
+func (s *session) takePlace() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.processes)+s.starting >= maxBackground {
@@ -193,13 +209,14 @@ func (s *session) reserve() error {
 		if i < 0 {
 			return fault.Refuse(brig.ErrAtCapacity, "the session has %d background commands running: end one", maxBackground)
 		}
+		s.processes[i].forget()
 		s.processes = slices.Delete(s.processes, i, i+1)
 	}
 	s.starting++
 	return nil
 }
 
-func (s *session) release() {
+func (s *session) leavePlace() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.starting--
@@ -244,6 +261,7 @@ func (s *session) ReadProcess(ctx context.Context, id int) (p *brig.Process, err
 		p = b.describe() // first, so that a process which is said to have ended has no output still to come
 		stdout, lostOut := b.stdout.take(p.Running)
 		stderr, lostErr := b.stderr.take(p.Running)
+		b.stirred.ring()
 		p.Stdout, _ = asText(stdout)
 		p.Stderr, _ = asText(stderr)
 		p.DroppedBytes = lostOut + lostErr
@@ -252,35 +270,24 @@ func (s *session) ReadProcess(ctx context.Context, id int) (p *brig.Process, err
 	return p, err
 }
 
-func (s *session) WaitProcess(ctx context.Context, id int) (p *brig.Process, err error) {
-	err = s.withProcess(ctx, id, func(ctx context.Context, b *background) error {
-		select {
-		case <-b.done:
-			p = b.describe()
-			return nil
-		case <-ctx.Done():
-			return fault.After(context.Cause(ctx))
-		}
-	})
-	return p, err
-}
-
-// Signal 9 also ends the descendants that have left the process group.
-func (s *session) Signal(ctx context.Context, id, signal int) error {
+// signal 9 also ends the descendants that have left the process group.
+func (s *session) signal(ctx context.Context, id, signal int) (signed *brig.Receipt, err error) {
 	if signal < 1 || signal > 64 {
-		return fault.Refuse(brig.ErrInvalidRequest, "%d is not a signal: use a Linux number, such as 15 or 9", signal)
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "%d is not a signal: use a Linux number, such as 15 or 9", signal)
 	}
-	return s.withProcess(ctx, id, func(ctx context.Context, b *background) (err error) {
+	err = s.withProcess(ctx, id, func(_ context.Context, b *background) (err error) {
 		if err := s.chain.room(); err != nil {
 			return err
 		}
 		if signal == sigKill {
-			b.process.Kill()
+			b.kill()
 		} else if !closed(b.done) {
 			if err = b.process.Signal(signal); err != nil {
 				err = fault.After(s.blame(err))
 			}
 		}
-		return s.e.sealSignal(ctx, s.chain, id, signal, err)
+		signed, err = s.e.note(s.chain, &receipt.Record{Kind: receipt.Signal, Process: id, Signal: signal}, err)
+		return err
 	})
+	return signed, err
 }

@@ -10,25 +10,20 @@ import (
 	"unicode/utf8"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/budget"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // A sessionBox is the box that a session has now.
 type sessionBox struct {
-	provider.KeptBox
+	provider.Box
 	// replacement is set where an earlier box died, so that the next result must say so.
 	replacement bool
 	used        atomic.Bool
 }
 
-// gone reports whether the sandbox has died, as gVisor's does when it runs out of memory.
-func (b *sessionBox) gone() bool {
-	if mortal, ok := b.KeptBox.(interface{ Gone() <-chan struct{} }); ok {
-		return closed(mortal.Gone())
-	}
-	return false
-}
+func (b *sessionBox) gone() bool { return closed(b.Gone()) }
 
 func closed(c <-chan struct{}) bool {
 	select {
@@ -39,11 +34,37 @@ func closed(c <-chan struct{}) bool {
 	}
 }
 
-func (b *sessionBox) source() brig.UsageSource {
-	if known, ok := b.KeptBox.(interface{ Source() brig.UsageSource }); ok {
-		return known.Source()
+// firstBox waits for the room that an idle sandbox takes, and for the descriptors that a call would.
+func (s *session) firstBox(ctx context.Context) error {
+	need := s.need(brig.Limits{})
+	need.Descriptors *= 2
+	ctx, hold, err := s.e.reserve(ctx, need)
+	if err != nil {
+		return err
 	}
-	return brig.FromSandbox
+	defer hold.Release()
+	_, err = s.currentBox(ctx)
+	return err
+}
+
+// boxToRunIn waits until the session may grow to its limits. Release the hold.
+func (s *session) boxToRunIn(ctx context.Context) (context.Context, *sessionBox, *budget.Hold, error) {
+	need := s.need(s.limits)
+	need.Tenant = s.tenant
+	ctx, hold, err := s.e.reserve(ctx, need)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	box, err := s.currentBox(ctx)
+	if err != nil {
+		hold.Release()
+	}
+	return ctx, box, hold, err
+}
+
+func (s *session) dismissKeeper() {
+	s.tenant.Leave()
+	s.keeper.dismiss()
 }
 
 // currentBox returns a living box, which is a new one if the last has died.
@@ -62,16 +83,12 @@ func (s *session) currentBox(ctx context.Context) (*sessionBox, error) {
 		}
 		old.Close()
 	}
-	box, err := s.provider.Start(ctx, s.spec)
+	box, err := s.provider.Start(ctx, s.boxSpec)
 	if err != nil {
 		return nil, fault.Before(err)
 	}
-	kept, ok := box.(provider.KeptBox)
-	if !ok {
-		box.Close()
-		return nil, fault.Refuse(brig.ErrInternal, "provider %s offers sessions, and its box cannot be kept", s.provider.Name())
-	}
-	s.box = &sessionBox{KeptBox: kept, replacement: old != nil}
+	s.box = &sessionBox{Box: box, replacement: old != nil}
+	s.keeper.keep(s.box)
 	return s.box, nil
 }
 

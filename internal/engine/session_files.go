@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -11,33 +10,26 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/boxpath"
+	"github.com/brig-sandbox/brig/internal/base/change"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
 const maxPathBytes = 1024
 
-// The receipts of what only a Workspace can do.
-const (
-	kindMakeDir receipt.Kind = "mkdir"
-	kindMove    receipt.Kind = "move"
-)
-
-// clean turns a caller's path into a box's. The empty one is /box.
-func (h handle) clean(name string) (string, error) {
+// cleanPath turns a caller's path into a box's. The empty one is /box.
+func cleanPath(name string) (string, error) {
 	switch {
-	case len(name) > maxPathBytes || !utf8.ValidString(name) || strings.ContainsRune(name, 0):
-		return "", fault.Refuse(brig.ErrInvalidRequest, "%.80q is not a path: use UTF-8 of at most %d bytes", name, maxPathBytes)
-	case h.anywhere && !fs.ValidPath(path.Clean(name)) && !path.IsAbs(name):
-		return path.Join(provider.WorkDir, name), nil
-	case !h.anywhere && (path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..")):
-		return "", fault.Refuse(brig.ErrInvalidRequest, `%q leaves /box: use a relative path without ".."`, name)
+	case len(name) > maxPathBytes || strings.ContainsRune(name, 0):
+		return "", fault.Refuse(brig.ErrInvalidRequest, "%.80q is not a path: use at most %d bytes, and no NUL", name, maxPathBytes)
+	case slices.Contains(strings.Split(name, "/"), ".."):
+		return "", fault.Refuse(brig.ErrInvalidRequest, `%q has "..": use a path that is relative to /box, or absolute`, name)
 	}
-	return path.Clean(name), nil
+	return path.Clean(boxpath.Relative(name)), nil
 }
 
 // A fileCall is a call about one path. Files do not wait for a run's turn.
@@ -48,17 +40,17 @@ type fileCall struct {
 	leave func()
 }
 
-func (h handle) enterFile(ctx context.Context, name string, changes bool) (c fileCall, err error) {
-	if c.ctx, c.leave, err = h.enter(ctx); err != nil {
+func (s *session) enterFile(ctx context.Context, name string, changes bool) (c fileCall, err error) {
+	if c.ctx, c.leave, err = s.enter(ctx); err != nil {
 		return c, err
 	}
-	if c.path, err = h.clean(name); err == nil && changes {
-		if err = h.chain.room(); c.path == "." {
+	if c.path, err = cleanPath(name); err == nil && changes {
+		if err = s.chain.room(); c.path == "." {
 			err = fault.Refuse(brig.ErrInvalidRequest, "%q is /box itself: name something in it", name)
 		}
 	}
 	if err == nil {
-		c.box, err = h.currentBox(c.ctx)
+		c.box, err = s.currentBox(c.ctx)
 	}
 	if err != nil {
 		c.leave()
@@ -124,39 +116,78 @@ func (u *upload) Read(p []byte) (int, error) {
 	}
 }
 
-func (h handle) WriteFile(ctx context.Context, name string, content io.Reader) error {
-	c, err := h.enterFile(ctx, name, true)
+func (s *session) Apply(ctx context.Context, asked brig.Change) (*brig.Receipt, error) {
+	if asked.Kind == brig.ChangeSignal {
+		return s.signal(ctx, asked.Process, asked.Signal)
+	}
+	c, err := s.enterFile(ctx, asked.Path, true)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer c.leave()
+	record := &receipt.Record{Kind: receipt.Kind(asked.Kind), File: &receipt.File{Path: c.path}}
+	switch asked.Kind {
+	case brig.ChangeWrite:
+		return s.write(c, asked)
+	case brig.ChangeMakeDir:
+		err = c.box.MakeDir(c.ctx, c.path)
+	case brig.ChangeRemove:
+		err = c.box.Remove(c.ctx, c.path)
+	case brig.ChangeMove:
+		to, badPath := cleanPath(asked.To)
+		if badPath != nil {
+			return nil, badPath
+		}
+		record.Detail, err = change.MoveDetail(to), c.box.Move(c.ctx, c.path, to)
+	default:
+		return nil, change.Unknown(asked)
+	}
+	return s.e.note(s.chain, record, s.fileError(c, err))
+}
+
+func (s *session) write(c fileCall, asked brig.Change) (*brig.Receipt, error) {
+	// A file takes memory, so it too waits for room.
+	_, hold, err := s.e.reserve(c.ctx, s.need(brig.Limits{MemoryBytes: min(s.limits.DiskBytes, max(0, s.limits.MemoryBytes-s.keeper.HeldBytes()))}))
+	if err != nil {
+		return nil, err
+	}
+	defer hold.Release()
+	content, mode := asked.Content, fs.FileMode(0o644)
+	if content == nil {
+		content = strings.NewReader("")
+	}
+	if asked.Executable {
+		mode = 0o755
+	}
 	u := &upload{ctx: c.ctx, source: content, sent: hasher{hash: sha256.New()}}
-	err = c.box.WriteFile(c.ctx, c.path, u, 0o644)
+	err = c.box.WriteFile(c.ctx, c.path, u, mode)
 	switch _, classified := errors.AsType[*brig.Error](u.err); {
 	case u.err != nil && !classified:
 		err = fault.New(brig.ErrInvalidRequest, "the content of %q broke off: %w", c.path, u.err)
-	case err != nil && c.box.gone() && h.life.Err() == nil:
+	case err != nil && c.box.gone() && s.life.Err() == nil:
 		err = fault.Hint(fault.From(err), "files count as the sandbox's memory: give a large one room in both disk_bytes and memory_bytes")
 	default:
-		err = h.fileError(c, err)
+		err = s.fileError(c, err)
 	}
-	return h.e.sealWrite(c.ctx, h.chain, c.path, u.sent.digest(), err)
+	file := describeFile(c.path, u.sent.digest())
+	file.Executable = asked.Executable
+	return s.e.note(s.chain, &receipt.Record{Kind: receipt.Write, File: file}, err)
 }
 
-func (h handle) ReadFile(ctx context.Context, name string) (io.ReadCloser, error) {
-	c, err := h.enterFile(ctx, name, false)
+func (s *session) ReadFile(ctx context.Context, name string) (io.ReadCloser, error) {
+	c, err := s.enterFile(ctx, name, false)
 	if err != nil {
 		return nil, err
 	}
 	r, err := c.box.ReadFile(c.ctx, c.path)
 	if err != nil {
 		defer c.leave()
-		return nil, h.fileError(c, err)
+		return nil, s.fileError(c, err)
 	}
 	// A reader that is never closed keeps the session from being idle, but not from ending.
 	c.leave = sync.OnceFunc(c.leave)
 	context.AfterFunc(c.ctx, c.leave)
-	return &download{r, h.session, c}, nil
+	return &download{r, s, c}, nil
 }
 
 type download struct {
@@ -178,60 +209,33 @@ func (d *download) Close() error {
 	return d.ReadCloser.Close()
 }
 
-func (h handle) List(ctx context.Context, name string) ([]brig.FileInfo, error) {
-	c, err := h.enterFile(ctx, name, false)
+func (s *session) List(ctx context.Context, name string) ([]brig.FileInfo, error) {
+	c, err := s.enterFile(ctx, name, false)
 	if err != nil {
 		return nil, err
 	}
 	defer c.leave()
 	entries, err := c.box.List(c.ctx, c.path)
 	if err != nil {
-		return nil, h.fileError(c, err)
+		return nil, s.fileError(c, err)
 	}
 	return append([]brig.FileInfo{}, entries...), nil
 }
 
-func (h handle) Stat(ctx context.Context, name string) (brig.FileInfo, error) {
-	c, err := h.enterFile(ctx, name, false)
+func (s *session) Stat(ctx context.Context, name string) (*brig.FileInfo, error) {
+	c, err := s.enterFile(ctx, name, false)
 	if err != nil {
-		return brig.FileInfo{}, err
+		return nil, err
 	}
 	defer c.leave()
 	info, err := c.box.Stat(c.ctx, c.path)
-	return info, h.fileError(c, err)
-}
-
-func (h handle) Remove(ctx context.Context, name string) error {
-	c, err := h.enterFile(ctx, name, true)
 	if err != nil {
-		return err
+		return nil, s.fileError(c, err)
 	}
-	defer c.leave()
-	return h.e.sealRemove(c.ctx, h.chain, c.path, h.fileError(c, c.box.Remove(c.ctx, c.path)))
-}
-
-func (h handle) MakeDir(ctx context.Context, name string) error {
-	c, err := h.enterFile(ctx, name, true)
-	if err != nil {
-		return err
+	if info.Type == brig.Symlink { // links that loop lead nowhere
+		if target, err := c.box.Resolve(c.ctx, c.path); err == nil && len(target) <= maxPathBytes {
+			info.Target = target
+		}
 	}
-	defer c.leave()
-	record := &receipt.Record{Kind: kindMakeDir, File: &receipt.File{Path: c.path}}
-	return h.e.note(c.ctx, h.chain, record, h.fileError(c, c.box.MakeDir(c.ctx, c.path)))
-}
-
-func (h handle) Move(ctx context.Context, from, to string) error {
-	c, err := h.enterFile(ctx, from, true)
-	if err != nil {
-		return err
-	}
-	defer c.leave()
-	record := &receipt.Record{Kind: kindMove, File: &receipt.File{Path: c.path}}
-	if to, err = h.clean(to); err == nil {
-		record.Detail, err = json.Marshal(map[string]string{"to": to})
-	}
-	if err != nil {
-		return err
-	}
-	return h.e.note(c.ctx, h.chain, record, h.fileError(c, c.box.Move(c.ctx, c.path, to)))
+	return &info, nil
 }

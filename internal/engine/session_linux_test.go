@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/assemble"
-	"github.com/brig-sandbox/brig/internal/caller"
+	"github.com/brig-sandbox/brig/internal/base/caller"
+	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/config"
 	"github.com/brig-sandbox/brig/internal/engine"
-	"github.com/brig-sandbox/brig/internal/home"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
+	"github.com/brig-sandbox/brig/internal/setup"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -45,7 +45,7 @@ func newRig(t *testing.T, sessions string) *rig {
 	r := &rig{t: t, boxes: make(chan provider.Box, 100)}
 	file, err := config.Parse("test.toml", []byte("providers = ['native']\n[sessions]\n"+sessions))
 	r.ok(err)
-	r.Engine, err = assemble.Engine(assemble.Settings{File: file, Home: home.Home(t.TempDir()), Adjust: []func(*engine.Config) error{
+	r.Engine, err = setup.Engine(setup.Settings{File: file, Home: home.Home(t.TempDir()), Adjust: []func(*engine.Config) error{
 		func(c *engine.Config) error { c.Providers[0] = watched{c.Providers[0], r.boxes}; return nil },
 	}})
 	r.ok(err)
@@ -67,20 +67,33 @@ func (r *rig) fails(err error, kind error) {
 	}
 }
 
-func (r *rig) open(req brig.SessionRequest) engine.Workspace {
+func (r *rig) open(req brig.SessionRequest) brig.Session {
 	r.t.Helper()
 	req.Limits.CPU, req.Limits.Wall = time.Minute, 2*time.Minute
-	s, err := r.OpenWorkspace(r.t.Context(), req, map[string]string{"a": "b"})
+	s, err := r.OpenSession(r.t.Context(), req)
 	r.ok(err)
 	return s
 }
 
-func (r *rig) gives(s engine.Workspace, contextID, code, value string, fresh bool) {
+func (r *rig) gives(s brig.Session, interpreter, code, value string, fresh bool) {
 	r.t.Helper()
-	res, err := s.RunIn(r.t.Context(), contextID, brig.Request{Code: code})
+	language := "python"
+	if interpreter == "javascript" {
+		language = interpreter
+	}
+	res, err := s.Run(r.t.Context(), brig.Request{Language: language, Interpreter: interpreter, Code: code})
 	if r.ok(err); res.Value != value || res.Fresh != fresh {
 		r.t.Errorf("%s: want %s and fresh %t, got %+v, %+v", code, value, fresh, res, res.Exception)
 	}
+}
+
+// awaitEnd returns once the session has ended by itself, and has given up its place.
+func (r *rig) awaitEnd(s brig.Session) {
+	for info := (&brig.SessionInfo{}); info.State != brig.Ended; time.Sleep(time.Millisecond) {
+		info, _ = s.Info(r.t.Context())
+	}
+	_, err := s.Close(r.t.Context())
+	r.ok(err)
 }
 
 // chain closes the session, and lists what its verified receipts record.
@@ -125,7 +138,7 @@ func TestOneKeyOpensOneSession(t *testing.T) {
 	_, err := r.Session(other, ids[0], "")
 	r.fails(err, brig.ErrNotFound)
 	theirs, err := r.OpenSession(other, brig.SessionRequest{Key: "k"})
-	if r.ok(err); theirs.ID() == ids[0] || len(r.Workspaces(other, "")) != 1 {
+	if r.ok(err); theirs.ID() == ids[0] {
 		t.Error("two callers share a session")
 	}
 	mine, err := r.Session(t.Context(), ids[0], "")
@@ -146,9 +159,9 @@ func TestSessionCeilings(t *testing.T) {
 	r.fails(openAs("b", brig.SessionRequest{Lifetime: 3 * time.Hour}), brig.ErrInvalidRequest)
 	r.ok(openAs("b", brig.SessionRequest{}))
 	r.fails(openAs("c", brig.SessionRequest{}), brig.ErrAtCapacity)
-	r.fails(first.SetDeadline(time.Now().Add(3*time.Hour)), brig.ErrInvalidRequest)
-	r.ok(first.SetDeadline(time.Now()))
-	<-first.Done()
+	r.fails(first.SetLifetime(t.Context(), 3*time.Hour), brig.ErrInvalidRequest)
+	r.ok(first.SetLifetime(t.Context(), 0))
+	r.awaitEnd(first)
 	r.ok(openAs("c", brig.SessionRequest{}))
 	for err := error(nil); err == nil; time.Sleep(time.Millisecond) { // until its receipts are dropped
 		_, err = r.Session(t.Context(), first.ID(), "")
@@ -171,7 +184,7 @@ func TestRunsTakeTurnsAndKeepASessionFromIdling(t *testing.T) {
 		})
 	}
 	runs.Wait()
-	<-s.Done()
+	r.awaitEnd(s)
 	if got := r.chain(s); got != "run run run close idle" {
 		t.Error(got)
 	}
@@ -214,8 +227,8 @@ func TestADeafCellLosesItsInterpreterAndNotItsFiles(t *testing.T) {
 func TestNonsenseOnTheChannelHarmsNoLaterCell(t *testing.T) {
 	r := newRig(t, "interrupt_grace = '1m'")
 	s := r.open(brig.SessionRequest{})
-	r.gives(s, "python", `import os, brig_cells as c; os.write(c.channel, b'{"ready":true}\n{"done":{"id":7}}\nnull\n{'); 1`, "1", true)
-	res, err := s.Run(t.Context(), brig.Request{Language: "python", Code: "while True: os.write(c.channel, bytes(1 << 20))"})
+	r.gives(s, "python", `import os, brig_cells.channel as c; os.write(c.fd, b'{"ready":true}\n{"done":{"id":7}}\nnull\n{'); 1`, "1", true)
+	res, err := s.Run(t.Context(), brig.Request{Language: "python", Code: "while True: os.write(c.fd, bytes(1 << 20))"})
 	if r.ok(err); res.Status != brig.OutputLimit {
 		t.Errorf("an endless event: %+v", res)
 	}
@@ -251,8 +264,10 @@ func TestUnreadOutputKeepsItsEnd(t *testing.T) {
 	s := r.open(brig.SessionRequest{})
 	p, err := s.Start(t.Context(), brig.Request{Language: "python", Code: "print('é' * 1000, end='!')", Limits: brig.Limits{KeepBytes: 4}})
 	r.ok(err)
-	_, err = s.WaitProcess(t.Context(), p.ID)
-	r.ok(err)
+	for listed := []brig.Process{*p}; listed[0].Running; time.Sleep(time.Millisecond) {
+		listed, err = s.Processes(t.Context())
+		r.ok(err)
+	}
 	p, err = s.ReadProcess(t.Context(), p.ID)
 	if r.ok(err); p.Stdout != "é!" || p.DroppedBytes != 1998 {
 		t.Errorf("%+v", p)
@@ -273,35 +288,37 @@ func TestShellCodeCanClearAFullDisk(t *testing.T) {
 	}
 }
 
-func TestWorkspace(t *testing.T) {
+func TestEveryChangeIsInTheChain(t *testing.T) {
 	r, ctx := newRig(t, ""), t.Context()
 	s := r.open(brig.SessionRequest{})
 	r.ok(s.MakeDir(ctx, "/tmp/a/b"))
-	r.ok(s.WriteFile(ctx, "../tmp/a/x", strings.NewReader("xx")))
-	r.ok(s.Move(ctx, "/tmp/a/x", "/tmp/a/b/y"))
-	if info, err := s.Stat(ctx, "/tmp/a/b/y"); err != nil || info.Size != 2 || s.Describe().Labels["a"] != "b" {
+	r.ok(s.WriteFile(ctx, "b/y", strings.NewReader("xx")))
+	r.ok(s.Move(ctx, "b", "/tmp/a/b")) // to another mount
+	if info, err := s.Stat(ctx, "/tmp/a/b/y"); err != nil || info.Size != 2 {
 		t.Error(info, err)
 	}
 	r.fails(s.WriteFile(ctx, "/usr/x", strings.NewReader("")), brig.ErrInvalidRequest)
 
 	var out strings.Builder
-	p, err := s.StartIn(ctx, "/tmp/a/b", brig.Request{Argv: []string{"cat", "y", "-"}, Live: brig.Live{Stdin: strings.NewReader("in"), Stdout: &out}})
+	p, err := s.Start(ctx, brig.Request{Argv: []string{"cat", "y", "-"}, Cwd: "/tmp/a/b", Stdin: "first", Interactive: true})
 	r.ok(err)
-	if p, err = s.WaitProcess(ctx, p.ID); err != nil || p.Running || out.String() != "xxin" {
+	h := s.Attach(ctx, p.ID)
+	_, err = io.WriteString(h, "in")
+	r.ok(errors.Join(err, h.Close()))
+	if p, err = h.Wait(&out, nil); err != nil || p.Running || out.String() != "xxfirstin" {
 		t.Error(p, err, out.String())
 	}
 
-	c, err := s.NewContext(ctx, "py", "/tmp/a")
+	other := brig.Interpreter{Name: "other", Cwd: "/tmp/a"}
+	_, err = s.Reset(ctx, other)
 	r.ok(err)
 	r.gives(s, "python", "x = 1", "", true)
-	r.gives(s, c.ID, "import os; 'x' in dir(), os.getcwd()", "(False, '/tmp/a')", true)
-	r.ok(s.RestartContext(c.ID))
-	r.gives(s, c.ID, "'os' in dir()", "False", true)
-	r.ok(s.RemoveContext(c.ID))
-	_, err = s.RunIn(ctx, c.ID, brig.Request{Code: "1"})
-	r.fails(err, brig.ErrNotFound)
-	r.gives(s, s.Contexts()[0].ID, "x", "1", false)
-	if got := r.chain(s); got != "mkdir write move write start run run run run close closed" {
+	r.gives(s, "other", "import os; 'x' in dir(), os.getcwd()", "(False, '/tmp/a')", true)
+	_, err = s.Reset(ctx, other)
+	r.ok(err)
+	r.gives(s, "other", "'os' in dir()", "False", true)
+	r.gives(s, "", "x", "1", false)
+	if got := r.chain(s); got != "mkdir write move write start input reset run run reset run run close closed" {
 		t.Error(got)
 	}
 }

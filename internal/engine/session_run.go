@@ -6,20 +6,16 @@ import (
 	"strings"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 )
 
 func (s *session) Run(ctx context.Context, req brig.Request) (*brig.Result, error) {
-	return s.RunIn(ctx, "", req)
-}
-
-func (s *session) RunIn(ctx context.Context, contextID string, req brig.Request) (*brig.Result, error) {
 	ctx, leave, err := s.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
-	j, cells, err := s.admitRun(ctx, contextID, req)
+	j, cells, err := s.admitRun(ctx, req)
 	if err == nil {
 		err = take(ctx, s.turn)
 	}
@@ -41,34 +37,26 @@ func (s *session) RunIn(ctx context.Context, contextID string, req brig.Request)
 		return nil, err
 	}
 	// Even where no code ran, some of the request's files may have been written.
-	return nil, s.e.sealUnanswered(ctx, s.chain, j, fault.From(err))
+	return nil, s.e.sealUnanswered(s.chain, j, fault.From(err))
 }
 
-// admitRun also returns the context where the request is a cell.
-func (s *session) admitRun(ctx context.Context, contextID string, req brig.Request) (j *job, cells *cellContext, err error) {
-	if contextID != "" {
-		if cells, err = s.context(contextID); err != nil {
-			return nil, nil, err
-		}
-		if req.Language == "" && len(req.Argv) == 0 {
-			req.Language = cells.Language
-		}
-	}
+// admitRun also returns the slot where the request is a cell.
+func (s *session) admitRun(ctx context.Context, req brig.Request) (j *job, cells *interpreterSlot, err error) {
 	if j, err = s.admit(ctx, req); err != nil {
 		return nil, nil, err
 	}
-	kind := interpreterOf(j.toolchain)
-	switch {
-	case cells != nil && kind != cells.kind:
-		return nil, nil, fault.New(brig.ErrInvalidRequest, "context %q runs %s", contextID, cells.Language)
+	switch kind := interpreterOf(j.toolchain); {
+	case req.Interactive:
+		err = fault.New(brig.ErrInvalidRequest, "interactive is for a background command")
+	case (kind == "" || req.Cold) && req.Interpreter != "":
+		err = fault.New(brig.ErrInvalidRequest, "only a cell has an interpreter: python, javascript or typescript, and not cold")
 	case kind == "" || req.Cold:
-		return j, nil, nil
 	case req.Live.Stdin != nil:
-		return nil, nil, fault.New(brig.ErrInvalidRequest, "a cell takes its input whole: use stdin, or set cold to run the code as a program")
-	case cells == nil:
-		cells = s.defaultContext(kind)
+		err = fault.New(brig.ErrInvalidRequest, "a cell takes its input whole: use stdin, or set cold to run the code as a program")
+	default:
+		cells, err = s.slotFor(req.Interpreter, kind)
 	}
-	return j, cells, nil
+	return j, cells, err
 }
 
 // admit checks a request against what was fixed when the session was opened.
@@ -112,17 +100,18 @@ func (s *session) admit(ctx context.Context, req brig.Request) (j *job, err erro
 }
 
 // perform runs a cell or a program, with the grants live for no longer than that.
-func (s *session) perform(ctx context.Context, j *job, cells *cellContext) (out *outcome, err error) {
+func (s *session) perform(ctx context.Context, j *job, cells *interpreterSlot) (out *outcome, err error) {
 	var prog *program
 	if cells == nil {
 		if prog, err = s.program(ctx, j); err != nil {
 			return nil, fault.Before(err)
 		}
 	}
-	box, err := s.currentBox(ctx)
+	ctx, box, hold, err := s.boxToRunIn(ctx)
 	if err != nil {
 		return nil, err
 	}
+	defer hold.Release()
 	if prog != nil && prog.failed != nil {
 		prog.failed.result.Fresh, prog.failed.result.CompileOutput = !box.used.Load(), prog.compileOutput
 		return prog.failed, nil
@@ -131,6 +120,8 @@ func (s *session) perform(ctx context.Context, j *job, cells *cellContext) (out 
 	if err != nil {
 		return nil, fault.Before(err)
 	}
+	between := s.keeper.runBegins()
+	defer s.keeper.runEnds()
 	fresh := !box.used.Swap(true)
 	if cells != nil {
 		if out, err = s.runCell(ctx, box, j, cells); err == nil && out.result.Status == brig.CompileError {
@@ -142,6 +133,7 @@ func (s *session) perform(ctx context.Context, j *job, cells *cellContext) (out 
 	}
 	if calls := endGrants(); err == nil {
 		out.result.Calls = calls
+		between.report(out.result)
 	}
 	if prog != nil {
 		s.tidy(box, prog)

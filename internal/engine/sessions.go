@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/caller"
-	"github.com/brig-sandbox/brig/internal/fault"
+	"github.com/brig-sandbox/brig/internal/base/budget"
+	"github.com/brig-sandbox/brig/internal/base/caller"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 )
 
 // SessionConfig bounds sessions. A zero field takes its default.
@@ -26,6 +27,8 @@ type SessionConfig struct {
 	InterruptGrace time.Duration
 	// KeepReceipts is how long a chain stays readable after its session's end.
 	KeepReceipts time.Duration
+	// BackgroundCPU is what a session may use while no call is in progress, before it is paused until the next.
+	BackgroundCPU time.Duration
 	// IDPrefix begins each id, so that a gateway can tell which worker has the session.
 	IDPrefix string
 }
@@ -37,15 +40,15 @@ func (c SessionConfig) withDefaults() SessionConfig {
 	c.PerCaller = cmp.Or(c.PerCaller, 64)
 	c.Total = cmp.Or(c.Total, max(256, c.PerCaller))
 	c.InterruptGrace = cmp.Or(c.InterruptGrace, 2*time.Second)
+	c.BackgroundCPU = cmp.Or(c.BackgroundCPU, time.Minute)
 	c.KeepReceipts = cmp.Or(c.KeepReceipts, 15*time.Minute)
 	return c
 }
 
-// The oldest chains are dropped early past these.
-const (
-	maxEndedSessions = 4096
-	maxEndedBytes    = 256 << 20
-)
+// The oldest chains are dropped early past this many, or past maxEndedBytes.
+const maxEndedSessions = 4096
+
+func maxEndedBytes() int { return int(min(256<<20, budget.Machine().InFlight())) }
 
 // sessions holds the sessions. Its zero value is ready.
 type sessions struct {
@@ -60,14 +63,14 @@ type sessions struct {
 
 // OpenSession starts a session, or finds it by its key.
 func (e *Engine) OpenSession(ctx context.Context, req brig.SessionRequest) (brig.Session, error) {
-	s, err := e.openSession(ctx, req, nil)
+	s, err := e.openSession(ctx, req)
 	if err != nil {
 		return nil, fault.Before(err)
 	}
-	return handle{session: s}, nil
+	return s, nil
 }
 
-func (e *Engine) openSession(ctx context.Context, req brig.SessionRequest, labels map[string]string) (*session, error) {
+func (e *Engine) openSession(ctx context.Context, req brig.SessionRequest) (*session, error) {
 	ctx, leave, err := e.enter(ctx)
 	if err != nil {
 		return nil, err
@@ -77,7 +80,6 @@ func (e *Engine) openSession(ctx context.Context, req brig.SessionRequest, label
 	if err != nil {
 		return nil, err
 	}
-	s.labels = maps.Clone(labels)
 	for {
 		twin, err := e.sessions.add(s)
 		if err != nil {
@@ -106,10 +108,12 @@ func (e *Engine) admitSession(ctx context.Context, req brig.SessionRequest) (_ *
 		return nil, fault.New(brig.ErrInvalidRequest, "lifetime_ms is %d and the operator's ceiling is %d", req.Lifetime.Milliseconds(), most.Milliseconds())
 	}
 	s := &session{
-		e: e, config: config, id: config.IDPrefix + strings.ToLower(rand.Text()), caller: caller.From(ctx), owner: req.Owner, key: req.Key,
+		e: e, config: config, id: config.IDPrefix + strings.ToLower(rand.Text()), caller: caller.From(ctx), callerID: caller.ID(ctx),
+		owner: req.Owner, key: req.Key,
 		grantNames: slices.Clone(req.Grants), idle: cmp.Or(req.Idle, config.Idle), lifetime: cmp.Or(req.Lifetime, config.Lifetime),
 		settled: make(chan struct{}), done: make(chan struct{}), turn: make(chan struct{}, 1), boxTurn: make(chan struct{}, 1),
 	}
+	s.Short = s.Apply
 	s.life, s.kill = context.WithCancelCause(context.Background())
 	if s.limits, err = e.resolve(req.Limits, e.defaults()); err != nil {
 		return nil, err
@@ -140,7 +144,7 @@ func (all *sessions) add(s *session) (twin *session, err error) {
 	defer all.mu.Unlock()
 	callers := 0
 	for _, other := range all.live {
-		if other.caller != s.caller || other.life.Err() != nil {
+		if other.caller != s.caller || other.callerID != s.callerID || other.life.Err() != nil {
 			continue
 		}
 		if callers++; s.key != "" && other.key == s.key && other.owner == s.owner {
@@ -183,7 +187,7 @@ func (all *sessions) sweep() {
 	}
 	for len(all.ended) > 0 {
 		oldest := all.ended[0]
-		if left := time.Until(oldest.forgotten); left > 0 && len(all.ended) <= maxEndedSessions && all.endedBytes <= maxEndedBytes {
+		if left := time.Until(oldest.forgotten); left > 0 && len(all.ended) <= maxEndedSessions && all.endedBytes <= maxEndedBytes() {
 			all.sweeper = time.AfterFunc(left, func() {
 				all.mu.Lock()
 				defer all.mu.Unlock()
@@ -197,14 +201,14 @@ func (all *sessions) sweep() {
 
 // Session finds a session of this caller and owner, also for as long as its receipts outlast it.
 func (e *Engine) Session(ctx context.Context, id, owner string) (brig.Session, error) {
-	s, err := e.sessions.find(caller.From(ctx), owner, id)
+	s, err := e.sessions.find(ctx, owner, id)
 	if err != nil {
 		return nil, err
 	}
-	return handle{session: s}, nil
+	return s, nil
 }
 
-func (all *sessions) find(caller, owner, id string) (*session, error) {
+func (all *sessions) find(ctx context.Context, owner, id string) (*session, error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	s := all.live[id]
@@ -213,7 +217,7 @@ func (all *sessions) find(caller, owner, id string) (*session, error) {
 			s = all.ended[i]
 		}
 	}
-	if s == nil || s.caller != caller || s.owner != owner {
+	if s == nil || !s.belongsTo(ctx) || s.owner != owner {
 		return nil, noSession(id)
 	}
 	return s, nil
@@ -233,9 +237,28 @@ func (all *sessions) snapshot() []*session {
 // HasSessionKey reports whether opening with this key would find a live session.
 func (e *Engine) HasSessionKey(ctx context.Context, owner, key string) bool {
 	return slices.ContainsFunc(e.sessions.snapshot(), func(s *session) bool {
-		return s.key == key && s.owner == owner && s.caller == caller.From(ctx) && s.life.Err() == nil
+		return s.key == key && s.owner == owner && s.belongsTo(ctx) && s.life.Err() == nil
 	})
 }
+
+func (s *session) belongsTo(ctx context.Context) bool {
+	return caller.Who(ctx) == caller.Identity{Name: s.caller, ID: s.callerID}
+}
+
+// EndCaller ends the sessions of the context's caller, whose token has been revoked.
+func (e *Engine) EndCaller(ctx context.Context) {
+	for _, s := range e.sessions.snapshot() {
+		if s.belongsTo(ctx) {
+			<-s.settled
+			s.mu.Lock()
+			s.end("revoked", "its caller's token was revoked")
+			s.mu.Unlock()
+		}
+	}
+}
+
+// BackgroundCPU is the CPU time that sessions have used between their runs.
+func (e *Engine) BackgroundCPU() time.Duration { return time.Duration(e.background.Load()) }
 
 // LiveSessions counts the sessions that hold a sandbox.
 func (e *Engine) LiveSessions() int { return len(e.sessions.snapshot()) }

@@ -7,10 +7,10 @@ import (
 	"sync"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/dsse"
-	"github.com/brig-sandbox/brig/internal/fault"
-	"github.com/brig-sandbox/brig/internal/keys"
-	"github.com/brig-sandbox/brig/internal/version"
+	"github.com/brig-sandbox/brig/internal/base/dsse"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/version"
+	"github.com/brig-sandbox/brig/internal/store/keys"
 	"github.com/brig-sandbox/brig/receipt"
 )
 

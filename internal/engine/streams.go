@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -12,7 +11,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/base/dialogue"
+	"github.com/brig-sandbox/brig/internal/base/spool"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 var errStopped = errors.New("the run's output is closed")
@@ -41,11 +42,12 @@ type streams struct {
 
 	inMu   sync.Mutex // apart from mu, so that a blocked Live.Stdout does not hold up input
 	input  hasher
-	fixed  []byte
+	whole  brig.File // the input, unless it comes from source
 	source io.Reader
 	inErr  error
 
 	mu       sync.Mutex
+	spool    *spool.Spool
 	room     int64
 	stop     func()
 	stopped  bool
@@ -62,21 +64,19 @@ type output struct {
 }
 
 func newStreams(j *job) *streams {
-	s := &streams{room: j.limits.OutputBytes, input: hasher{hash: sha256.New()}, source: j.req.Live.Stdin}
-	s.stdout = output{s, hasher{hash: sha256.New()}, ends{size: int(j.limits.KeepBytes)}, j.req.Live.Stdout}
-	s.stderr = output{s, hasher{hash: sha256.New()}, ends{size: int(j.limits.KeepBytes)}, j.req.Live.Stderr}
-	s.fixed = brig.File{Text: j.req.Stdin, Bytes: j.req.StdinBytes}.Content()
-	s.input.add(s.fixed)
+	s := &streams{room: j.limits.OutputBytes, input: hasher{hash: sha256.New()}, whole: stdinOf(j.req), source: j.req.Live.Stdin, spool: j.req.Live.Spool}
+	s.stdout = output{s, hasher{hash: sha256.New()}, newEnds(s.spool, j.limits.KeepBytes), j.req.Live.Stdout}
+	s.stderr = output{s, hasher{hash: sha256.New()}, newEnds(s.spool, j.limits.KeepBytes), j.req.Live.Stderr}
 	return s
 }
 
 // stdin returns the program's input, or nil if it has none.
 func (s *streams) stdin() io.Reader {
-	switch {
+	switch content, size := open(s.whole); {
 	case s.source != nil:
 		return liveInput{s}
-	case len(s.fixed) > 0:
-		return bytes.NewReader(s.fixed)
+	case size > 0:
+		return content
 	}
 	return nil
 }
@@ -94,14 +94,17 @@ func (in liveInput) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// UseShortcut passes a provider's offer on, and keeps what goes that way in the digest.
-func (in liveInput) UseShortcut(write provider.TryWrite) {
-	if source, ok := in.source.(provider.Shortcutter); ok {
-		source.UseShortcut(func(p []byte) int {
+// shortcut passes a provider's offer on to use, and keeps what goes that way in the digest.
+func (s *streams) shortcut(use func(dialogue.TryWrite)) func(dialogue.TryWrite) {
+	if use == nil {
+		return nil
+	}
+	return func(write dialogue.TryWrite) {
+		use(func(p []byte) int {
 			n := write(p)
-			in.inMu.Lock()
-			defer in.inMu.Unlock()
-			in.input.add(p[:n])
+			s.inMu.Lock()
+			defer s.inMu.Unlock()
+			s.input.add(p[:n])
 			return n
 		})
 	}
@@ -128,7 +131,9 @@ func (o *output) Write(p []byte) (int, error) {
 	}
 	s.room -= int64(len(p))
 	o.whole.add(p)
-	o.kept.add(p)
+	if err := o.kept.add(p); err != nil {
+		s.err = fmt.Errorf("keeping the program's output: %w", err)
+	}
 	if o.live != nil && len(p) > 0 {
 		if _, err := o.live.Write(p); err != nil {
 			s.err = fmt.Errorf("passing on the program's output: %w", err)
@@ -143,6 +148,15 @@ func (o *output) Write(p []byte) (int, error) {
 	return len(p), errStopped
 }
 
+// hold waits until the daemon has memory for something that the result keeps, such as a display. If it has
+// none, the streams stop. It needs mu.
+func (s *streams) hold(size int64) bool {
+	if err := s.spool.Hold(2 * size); err != nil {
+		s.err, s.stopped = fmt.Errorf("keeping the program's output: %w", err), true
+	}
+	return !s.stopped
+}
+
 // finish closes the streams, and joins them with the exit into an outcome.
 func (s *streams) finish(j *job, exit provider.Exit) (*outcome, error) {
 	s.mu.Lock()
@@ -154,11 +168,31 @@ func (s *streams) finish(j *job, exit provider.Exit) (*outcome, error) {
 		exit.Hit = append(exit.Hit, brig.LimitOutput)
 	}
 	res := newResult(j, exit)
-	stdout, stderr := s.stdout.kept.bytes(), s.stderr.kept.bytes()
-	res.Stdout, res.StdoutBytes = asText(stdout)
-	res.Stderr, res.StderrBytes = asText(stderr)
-	res.DroppedBytes = s.stdout.whole.size + s.stderr.whole.size - int64(len(stdout)+len(stderr))
-	return &outcome{res, s.input.digest(), s.stdout.whole.digest(), s.stderr.whole.digest()}, errors.Join(s.err, s.inErr)
+	stdoutErr := s.stdout.put(&res.Stdout, &res.StdoutBytes, &res.SpooledStdout, &res.DroppedBytes)
+	stderrErr := s.stderr.put(&res.Stderr, &res.StderrBytes, &res.SpooledStderr, &res.DroppedBytes)
+	out := &outcome{result: res, stdin: s.input.digest(), stdout: s.stdout.whole.digest(), stderr: s.stderr.whole.digest()}
+	if s.source == nil {
+		out.stdin = digestOfFile(s.whole)
+	}
+	return out, errors.Join(s.err, s.inErr, stdoutErr, stderrErr)
+}
+
+// put fills in a result's fields for the stream. A large one stays in the spool, if there is one.
+func (o *output) put(text *string, exact *[]byte, spooled **spool.Blob, dropped *int64) error {
+	const large = 64 << 10
+	kept := o.kept.buffer
+	spans, err := o.kept.spans()
+	if err != nil {
+		return err
+	}
+	*dropped += o.whole.size - spool.SizeOf(spans)
+	if o.streams.spool != nil && kept.Size() > large {
+		*spooled, err = kept.Blob(spans...)
+		return err
+	}
+	data, err := kept.Bytes(spans...)
+	*text, *exact = asText(data)
+	return err
 }
 
 // asText returns a stream as text, and also as it was if that lost anything.

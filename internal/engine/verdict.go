@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/provider"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 const sigXFSZ = 25

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
 func TestInitAndCleanup(t *testing.T) {
@@ -229,7 +229,7 @@ func TestTheCommandLinksNothingThatTakesOver(t *testing.T) {
 	t.Parallel()
 	out, err := exec.Command("go", "list", "-deps", "../../cmd/isolate").Output()
 	check(t, err)
-	audited := regexp.MustCompile(`^(|/cmd/isolate|/internal/(isolate|jail(/\w+)?|rootfs|meter|home|sealed|version))$`)
+	audited := regexp.MustCompile(`^(|/cmd/isolate|/internal/(isolate|jail(/\w+)?|base/(home|sealed|version|boxpath|budget|dialogue|spool|strictjson)))$`)
 	for name := range strings.FieldsSeq(string(out)) {
 		if ours, ok := strings.CutPrefix(name, "github.com/brig-sandbox/brig"); ok && !audited.MatchString(ours) || name == "net" {
 			t.Errorf("cmd/isolate links %s", name)
@@ -241,7 +241,7 @@ func TestTheTutorial(t *testing.T) {
 	t.Parallel()
 	install(t)
 	testenv.Tool(t, "/usr/bin/python3", "apt-get install python3")
-	_, script, _ := strings.Cut(read(t, "../../docs/isolate.md"), "\ndir=")
+	_, script, _ := strings.Cut(read(t, "../../docs/how-to/isolate.md"), "\ndir=")
 	script, _, _ = strings.Cut("dir="+script, "```")
 	cmd := alice.command(t, "/bin/sh", "-ec", script)
 	cmd.Dir, cmd.Env = scratch(t, alice, 0o755), []string{"PATH=" + filepath.Dir(site.setuid)}

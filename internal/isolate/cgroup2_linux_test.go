@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
 func TestOnCgroupV2(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/brig-sandbox/brig/internal/home"
+	"github.com/brig-sandbox/brig/internal/base/home"
 	"golang.org/x/sys/unix"
 )
 

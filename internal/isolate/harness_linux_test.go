@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
 // site is one installation of the command, made by "make install-isolate" under a temporary directory.

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
 func TestCMS(t *testing.T) {

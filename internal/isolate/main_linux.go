@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/brig-sandbox/brig/internal/version"
+	"github.com/brig-sandbox/brig/internal/base/version"
 	"golang.org/x/sys/unix"
 )
 

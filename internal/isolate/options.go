@@ -78,7 +78,7 @@ type options struct {
 	mem, stack, fileSize, core, cgMem kilobytes
 	openFiles, processes              uint32
 	quota                             quota
-	cg, cgTiming                      bool
+	cg, cgTiming, noCgTiming          bool
 
 	stdin, stdout, stderr, chdir string
 	stderrToStdout               bool
@@ -162,9 +162,9 @@ func (o *options) set(name, value string, given bool) (err error) {
 	case "cg-mem":
 		o.cgMem, err = size(value)
 	case "cg-timing":
-		o.cgTiming = true
+		o.cgTiming, o.noCgTiming = true, false
 	case "no-cg-timing":
-		o.cgTiming = false // the time of every process counts either way
+		o.cgTiming, o.noCgTiming = false, true
 	case "stdin":
 		o.stdin, err = fileName(value)
 	case "stdout":

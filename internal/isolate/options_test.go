@@ -156,7 +156,7 @@ func TestEveryFlagIsDocumentedAndHasAnEffect(t *testing.T) {
 	}
 	for _, f := range flags {
 		var o options
-		if err := o.set(f.long, "7", true); err == nil && reflect.DeepEqual(o, options{}) && f.long != "no-cg-timing" {
+		if err := o.set(f.long, "7", true); err == nil && reflect.DeepEqual(o, options{}) {
 			t.Errorf("--%s does nothing", f.long)
 		}
 	}

@@ -4,6 +4,7 @@ package isolate
 
 import (
 	"errors"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -15,7 +16,7 @@ import (
 // program describes what to run.
 func (o *options) program(c caller) (p jail.Program, err error) {
 	p = jail.Program{
-		Argv: o.argv, Dir: inBox(o.chdir), Wall: o.wall, Files: map[int]int{0: 0, 1: 1, 2: 2},
+		Argv: o.argv, Dir: inBox(o.chdir), Wall: o.wall, FirstProcessCPU: o.noCgTiming, Files: map[int]int{0: 0, 1: 1, 2: 2},
 		ExecFailed: func(errno unix.Errno) (string, int) {
 			return oneLine(because(errno, `execve("%s")`, o.argv[0]).Error()) + "\n", 127
 		},
@@ -75,6 +76,10 @@ func addInherited(files map[int]int) error {
 
 // explain puts a step of the sandbox that failed in the terms of the command line.
 func (o *options) explain(err error) error {
+	const tooLittle = 1 << 20 // the kill then comes while the program still shares the init's memory
+	if limit := o.cgMem.bytes(); limit > 0 && limit < tooLittle && errors.Is(err, io.ErrUnexpectedEOF) {
+		return sentence("No program can start in so little memory: --cg-mem is in kilobytes")
+	}
 	step, ok := errors.AsType[*jail.SetupError](err)
 	if !ok {
 		return err

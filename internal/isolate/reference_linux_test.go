@@ -27,7 +27,7 @@ func TestBesideTheReference(t *testing.T) {
 	}
 }
 
-// A case is options and a program. "sh:" begins a script, and "#" the words of docs/isolate.md that own up
+// A case is options and a program. "sh:" begins a script, and "#" the words of docs/how-to/isolate.md that own up
 // to a difference: then there must be one. Each starts in a new box, and "&&" separates runs in it.
 const plainCases = `
 ./probe exit 0
@@ -96,7 +96,7 @@ sh: echo a > /tmp/f; echo b > /dev/shm/f; mkfifo p; ln -s x l; mkdir d && sh: ca
 /bin/cat /proc/self/cgroup # cgroup namespace
 sh: grep CapBnd /proc/self/status # bounding set
 -t 1 sh: ulimit -t # RLIMIT_CPU
--t 0.1 -p ./probe spin-children 2 0.2 # every process
+-t 0.1 -p ./probe spin-children 2 0.2
 -d m=tmpfs:fs:rw -d m/new=/usr /bin/true # writable tmpfs
 --special-files sh: ln -s /usr l && --special-files -d box/l=/etc /bin/true # follows no link
 `
@@ -115,7 +115,7 @@ var figures = regexp.MustCompile(`(?m)\d+\.\d{3}|^(max-rss|csw-\w+|cg-mem):\d+$|
 
 func compare(t *testing.T, reference string, common []string, cases string) {
 	install(t)
-	docs := strings.ReplaceAll(read(t, "../../docs/isolate.md"), "`", "")
+	docs := strings.ReplaceAll(read(t, "../../docs/how-to/isolate.md"), "`", "")
 	_, differences, _ := strings.Cut(docs, "## Differences from isolate")
 	transcript := func(command, runs string) (text string) {
 		do := func(args ...string) result {
@@ -145,7 +145,7 @@ func compare(t *testing.T, reference string, common []string, cases string) {
 			t.Errorf("%s\n--- the reference:\n%s--- this one:\n%s", line, theirs, ours)
 		}
 		if !strings.Contains(differences, admitted) {
-			t.Errorf("docs/isolate.md does not mention %q among the differences", admitted)
+			t.Errorf("docs/how-to/isolate.md does not mention %q among the differences", admitted)
 		}
 	}
 }

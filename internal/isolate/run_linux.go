@@ -96,7 +96,7 @@ func supervise(sandbox *jail.Sandbox, program jail.Program, o *options) (jail.Ex
 // verdict follows isolate's order: a program that was out of time is TO, however it then ended.
 func (o *options) verdict(exit jail.Exit) report {
 	r := report{usage: &usage{
-		cpu: exit.CPU, wall: exit.Wall, maxRSS: exit.Rusage.Maxrss << 10,
+		cpu: exit.CPU, wall: exit.Wall, maxRSS: jail.PeakBytes(exit.Rusage),
 		voluntary: exit.Rusage.Nvcsw, forced: exit.Rusage.Nivcsw,
 		cg: o.cg, cgMem: exit.MemoryBytes, outOfMemory: exit.OutOfMemory,
 	}}

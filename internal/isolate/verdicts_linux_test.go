@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -69,6 +70,21 @@ func TestTimeLimits(t *testing.T) {
 	})
 }
 
+// A busy machine can only make a kill later, so the best of many tries shows what the meter can do.
+func TestTheTimeLimitIsExactWithoutAControlGroup(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, alice)
+	for _, options := range []string{"", "-p"} {
+		var times []string
+		for len(times) < 30 && !slices.Contains(times, "0.033") && !slices.Contains(times, "0.034") {
+			times = append(times, b.run(options+" -t 0.033 ./probe spin 50").has("status:TO", "killed:1").meta["time"])
+		}
+		if slices.Min(times) > "0.034" {
+			t.Errorf("with %q, a limit of 0.033 stopped it at %v", options, times)
+		}
+	}
+}
+
 func TestControlGroup(t *testing.T) {
 	t.Parallel()
 	for _, u := range []user{root, alice} {
@@ -76,14 +92,19 @@ func TestControlGroup(t *testing.T) {
 		b.run("--cg --cg-mem=32768 ./probe touch 100").
 			ends(1, "Caught fatal signal 9", stats+" cg-mem cg-oom-killed exitsig status message tier").
 			has("status:SG", "exitsig:9", "cg-oom-killed:1").between("cg-mem", 24000, 40000)
+		b.run("--cg --cg-mem=1 ./probe exit 0").exits(2, "--cg-mem is in kilobytes")
 		// Nothing carries over, and page cache is not the program's memory.
 		b.run("--cg --cg-mem=32768 -o big ./probe write 48").exits(0).has("cg-oom-killed:", "cg-sampled:").between("cg-mem", 1, 8000)
 		b.run("--cg --cg-mem=32768 ./probe touch 16").exits(0).between("cg-mem", 16000, 24000)
 
 		b.run("--cg -p -t 0.1 ./probe spin-children 3 50").exits(1).has("status:TO", "killed:1")
-		for _, options := range []string{"--cg --cg-timing", "--cg --no-cg-timing", ""} {
+		for _, options := range []string{"--cg --cg-timing", "--cg --no-cg-timing --cg-timing", ""} {
 			b.run(options+" -p ./probe spin-children 3 0.02").exits(0).between("time", 0.04, 5)
 		}
+		// Only the first process counts, with the children that it waits for.
+		b.run("--cg --no-cg-timing -p -t 0.1 ./probe spin-children 3 0.06").exits(0).between("time", 0, 0.05)
+		b.run("--cg --no-cg-timing -t 0.05 ./probe spin 50").exits(1).has("status:TO", "killed:1").between("time", 0.05, 1.5)
+		b.sh("--cg --no-cg-timing -t 0.05", "./probe spin 0.08; exit 0").exits(1).has("status:TO")
 
 		// What a killed isolate leaves goes with the box.
 		p, out := begin(t, b.runCommand("--cg ./probe hang"))

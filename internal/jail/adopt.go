@@ -38,7 +38,7 @@ func (s *Sandbox) Adopt(base uintptr, program Program) (_ *Adoption, err error) 
 	if err := s.Ready(); err != nil {
 		return nil, err
 	}
-	if !s.launch.privileged || s.launch.spec.InnerID == 0 || !s.launch.spec.Cgroups.Processes() {
+	if groups := s.launch.spec.Cgroups; !s.launch.privileged || s.launch.spec.InnerID == 0 || !groups.Processes() || !groups.Memory() || !groups.CPU() {
 		return nil, errors.New("only a sandbox of root's, with a user namespace and cgroups, can adopt a process")
 	}
 	a := &Adoption{script: script.New(base)}
@@ -75,6 +75,8 @@ func (s *Sandbox) Adopt(base uintptr, program Program) (_ *Adoption, err error) 
 	for i := 1; i < len(entered)-1; i++ {
 		l.Call("enter the namespace", entered[i], unix.SYS_SETNS, at(i), 0)
 	}
+	l.Call("close descriptors", "", unix.SYS_CLOSE_RANGE, uintptr(last+1), AdoptionFD-1, 0)
+	l.offerToKiller()
 	l.takeIDs()
 	l.Call("enter the namespace", "user", unix.SYS_SETNS, at(len(entered)-1), unix.CLONE_NEWUSER)
 	l.Call("close descriptors", "", unix.SYS_CLOSE_RANGE, uintptr(last+1), 1<<32-1, 0)
@@ -124,7 +126,7 @@ func (s *Sandbox) Hold(cpu, wall time.Duration) error {
 		return &SetupError{Step: "read the cgroup", Err: err}
 	}
 	s.mu.Lock()
-	s.setupCPU = before.CPU
+	s.setupCPU, s.last.CPU = before.CPU, 0
 	s.mu.Unlock()
 	e := s.launch.startClocks(Program{CPU: cpu, Wall: wall})
 	e.Call("close descriptors", "", unix.SYS_CLOSE_RANGE, 0, 1<<32-1, 0)

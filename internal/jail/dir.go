@@ -32,6 +32,16 @@ func (s *Sandbox) Dir() (*Dir, error) {
 	return &Dir{fd, s.launch.uid, s.launch.gid}, nil
 }
 
+// Outside opens a directory of the sandbox by its absolute path, from a Dir that lies just under the root. It
+// follows links, so use it only after Ready and before the program starts.
+func (d *Dir) Outside(name string) (*Dir, error) {
+	fd, err := unix.Openat(d.fd, ".."+name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	return &Dir{fd, d.uid, d.gid}, nil
+}
+
 // Close releases the directory.
 func (d *Dir) Close() error { return unix.Close(d.fd) }
 

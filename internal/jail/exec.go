@@ -9,12 +9,15 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/jail/census"
 	"github.com/brig-sandbox/brig/internal/jail/script"
+	"github.com/brig-sandbox/brig/internal/jail/seccomp"
 )
 
 // An execution is the script that turns the parked process into the program.
@@ -27,10 +30,20 @@ type execution struct {
 	retries int
 }
 
-// Exec starts the program, once. It does not wait for the sandbox to be built: Wait reports what fails.
-// The caller may close the program's Files when Exec returns.
+// Exec starts the program, once. Unless that needs a tracer it does not wait for the sandbox to be built, and
+// Wait reports what fails. The caller may close the program's Files when Exec returns.
 func (s *Sandbox) Exec(program Program) error {
-	e, err := s.launch.newExecution(program)
+	var filter seccomp.Filter
+	if s.needsTracer(program) {
+		var err error
+		if filter, err = s.follow(program); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	s.firstOnly = program.FirstProcessCPU
+	s.mu.Unlock()
+	e, err := s.launch.newExecution(program, filter)
 	if err != nil {
 		return &SetupError{Step: "prepare the program", Err: err}
 	}
@@ -41,7 +54,7 @@ func (s *Sandbox) Exec(program Program) error {
 	return s.send(e.Link(), e.passed)
 }
 
-func (l *launch) newExecution(program Program) (*execution, error) {
+func (l *launch) newExecution(program Program, filter seccomp.Filter) (*execution, error) {
 	if len(program.Argv) == 0 || hasNUL(program.Argv...) || hasNUL(program.Env...) || hasNUL(program.Dir) {
 		return nil, errors.New("its command line is empty or holds a NUL byte")
 	}
@@ -52,6 +65,9 @@ func (l *launch) newExecution(program Program) (*execution, error) {
 	}
 	e.redirect()
 	e.limit(l)
+	if filter != nil {
+		e.addFilter(filter)
+	}
 	e.exec(executable)
 	if len(e.passed) > maxPassed {
 		return nil, fmt.Errorf("it has more than %d descriptors", maxPassed)
@@ -130,15 +146,31 @@ func (e *execution) limit(l *launch) {
 			limits[unix.RLIMIT_NPROC]++ // process 1 has the same uid
 		}
 	}
+	if l.spec.needsCensus() {
+		limits[unix.RLIMIT_SIGPENDING] = census.MostSignals
+	}
 	maps.Copy(limits, e.program.Rlimits)
 	for _, resource := range slices.Sorted(maps.Keys(limits)) {
-		limit := script.Value(e.Script, unix.Rlimit{Cur: limits[resource], Max: limits[resource]})
-		step := e.Call("set the limit on", rlimitNames[resource], unix.SYS_PRLIMIT64, 0, uintptr(resource), limit, 0)
-		if resource == unix.RLIMIT_CPU || resource == unix.RLIMIT_NPROC {
+		limit := unix.Rlimit{Cur: limits[resource], Max: limits[resource]}
+		if resource == unix.RLIMIT_STACK && l.spec.GrowingStack {
+			limit.Max = max(limit.Max, stackCeiling())
+		}
+		step := e.Call("set the limit on", rlimitNames[resource], unix.SYS_PRLIMIT64, 0, uintptr(resource), script.Value(e.Script, limit), 0)
+		if resource == unix.RLIMIT_CPU || resource == unix.RLIMIT_NPROC || resource == unix.RLIMIT_SIGPENDING {
 			step.OnErrno(unix.EPERM, script.Next) // the inherited limit is tighter still
 		}
 	}
 }
+
+// stackCeiling is the hard limit on the stack that sandboxes inherit. The first call lifts it, if this
+// process may: a shell's "ulimit -s" lowers it too.
+var stackCeiling = sync.OnceValue(func() uint64 {
+	var own unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_STACK, &own) == nil && unix.Setrlimit(unix.RLIMIT_STACK, &unix.Rlimit{Cur: own.Cur, Max: unix.RLIM_INFINITY}) == nil {
+		return unix.RLIM_INFINITY
+	}
+	return own.Max
+})
 
 // exec tries each place for the program. If the last fails it tells the supervisor, which sends the
 // message for the program's stderr.

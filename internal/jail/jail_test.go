@@ -17,10 +17,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/jail/cgroup"
+	"github.com/brig-sandbox/brig/internal/jail/rootfs"
 	"github.com/brig-sandbox/brig/internal/jail/script"
-	"github.com/brig-sandbox/brig/internal/rootfs"
-	"github.com/brig-sandbox/brig/internal/testenv"
-	"github.com/brig-sandbox/brig/internal/tinyelf"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/tinyelf"
 )
 
 func usual(t *testing.T, more ...Mount) Spec {

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/jail/rootfs"
 	"github.com/brig-sandbox/brig/internal/jail/script"
 	"github.com/brig-sandbox/brig/internal/jail/seccomp"
-	"github.com/brig-sandbox/brig/internal/rootfs"
 )
 
 // A launch is the script that builds one sandbox.
@@ -24,9 +24,10 @@ type launch struct {
 
 	network *network // if set, the namespace that the supervisor makes and sends
 	trees   []int    // the detached mounts that the supervisor sends first
-	handles []string // the directories that it gets back
-	ended   uintptr  // the note that process 1 sends last
-	timer   uintptr
+	// It gets back the WorkDir if there is one, /proc, and for a census these directories and files.
+	tmpfs, ipc int
+	ended      uintptr // the note that process 1 sends last
+	timer      uintptr
 	// reapFrom and reapTo span the steps that process 1 takes while the program may be running.
 	reapFrom, reapTo uint64
 }
@@ -36,6 +37,7 @@ func (l *launch) write() error {
 	l.Grow(40 << 10)
 
 	// Process 1, with every capability it needs.
+	l.offerToKiller()
 	l.detach()
 	l.enterNamespaces()
 	if l.networkFirst() {
@@ -197,8 +199,12 @@ func (l *launch) loadFilter() {
 	if filter == nil {
 		filter = seccomp.DefaultFilter()
 	}
-	code := l.Bytes(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(filter))), len(filter)*unix.SizeofSockFilter))
-	l.Call("load the seccomp filter", "", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, l.Words(uintptr(len(filter)), code))
+	l.addFilter(filter)
+}
+
+func (p *plan) addFilter(filter seccomp.Filter) {
+	code := p.Bytes(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(filter))), len(filter)*unix.SizeofSockFilter))
+	p.Call("load the seccomp filter", "", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, p.Words(uintptr(len(filter)), code))
 }
 
 // park waits for the script that Exec sends. The request reaches the sandbox no earlier than this.

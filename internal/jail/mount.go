@@ -12,8 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/jail/census"
+	"github.com/brig-sandbox/brig/internal/jail/rootfs"
 	"github.com/brig-sandbox/brig/internal/jail/script"
-	"github.com/brig-sandbox/brig/internal/rootfs"
 )
 
 // rootBuilder fills a new tmpfs. The tmpfs is the working directory, so a relative path is inside the
@@ -47,18 +48,40 @@ func (l *launch) buildRoot() error {
 	}
 
 	// Sent now, so that the supervisor writes the program's files while the rest is built.
-	var handles []uintptr
-	for _, dir := range l.handles {
-		if dir == Proc.Target && !slices.ContainsFunc(l.spec.Mounts, isProc) {
-			// The sampler gets a /proc that is mounted nowhere.
-			handles = append(handles, b.newFileSystem(Proc.Source, Proc.Options, attributes(Mount{})))
-			continue
-		}
-		handles = append(handles, l.openFile("."+dir, unix.O_RDONLY|unix.O_DIRECTORY, 0))
-	}
+	handles := b.openHandles()
 	l.send(script.Value(l.Script, note{kind: noteMounted}), noteSize, handles...)
 	l.close(handles...)
 	return nil
+}
+
+// openHandles opens what the supervisor needs of the sandbox, in the order that takeHandles expects.
+func (b *rootBuilder) openHandles() (handles []uintptr) {
+	openDir := func(dir string) { handles = append(handles, b.openFile("."+dir, unix.O_RDONLY|unix.O_DIRECTORY, 0)) }
+	if b.spec.WorkDir != "" {
+		openDir(b.spec.WorkDir)
+	}
+	if slices.ContainsFunc(b.spec.Mounts, isProc) {
+		openDir(Proc.Target)
+	} else { // one that is mounted nowhere
+		handles = append(handles, b.newFileSystem(Proc.Source, Proc.Options, attributes(Mount{})))
+	}
+	if !b.spec.needsCensus() {
+		return handles
+	}
+	for i, m := range b.spec.Mounts {
+		covered := slices.ContainsFunc(b.spec.Mounts[i+1:], func(later Mount) bool { return rootfs.Within(m.Target, later.Target) })
+		if m.Kind == FileSystem && m.Source == "tmpfs" && m.Writable && !covered {
+			openDir(m.Target)
+			b.tmpfs++
+		}
+	}
+	for _, name := range census.IPCFiles {
+		if name = "/proc/" + name; unix.Access(name, unix.F_OK) == nil { // a kernel may lack System V IPC
+			handles = append(handles, b.openFile(name, unix.O_RDONLY, 0))
+			b.ipc++
+		}
+	}
+	return handles
 }
 
 func isProc(m Mount) bool {

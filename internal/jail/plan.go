@@ -132,6 +132,7 @@ type note struct {
 	_          int32
 	watched    [3]unix.PollFd // the supervisor, the wall timer, SIGCHLD
 	rusage     unix.Rusage
+	program    unix.Rusage // of process 2, and those that it waited for
 }
 
 const (

@@ -34,7 +34,7 @@ func (l *launch) prepareToWait() (children uintptr) {
 // to kill. That one capability also keeps a program of the same uid from tracing or rescheduling it.
 func (l *launch) reap(children uintptr, doors []uintptr) {
 	var n note
-	status, watched := l.ended+unsafe.Offsetof(n.status), l.ended+unsafe.Offsetof(n.watched)
+	status, usage, watched := l.ended+unsafe.Offsetof(n.status), l.ended+unsafe.Offsetof(n.program), l.ended+unsafe.Offsetof(n.watched)
 	reap, check, ended, rest, report := new(script.Label), new(script.Label), new(script.Label), new(script.Label), new(script.Label)
 	killAll := func() {
 		l.Call("kill", "", unix.SYS_KILL, everyone, uintptr(unix.SIGKILL)).OnErrno(unix.ESRCH, script.Next)
@@ -46,13 +46,13 @@ func (l *launch) reap(children uintptr, doors []uintptr) {
 	l.setCapabilities(1<<unix.CAP_KILL, 0)
 
 	l.Mark(reap)
-	l.Call("wait", "", unix.SYS_WAIT4, everyone, status, unix.WNOHANG|unix.WALL, 0).On(programPID, ended).OnMore(check)
+	l.Call("wait", "", unix.SYS_WAIT4, everyone, status, unix.WNOHANG|unix.WALL, usage).On(programPID, ended).OnMore(check)
 	l.Call("sleep", "", unix.SYS_PPOLL, watched, 3, 0, 0).OnErrno(unix.EINTR, script.Next)
 	l.Call("read SIGCHLD", "", unix.SYS_READ, children, l.Space(128), 128).OnErrno(unix.EAGAIN, script.Next)
 	l.Mark(check)
 	l.Call("look for a reason to stop", "", unix.SYS_PPOLL, watched, 2, l.Words(0, 0), 0).OnZero(reap).OnErrno(unix.EINTR, reap)
 	killAll()
-	l.Call("wait", "", unix.SYS_WAIT4, programPID, status, unix.WALL, 0)
+	l.Call("wait", "", unix.SYS_WAIT4, programPID, status, unix.WALL, usage)
 
 	l.Mark(ended)
 	l.Call("read the clock", "", unix.SYS_CLOCK_GETTIME, unix.CLOCK_MONOTONIC, l.ended+unsafe.Offsetof(n.end))

@@ -7,13 +7,18 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/jail/brake"
+	"github.com/brig-sandbox/brig/internal/jail/census"
 	"github.com/brig-sandbox/brig/internal/jail/cgroup"
+	"github.com/brig-sandbox/brig/internal/jail/meter"
 	"github.com/brig-sandbox/brig/internal/jail/script"
+	"github.com/brig-sandbox/brig/internal/jail/tracer"
 )
 
 // tamper lets a test break a step.
@@ -39,13 +44,27 @@ type Sandbox struct {
 	// inUse keeps Close from taking the descriptors from under a call that is waiting for a note.
 	inUse sync.Mutex
 
-	mu        sync.Mutex
-	socket    int // -1 once closed
-	group     *cgroup.Group
-	dir, proc int
-	setupCPU  time.Duration
-	sampler   sampler
-	killed    bool
+	mu         sync.Mutex
+	socket     int // -1 once closed
+	group      *cgroup.Group
+	dir, proc  int
+	tmpfs, ipc []int // for the census
+	program    int   // process 2's id on the host, once it is parked
+	setupCPU   time.Duration
+	killed     bool
+	tracer     *tracer.Tracer
+	census     *census.Census
+	evictions  evictions
+	last       meter.Reading
+	// evictedLast says that of the kills for memory, the latest was not for the sandbox's own limit.
+	evictedLast bool
+	// firstOnly is the Program's FirstProcessCPU.
+	firstOnly bool
+	// flooded is one once addConnections has ended the sandbox, and room is the last Stretch.
+	flooded, room int64
+	stretched     bool
+
+	brake brake.Brake
 }
 
 // Start begins to build a sandbox, and returns without waiting. Its error is a *SetupError.
@@ -55,6 +74,7 @@ func Start(spec Spec) (*Sandbox, error) {
 	}
 	s := &Sandbox{socket: -1, pidfd: -1, dir: -1, proc: -1, group: &cgroup.Group{}}
 	s.launch = &launch{plan: newPlan(script.New(script.Base)), spec: &spec, privileged: Privileged()}
+	s.prepareBrake()
 	if err := s.start(); err != nil {
 		s.Close()
 		if _, ok := errors.AsType[*SetupError](err); !ok {
@@ -73,10 +93,9 @@ func (s *Sandbox) start() (err error) {
 	if err := s.chooseUser(); err != nil {
 		return err
 	}
-	if l.spec.WorkDir != "" {
-		l.handles = append(l.handles, l.spec.WorkDir)
+	if l.spec.GrowingStack {
+		stackCeiling()
 	}
-	l.handles = append(l.handles, Proc.Target)
 	if err := s.spawn(); err != nil {
 		return err
 	}
@@ -140,6 +159,9 @@ func (s *Sandbox) spawn() error {
 	}
 	defer unix.Close(pair[1])
 	s.socket = pair[0]
+	if err := unix.SetsockoptInt(s.socket, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil { // tells process 2's id
+		return err
+	}
 	flags, what := uint64(unix.CLONE_NEWPID), "make a pid namespace"
 	if !s.launch.privileged {
 		flags, what = flags|unix.CLONE_NEWUSER, "make a user namespace"
@@ -199,7 +221,7 @@ func (s *Sandbox) until(done func() bool) error {
 
 func (s *Sandbox) readNote() {
 	var n note
-	var rights [64]byte
+	var rights [64 + 4*maxPassed]byte
 	size, rightsSize, _, _, err := unix.Recvmsg(s.socket, script.Memory(&n), rights[:], unix.MSG_CMSG_CLOEXEC)
 	switch {
 	case err == unix.EINTR || err == unix.ECONNRESET: // a reset is reported once, ahead of the notes still queued
@@ -213,6 +235,7 @@ func (s *Sandbox) readNote() {
 	case n.kind == noteParked:
 		s.mu.Lock()
 		s.parked, s.setupCPU = true, time.Duration(n.setupCPU.Nano())
+		s.program, _ = parseControl(rights[:rightsSize])
 		s.mu.Unlock()
 	case n.kind == noteEnded:
 		if s.ended = new(n); !s.parked {
@@ -253,26 +276,33 @@ func (s *Sandbox) explain(r script.Report) error {
 	return &SetupError{Step: "start the sandbox's init", Err: fmt.Errorf("result %d", r.Result)}
 }
 
-func (s *Sandbox) takeHandles(rights []byte) {
-	var fds []int
-	if messages, _ := unix.ParseSocketControlMessage(rights); len(messages) == 1 {
-		fds, _ = unix.ParseUnixRights(&messages[0])
+// parseControl returns who sent a note, and the descriptors that came with it.
+func parseControl(data []byte) (sender int, fds []int) {
+	messages, _ := unix.ParseSocketControlMessage(data)
+	for _, m := range messages {
+		if credentials, err := unix.ParseUnixCredentials(&m); err == nil {
+			sender = int(credentials.Pid)
+		} else {
+			fds, _ = unix.ParseUnixRights(&m)
+		}
 	}
-	if len(fds) != len(s.launch.handles) {
+	return sender, fds
+}
+
+func (s *Sandbox) takeHandles(rights []byte) {
+	l := s.launch
+	_, fds := parseControl(rights)
+	if l.spec.WorkDir == "" {
+		fds = slices.Insert(fds, 0, -1)
+	}
+	if len(fds) != 2+l.tmpfs+l.ipc {
 		closeAll(fds...)
 		s.failure = &SetupError{Step: "receive the sandbox's directories", Err: unix.EMFILE}
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i, name := range s.launch.handles {
-		if name == Proc.Target {
-			s.proc = fds[i]
-		} else {
-			s.dir = fds[i]
-		}
-	}
-	s.mounted = true
+	s.dir, s.proc, s.tmpfs, s.ipc, s.mounted = fds[0], fds[1], fds[2:2+l.tmpfs], fds[2+l.tmpfs:], true
 }
 
 // Ready waits until the sandbox is built, and parked.
@@ -284,6 +314,16 @@ func (s *Sandbox) Ready() error {
 
 // Owner returns the ids that the program has on the host.
 func (s *Sandbox) Owner() (uid, gid int) { return s.launch.uid, s.launch.gid }
+
+// Stretch puts the memory limit that much above the Spec's.
+func (s *Sandbox) Stretch(extraBytes int64) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.room, s.stretched = extraBytes, true; s.census != nil {
+		s.census.Stretch(extraBytes)
+	}
+	return s.group.Stretch(extraBytes)
+}
 
 // Signal sends a signal to the program's process group. Use Kill for SIGKILL.
 func (s *Sandbox) Signal(sig unix.Signal) error {
@@ -307,6 +347,7 @@ func (s *Sandbox) Kill() {
 // Close kills the sandbox, and returns when nothing is left of it.
 func (s *Sandbox) Close() error {
 	s.Kill()
+	s.brake.Yield(false)
 	s.inUse.Lock()
 	defer s.inUse.Unlock()
 	if s.pidfd >= 0 {
@@ -316,10 +357,16 @@ func (s *Sandbox) Close() error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	closeAll(s.socket, s.pidfd, s.dir, s.proc)
-	s.socket, s.pidfd, s.dir, s.proc = -1, -1, -1, -1
+	if s.census != nil {
+		s.census.Close()
+	}
+	closeAll(slices.Concat([]int{s.socket, s.pidfd, s.dir, s.proc}, s.tmpfs, s.ipc)...)
+	s.socket, s.pidfd, s.dir, s.proc, s.tmpfs, s.ipc = -1, -1, -1, -1, nil, nil
 	if s.failure == nil {
 		s.failure = os.ErrClosed
+	}
+	if s.stretched {
+		s.launch.spec.Spares = nil // the group's limit may not be the one that it goes by
 	}
 	err := s.launch.spec.Spares.giveBack(s.launch.network, s.group)
 	s.launch.network, s.group = nil, &cgroup.Group{}

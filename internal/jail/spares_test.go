@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/jail/cgroup"
-	"github.com/brig-sandbox/brig/internal/testenv"
-	"github.com/brig-sandbox/brig/internal/tinyelf"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/tinyelf"
 )
 
 func sparing(t *testing.T) Spec {

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/jail/cgroup"
+	"github.com/brig-sandbox/brig/internal/jail/rootfs"
 	"github.com/brig-sandbox/brig/internal/jail/seccomp"
-	"github.com/brig-sandbox/brig/internal/rootfs"
 )
 
 // A Spec describes a sandbox. Its zero value has an empty root, no network and the default filter.
@@ -40,8 +40,13 @@ type Spec struct {
 	// Cgroups, if not nil, is where the program gets a group.
 	Cgroups *cgroup.Host
 	// Limits hold by the group where it can. Otherwise processes are limited by RLIMIT_NPROC, and memory
-	// by sampling /proc during Wait.
+	// by package census.
 	Limits cgroup.Limits
+	// Agent says that the program will run the code, and is not the code. The kernel then kills it for memory
+	// only after its commands, and Yield and Read cover them all, whatever the cgroups lack.
+	Agent bool
+	// GrowingStack lets the program raise its RLIMIT_STACK, which then only the memory limit bounds.
+	GrowingStack bool
 	// Spares, if not nil, may supply the group and the network namespace.
 	Spares *Spares
 
@@ -144,8 +149,10 @@ type Program struct {
 	// CPU and Wall kill the sandbox; zero is no limit. Wall also holds while the supervisor is stopped, and
 	// CPU is then backed by RLIMIT_CPU.
 	CPU, Wall time.Duration
-	// Agent says that the program runs others and watches them itself: Wait then samples nothing that a
-	// cgroup enforces, and never picks it to be killed for memory.
+	// FirstProcessCPU counts only the time of the first process, and of the children that it has waited for.
+	FirstProcessCPU bool
+	// Agent says that the program runs others and watches them itself: Wait then samples nothing, and the
+	// census kills it last.
 	Agent bool
 
 	// ExecFailed gives the line for the program's stderr, and its exit code, when execve fails.

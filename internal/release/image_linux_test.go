@@ -7,21 +7,21 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/provider/outer/rig"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/walltest"
 )
 
 // inContainers builds deploy/Dockerfile on a base made of this machine's programs, and runs it as
-// docs/deploy.md says. It leaves out --privileged, which an engine cannot give where it lacks a capability itself.
+// docs/how-to/deploy.md says. It leaves out --privileged, which an engine cannot give where it lacks a capability itself.
 func inContainers(s shell, dist string) {
 	testenv.Root(s)
 	testenv.Tool(s, "dockerd", "apt install docker.io")
-	engine, err := rig.StartEngine(nil)
+	engine, err := walltest.StartEngine(nil)
 	s.check(err)
 	defer func() { s.check(engine.Stop()) }()
-	s.check(rig.Root(s.dir + "/base"))
+	s.check(walltest.Root(s.dir + "/base"))
 	s.run("cp", "/usr/bin/install", "base/usr/bin")
-	s.check(rig.Pack(s.dir+"/base", s.dir+"/base.tar"))
+	s.check(walltest.Pack(s.dir+"/base", s.dir+"/base.tar"))
 	s.run(engine.Command("import", "-c", "ENV PATH=/usr/bin", "base.tar", "base")...)
 	s.env = append(s.env, "DOCKER_BUILDKIT=0") // BuildKit is a plug-in of the command
 	s.run(engine.Command("build", "--network=none", "--build-arg=BASE=base", "--build-arg=PACKAGES=", "-t", "brig", "-f", checkout(s.T)+"/deploy/Dockerfile", dist)...)

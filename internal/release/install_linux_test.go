@@ -8,10 +8,11 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -116,6 +117,9 @@ func TestRelease(t *testing.T) {
 	}
 	s.has(s.run("env", "LC_ALL=C", "sha256sum", "--check", "SHA256SUMS"), archive+": OK", deb+": OK")
 
+	var booted sync.WaitGroup
+	defer booted.Wait()
+	booted.Go(func() { t.Run("Systemd", func(t *testing.T) { underSystemd(newShell(t), filepath.Join(dist, deb)) }) })
 	t.Run("Archive", func(t *testing.T) { fromArchive(newShell(t), filepath.Join(dist, archive)) })
 	t.Run("Deb", func(t *testing.T) { fromDeb(newShell(t), filepath.Join(dist, deb)) })
 	t.Run("Image", func(t *testing.T) { inContainers(newShell(t), dist) })

@@ -44,11 +44,11 @@ mkdir "$work/out"
 
 # The overlay puts the engine where the embedwasm tag expects it, and leaves the checkout as it is.
 fetch_engine() {
-	engine_package=$(sed -n 's/^\tenginePackage *= "\(.*\)"$/\1/p' internal/provider/wasm/install.go)
+	engine_package=$(sed -n 's/^\tenginePackage *= "\(.*\)"$/\1/p' internal/sandbox/wasm/install.go)
 	(cd "$work" && npm pack --ignore-scripts --prefer-offline --loglevel=error --prefix=. "$engine_package" >/dev/null)
 	BRIG_HOME=$work/home BRIG_CONFIG='' go run "${build_flags[@]}" ./cmd/brig setup wasm --from "$work"/*.tgz --copy-to "$work/quickjs.wasm" 2>"$work/said" ||
 		fail "$(cat "$work/said")"
-	printf '{"Replace": {"internal/provider/wasm/quickjs.wasm": "%s"}}' "$work/quickjs.wasm" >"$work/overlay.json"
+	printf '{"Replace": {"internal/sandbox/wasm/quickjs.wasm": "%s"}}' "$work/quickjs.wasm" >"$work/overlay.json"
 	build_flags+=(-tags embedwasm -overlay "$work/overlay.json")
 }
 
@@ -57,7 +57,7 @@ build() {
 	local program=$work/programs/$1-$2/$3
 	[ "$1" != windows ] || program+=.exe
 	[ -e "$program" ] || GOOS=$1 GOARCH=$2 go build "${build_flags[@]}" -o "$program" \
-		-ldflags "-s -w -X $module/internal/version.release=$VERSION" "./cmd/$3"
+		-ldflags "-s -w -X $module/internal/base/version.release=$VERSION" "./cmd/$3"
 	echo "$program"
 }
 

@@ -35,7 +35,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           resources:
             requests: {cpu: "1", memory: 4Gi}
-            limits: {memory: 4Gi}
+            limits: {memory: 4Gi} # brig reads this, and keeps itself and all its sandboxes within it
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

@@ -61,6 +61,24 @@ func stepDown(parent string) error {
 	return os.WriteFile(filepath.Join(leaf, "cgroup.procs"), []byte("0"), 0)
 }
 
+// Vacate moves every process of a new systemd scope into the supervisor's group. They are this one, and
+// the children that it has started since.
+func Vacate(scope string) error {
+	if err := stepDown(scope); err != nil {
+		return err
+	}
+	for range 10 {
+		pids := words(filepath.Join(scope, "cgroup.procs"))
+		if len(pids) == 0 {
+			break
+		}
+		for _, pid := range pids {
+			_ = os.WriteFile(filepath.Join(scope, supervisorGroup, "cgroup.procs"), []byte(pid), 0) // it may have ended
+		}
+	}
+	return nil
+}
+
 // stepUp leaves the parent as it was found, unless something else has come to depend on it.
 func stepUp(parent string) {
 	moved.Lock()

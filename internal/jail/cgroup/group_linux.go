@@ -32,6 +32,8 @@ type Group struct {
 	counters map[string]int
 	entrance []int
 	limits   Limits
+	kills    kills
+	yielding bool
 	spent    time.Duration // by the programs that had the group before
 }
 

@@ -3,27 +3,37 @@ package cgroup
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/brig-sandbox/brig/internal/meter"
+	"github.com/brig-sandbox/brig/internal/jail/meter"
 )
 
 // Read returns what the group's controllers know; the other fields are zero.
-func (g *Group) Read() (meter.Reading, error) { return g.read(true) }
+func (g *Group) Read() (meter.Reading, error) {
+	r, _, err := g.read(true)
+	return r, err
+}
 
-// Totals is Read without the memory resident now, which is the dearest part.
-func (g *Group) Totals() (meter.Reading, error) { return g.read(false) }
+// ReadShared is Read, and also returns how much of HeldBytes is shared memory or files on a tmpfs.
+func (g *Group) ReadShared() (r meter.Reading, shared int64, err error) { return g.read(true) }
 
-func (g *Group) read(resident bool) (r meter.Reading, err error) {
+// Totals is Read without the memory held now, which is the dearest part.
+func (g *Group) Totals() (meter.Reading, error) {
+	r, _, err := g.read(false)
+	return r, err
+}
+
+func (g *Group) read(resident bool) (r meter.Reading, shared int64, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, d := range g.dirs {
 		// get returns the named values of one file. A file that is a single number has the name "".
-		get := func(file string, names ...string) (values [3]int64) {
+		get := func(file string, names ...string) (values [4]int64) {
 			text, readErr := g.reread(d, file)
 			if readErr != nil {
 				err = readErr
@@ -34,21 +44,27 @@ func (g *Group) read(resident bool) (r meter.Reading, err error) {
 			return values
 		}
 		// Files on a tmpfs are "shmem" too, and only the mapped ones are the program's memory.
-		memory := func(v [3]int64) int64 { return v[0] + min(v[1], v[2]) }
+		memory := func(charged int64, stat [4]int64) {
+			anonymous, shmem, mapped, cache := stat[0], stat[1], stat[2], stat[3]
+			r.MemoryBytes, r.HeldBytes, shared = anonymous+min(shmem, mapped), max(charged-cache, anonymous)+shmem, shmem
+		}
 		if d.cpu && d.v2 {
 			r.CPU = time.Duration(get("cpu.stat", "usage_usec")[0]) * time.Microsecond
 		} else if d.cpu {
 			r.CPU = time.Duration(get("cpuacct.usage", "")[0])
 		}
 		if d.memory && d.v2 {
-			r.OutOfMemory = get("memory.events", "oom_kill")[0]
+			events := get("memory.events", "oom_kill", "oom")
+			g.kills.note(events[0], events[1], time.Now())
 			if resident {
-				r.MemoryBytes = memory(get("memory.stat", "anon", "shmem", "file_mapped"))
+				memory(get("memory.current", "")[0], get("memory.stat", "anon", "shmem", "file_mapped", "file"))
 			}
 		} else if d.memory {
-			r.OutOfMemory = get("memory.oom_control", "oom_kill")[0]
+			if killed := get("memory.oom_control", "oom_kill")[0]; resident || killed > 0 {
+				g.kills.note(killed, get("memory.failcnt", "")[0]+g.kills.metWithSwap(d, killed), time.Now())
+			}
 			if resident {
-				r.MemoryBytes = memory(get("memory.stat", "rss", "shmem", "mapped_file"))
+				memory(get("memory.usage_in_bytes", "")[0], get("memory.stat", "rss", "shmem", "mapped_file", "cache"))
 			}
 		}
 		if d.pids {
@@ -56,7 +72,8 @@ func (g *Group) read(resident bool) (r meter.Reading, err error) {
 		}
 	}
 	r.CPU -= g.spent
-	return r, err
+	r.OutOfMemory, r.Evicted = g.kills.own, g.kills.foreign
+	return r, shared, err
 }
 
 // reread keeps the file open for the next reading: opening it costs more than reading it.
@@ -132,25 +149,35 @@ func ReadAt(dirfd int, name string) (string, error) {
 	}
 }
 
-// Settle brings the CPU counter up to date. The kernel charges a running thread only at its next timer
-// tick, up to 10 ms later, or when the thread's scheduling changes; so change it, and change it back.
+// Settle brings the CPU counter up to date.
 func (g *Group) Settle() {
-	const mostThreads = 64
 	for _, d := range g.dirs {
-		if !d.cpu {
-			continue
+		if d.cpu && d.v2 {
+			Settle(d.ids("cgroup.threads"))
+		} else if d.cpu {
+			Settle(d.ids("tasks"))
 		}
-		list := "tasks"
-		if d.v2 {
-			list = "cgroup.threads"
-		}
-		threads := d.ids(list)
-		for _, tid := range threads[:min(len(threads), mostThreads)] {
-			if attr, err := unix.SchedGetAttr(tid, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
-				for _, attr.Policy = range []uint32{unix.SCHED_BATCH, unix.SCHED_NORMAL} {
-					_ = unix.SchedSetAttr(tid, attr, 0)
-				}
+	}
+}
+
+// MostSettled is how many threads Settle takes.
+const MostSettled = 64
+
+// Settle brings the CPU time of threads up to date. The kernel charges a running thread only at its next
+// timer tick, up to 10 ms later, or when the thread's scheduling changes; so change it, and change it back.
+func Settle(threads []int) {
+	for _, tid := range threads[:min(len(threads), MostSettled)] {
+		if attr, err := unix.SchedGetAttr(tid, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
+			for _, attr.Policy = range []uint32{unix.SCHED_BATCH, unix.SCHED_NORMAL} {
+				_ = unix.SchedSetAttr(tid, attr, 0)
 			}
 		}
 	}
+}
+
+// OmitsTCP reports whether the group limits memory, but not that of TCP's buffers.
+func (g *Group) OmitsTCP() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.ContainsFunc(g.dirs, func(d dir) bool { return d.memory && !d.v2 })
 }

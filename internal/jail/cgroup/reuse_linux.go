@@ -11,7 +11,7 @@ func (g *Group) Limits() Limits { return g.limits }
 // process and next to no memory, and has never counted a process refused or killed. CPU time starts again at zero.
 func (g *Group) Renew() bool {
 	r, err := g.Totals()
-	if err != nil || r.OutOfMemory > 0 || r.OutOfProcesses > 0 {
+	if err != nil || r.OutOfMemory > 0 || r.Evicted > 0 || r.OutOfProcesses > 0 {
 		return false
 	}
 	g.mu.Lock()
@@ -32,5 +32,5 @@ func (g *Group) Renew() bool {
 		}
 	}
 	g.spent += r.CPU
-	return empty && light
+	return empty && light && !g.yielding
 }

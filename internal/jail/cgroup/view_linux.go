@@ -9,7 +9,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"github.com/brig-sandbox/brig/internal/meter"
+	"github.com/brig-sandbox/brig/internal/jail/meter"
 )
 
 // A View meters a group that another program owns.

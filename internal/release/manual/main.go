@@ -20,7 +20,12 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: manual DIR VERSION")
 		os.Exit(2)
 	}
-	os.Exit(cli.Describe(func(root *cobra.Command) error { return write(root, os.Args[1], os.Args[2]) }))
+	root := cli.Tree()
+	root.InitDefaultCompletionCmd()
+	if err := write(root, os.Args[1], os.Args[2]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
 }
 
 func write(root *cobra.Command, dir, version string) error {

@@ -1,0 +1,237 @@
+// Package e2bapi serves E2B's API over brig's sessions, so that E2B's SDKs work unchanged.
+//
+// One port carries the three servers that E2B has: control, opened by the API key; and each sandbox's
+// processes and files, and its interpreter, opened by that sandbox's own tokens.
+package e2bapi
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/api/server"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/strictjson"
+	"github.com/brig-sandbox/brig/internal/config"
+	"github.com/brig-sandbox/brig/internal/sandbox/e2b/envd"
+)
+
+const apiKeyHeader = "X-Api-Key"
+
+type api struct {
+	server *server.Server
+	runner brig.Runner
+	// templates are names for the one root that the operator has configured.
+	templates []string
+	mux       *http.ServeMux
+
+	mu        sync.Mutex
+	sandboxes map[string]*sandbox
+}
+
+// New returns the handler for a listener of its own.
+func New(s *server.Server, runner brig.Runner, f *config.File) http.Handler {
+	a := &api{
+		server: s, runner: runner, mux: http.NewServeMux(), sandboxes: map[string]*sandbox{},
+		templates: append([]string{"base", "code-interpreter-v1"}, f.E2BAPI.Templates...),
+	}
+	for _, version := range []string{"", "/v2"} {
+		a.control("POST "+version+"/sandboxes", a.create)
+		a.control("GET "+version+"/sandboxes", a.list)
+		a.control("POST "+version+"/sandboxes/{id}/connect", a.owned(connect))
+	}
+	a.control("GET /sandboxes/{id}", a.owned(describe))
+	a.control("DELETE /sandboxes/{id}", a.owned(kill))
+	a.control("POST /sandboxes/{id}/timeout", a.owned(setTimeout))
+	a.control("GET /templates/aliases/{name}", a.template)
+
+	a.inside("GET /health", health)
+	a.inside("GET /files", download)
+	a.inside("POST /files", upload)
+	a.inside("POST /filesystem.Filesystem/Stat", unary(stat))
+	a.inside("POST /filesystem.Filesystem/ListDir", unary(listDir))
+	a.inside("POST /filesystem.Filesystem/MakeDir", unary(makeDir))
+	a.inside("POST /filesystem.Filesystem/Move", unary(move))
+	a.inside("POST /filesystem.Filesystem/Remove", unary(remove))
+	a.inside("POST /filesystem.Filesystem/{other}", lacking("watching a directory: list it instead"))
+	a.inside("POST /process.Process/Start", a.start)
+	a.inside("POST /process.Process/Connect", reconnect)
+	a.inside("POST /process.Process/List", unary(listProcesses))
+	a.inside("POST /process.Process/SendInput", unary(sendInput))
+	a.inside("POST /process.Process/StreamInput", streamInput)
+	a.inside("POST /process.Process/CloseStdin", unary(closeStdin))
+	a.inside("POST /process.Process/SendSignal", unary(sendSignal))
+	a.inside("POST /process.Process/{other}", lacking(terminals))
+	a.inside("POST /execute", execute)
+	a.inside("GET /contexts", listContexts)
+	a.inside("POST /contexts", createContext)
+	a.inside("DELETE /contexts/{id}", removeContext)
+	a.inside("POST /contexts/{id}/restart", restartContext)
+
+	a.control("/", func(c *server.Call) (any, error) {
+		return nil, lacks("%.10s %.100s: it has no pausing, forks, snapshots, metrics, volumes, template builds or network changes",
+			c.Request.Method, c.Request.URL.Path)
+	})
+	return a.mux
+}
+
+func (a *api) control(pattern string, handler func(*server.Call) (any, error)) {
+	dialect := server.Dialect{Problem: plainProblem, Token: func(r *http.Request) (string, error) {
+		if r.Header.Get(envd.SandboxHeader) != "" {
+			return "", lacks(ports)
+		}
+		if r.Header.Get(apiKeyHeader) == "" {
+			return "", fault.New(brig.ErrUnauthenticated, `the request has no API key: set E2B_API_KEY to what "brig token add NAME" prints`)
+		}
+		return r.Header.Get(apiKeyHeader), nil
+	}}
+	a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		a.server.Speak(dialect, w, r, "e2b "+pattern, handler)
+	})
+}
+
+type sandboxHandler func(*server.Call, *sandbox) (any, error)
+
+// inside adds a route of a sandbox. Its calls are made with the API key that the sandbox's tokens were
+// issued to, so they end when that key is revoked.
+func (a *api) inside(pattern string, handler sandboxHandler) {
+	problem := plainProblem
+	if strings.Contains(pattern, ".") {
+		problem = connectProblem
+	}
+	a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		s, key, err := a.opened(r)
+		dialect := server.Dialect{Problem: problem, Token: func(*http.Request) (string, error) { return key, err }}
+		a.server.Speak(dialect, w, r, "e2b "+pattern, func(c *server.Call) (any, error) {
+			if !s.belongsTo(c.Context()) {
+				return nil, errGone()
+			}
+			out, err := handler(c, s)
+			return out, s.blame(err)
+		})
+	})
+}
+
+// What brig lacks, for more than one route.
+const (
+	internet  = `internet access: name the operator's grants in the metadata "brig.grants"`
+	terminals = "terminals: run the command with stdin instead"
+	ports     = "a sandbox's other ports: call the server from a command inside"
+)
+
+func lacks(format string, args ...any) error {
+	return fault.Refuse(brig.ErrUnsupported, "brig does not support "+format, args...)
+}
+
+func lacking(what string) sandboxHandler {
+	return func(c *server.Call, _ *sandbox) (any, error) {
+		if c.Request.Header.Get("Content-Type") == envd.StreamType {
+			return nil, newStream(c).end(lacks("%s", what))
+		}
+		return nil, lacks("%s", what)
+	}
+}
+
+// An answer is the cause of an error that E2B has its own status and Connect code for.
+type answer struct {
+	status int
+	code   string
+}
+
+func (a answer) Error() string { return a.code }
+
+func (a answer) with(e *brig.Error) error {
+	e.Cause = a
+	return e
+}
+
+// errGone has the words that the SDKs look for. A stranger's sandbox gets them too.
+func errGone() error {
+	return answer{http.StatusBadGateway, "unavailable"}.with(fault.New(brig.ErrNotFound, "The sandbox was not found"))
+}
+
+var connectCodes = map[string]string{
+	"invalid_request": "invalid_argument", "unauthenticated": "unauthenticated", "forbidden": "permission_denied",
+	"not_found": "not_found", "too_large": "invalid_argument", "unsupported": "unimplemented",
+	"at_capacity": "resource_exhausted", "disabled": "unavailable", "insufficient_isolation": "failed_precondition",
+}
+
+func translate(e *brig.Error) (int, *envd.Error) {
+	a, ok := errors.AsType[answer](e.Cause)
+	if !ok {
+		if a = (answer{e.HTTPStatus(), connectCodes[e.Code]}); a.code == "" {
+			a.code = "internal"
+		}
+	}
+	if e.Hint != "" {
+		return a.status, &envd.Error{Code: a.code, Message: e.Detail + " (" + e.Hint + ")"}
+	}
+	return a.status, &envd.Error{Code: a.code, Message: e.Detail}
+}
+
+func connectProblem(e *brig.Error) (int, any) { return translate(e) }
+
+func plainProblem(e *brig.Error) (int, any) {
+	status, problem := translate(e)
+	return status, object{"code": status, "message": problem.Message}
+}
+
+type object = map[string]any
+
+// decode refuses a field that v lacks, so that nothing which a newer SDK asks for is ignored.
+func decode(c *server.Call, v any) error {
+	data, err := c.ReadAll()
+	switch {
+	case err != nil || len(data) == 0:
+		return err
+	case len(data) > 16<<20:
+		return fault.Refuse(brig.ErrTooLarge, "the request is over 16 MiB: upload data as a file")
+	}
+	if err := strictjson.Unmarshal(data, v); err != nil {
+		return fault.Refuse(brig.ErrInvalidRequest, "brig cannot take this request: %.200s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return nil
+}
+
+func unary[In any](handler func(*server.Call, *sandbox, In) (any, error)) sandboxHandler {
+	return func(c *server.Call, s *sandbox) (any, error) {
+		var in In
+		if err := errors.Join(checkUser(c.Request), decode(c, &in)); err != nil {
+			return nil, err
+		}
+		return handler(c, s, in)
+	}
+}
+
+// A share is a call's part of the daemon's memory, for large things that it holds one at a time.
+type share struct {
+	call *server.Call
+	held int64
+}
+
+func (s *share) need(size int64) error {
+	if size <= s.held {
+		return nil
+	}
+	err := s.call.Hold(size - s.held)
+	if err == nil {
+		s.held = size
+	}
+	return err
+}
+
+func noContent(c *server.Call, err error) (any, error) {
+	if err == nil {
+		c.Writer.WriteHeader(http.StatusNoContent)
+	}
+	return nil, err
+}
+
+func health(c *server.Call, s *sandbox) (any, error) {
+	if !s.alive() {
+		return nil, errGone()
+	}
+	return noContent(c, nil)
+}

@@ -1,0 +1,225 @@
+package e2bapi
+
+import (
+	"cmp"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/api/server"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
+)
+
+const (
+	// e2bHome is where E2B's users expect to work. It stands for /box.
+	e2bHome    = "/home/user"
+	maxEntries = 100_000
+	// entryBytes is about what an entry takes, as an object and as JSON.
+	entryBytes = 1500
+)
+
+// shown returns the absolute path that a caller means, in the caller's own terms.
+func shown(name string) string {
+	if name == "~" || strings.HasPrefix(name, "~/") {
+		name = "." + name[1:]
+	}
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(provider.WorkDir, name)
+}
+
+// actual returns that path in the sandbox.
+func actual(name string) string {
+	if rest, ok := strings.CutPrefix(shown(name)+"/", e2bHome+"/"); ok {
+		return path.Join(provider.WorkDir, rest)
+	}
+	return shown(name)
+}
+
+func download(c *server.Call, s *sandbox) (any, error) {
+	if err := checkUser(c.Request); err != nil {
+		return nil, err
+	}
+	content, err := s.ReadFile(c.Context(), actual(c.Request.URL.Query().Get("path")))
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	// A browser that follows a signed URL must not run what untrusted code wrote.
+	c.Writer.Header().Set("Content-Type", "application/octet-stream")
+	c.Writer.Header().Set("Content-Disposition", "attachment")
+	_, err = io.Copy(c.Writer, content)
+	return nil, err
+}
+
+func upload(c *server.Call, s *sandbox) (_ any, err error) {
+	if err := checkUser(c.Request); err != nil {
+		return nil, err
+	}
+	malformed := func(err error) error { return fault.New(brig.ErrInvalidRequest, "reading the upload: %w", err) }
+	var body io.Reader = c.Request.Body
+	if encoding := c.Request.Header.Get("Content-Encoding"); encoding == "gzip" {
+		if body, err = gzip.NewReader(body); err != nil {
+			return nil, malformed(err)
+		}
+	} else if encoding != "" && encoding != "identity" {
+		return nil, lacks("the encoding %.20q: use gzip or none", encoding)
+	}
+	written, seen, named := []object{}, map[string]bool{}, c.Request.URL.Query().Get("path")
+	write := func(name string, content io.Reader) error {
+		if name == "" {
+			return malformed(errors.New("a file has no path"))
+		}
+		if seen[actual(name)] {
+			return malformed(fmt.Errorf("it has %.200q twice, and only the first was written", name))
+		}
+		seen[actual(name)] = true
+		written = append(written, object{"name": path.Base(name), "type": "file", "path": shown(name)})
+		err := s.WriteFile(c.Context(), actual(name), content)
+		if errors.Is(err, brig.ErrTooLarge) {
+			return answer{status: http.StatusInsufficientStorage}.with(fault.From(err))
+		}
+		return err
+	}
+	kind, parameters, _ := mime.ParseMediaType(c.Request.Header.Get("Content-Type"))
+	if kind != "multipart/form-data" {
+		err := write(named, body)
+		return written, err
+	}
+	for parts := multipart.NewReader(body, parameters["boundary"]); ; {
+		part, err := parts.NextRawPart()
+		if err == io.EOF { // an error that only wraps io.EOF is a cut stream
+			return written, nil
+		} else if err != nil {
+			return nil, malformed(err)
+		}
+		// Part.FileName would drop the directories. A path in the URL wins, since only that is signed.
+		_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+		if part.FormName() == "file" {
+			if err := write(cmp.Or(named, disposition["filename"]), part); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+type pathRequest struct {
+	Path  string `json:"path"`
+	Depth uint32 `json:"depth"`
+}
+
+// entry describes a file. A link has the type and the mode of what it leads to, if that is there.
+func (s *sandbox) entry(ctx context.Context, name string, info brig.FileInfo) object {
+	mode := fs.FileMode(info.Mode) | map[brig.FileType]fs.FileMode{brig.Directory: fs.ModeDir, brig.Symlink: fs.ModeSymlink}[info.Type]
+	e := object{
+		"name": path.Base(name), "path": name, "size": strconv.FormatInt(info.Size, 10),
+		"permissions": mode.String(), "modifiedTime": info.Modified.UTC(),
+	}
+	if info.Type == brig.Symlink {
+		target, found, err := s.follow(ctx, name)
+		if e["isSymlink"] = true; err == nil {
+			info = found
+		}
+		// The target is given in the terms in which the caller named the link.
+		if rest, ok := strings.CutPrefix(target+"/", provider.WorkDir+"/"); ok && actual(name) != name {
+			target = path.Join(e2bHome, rest)
+		}
+		e["symlinkTarget"] = cmp.Or(target, name)
+	}
+	e["type"], e["mode"] = cmp.Or(entryTypes[info.Type], "FILE_TYPE_FILE"), info.Mode
+	return e
+}
+
+var entryTypes = map[brig.FileType]string{brig.Directory: "FILE_TYPE_DIRECTORY", brig.Symlink: "FILE_TYPE_SYMLINK"}
+
+func (s *sandbox) follow(ctx context.Context, name string) (target string, info brig.FileInfo, err error) {
+	found, err := s.Stat(ctx, actual(name))
+	if err == nil && found.Type == brig.Symlink {
+		if target = found.Target; target == "" {
+			return "", info, fs.ErrInvalid
+		}
+		found, err = s.Stat(ctx, target)
+	}
+	if err != nil {
+		return target, info, err
+	}
+	return target, *found, nil
+}
+
+func stat(c *server.Call, s *sandbox, in pathRequest) (any, error) {
+	info, err := s.Stat(c.Context(), actual(in.Path))
+	if err != nil {
+		return nil, err
+	}
+	return object{"entry": s.entry(c.Context(), shown(in.Path), *info)}, nil
+}
+
+func listDir(c *server.Call, s *sandbox, in pathRequest) (any, error) {
+	entries, err := s.walk(c, []object{}, shown(in.Path), max(in.Depth, 1))
+	return object{"entries": entries}, err
+}
+
+func (s *sandbox) walk(c *server.Call, entries []object, dir string, depth uint32) ([]object, error) {
+	ctx := c.Context()
+	infos, err := s.List(ctx, actual(dir))
+	if len(entries)+len(infos) > maxEntries {
+		return nil, fault.New(brig.ErrTooLarge, "the listing has over %d entries: use a smaller depth", maxEntries)
+	}
+	if err := c.Hold(int64(len(infos) * (entryBytes + 3*len(dir)))); err != nil {
+		return nil, err
+	}
+	for _, info := range infos {
+		name := path.Join(dir, info.Name)
+		if entries = append(entries, s.entry(ctx, name, info)); info.Type == brig.Directory && depth > 1 {
+			if entries, err = s.walk(c, entries, name, depth-1); err != nil {
+				break
+			}
+		}
+	}
+	return entries, err
+}
+
+func makeDir(c *server.Call, s *sandbox, in pathRequest) (any, error) {
+	if _, info, err := s.follow(c.Context(), in.Path); err == nil && info.Type == brig.Directory {
+		return nil, answer{http.StatusConflict, "already_exists"}.with(fault.New(brig.ErrInvalidRequest, "%q exists", in.Path))
+	}
+	if err := s.MakeDir(c.Context(), actual(in.Path)); err != nil {
+		return nil, err
+	}
+	return stat(c, s, in)
+}
+
+type moveRequest struct {
+	Source      string `json:"source"`
+	Destination string `json:"destination"`
+}
+
+func move(c *server.Call, s *sandbox, in moveRequest) (any, error) {
+	if err := s.Move(c.Context(), actual(in.Source), actual(in.Destination)); err != nil {
+		return nil, err
+	}
+	return stat(c, s, pathRequest{Path: in.Destination})
+}
+
+// remove succeeds where there is nothing, as E2B's does.
+func remove(c *server.Call, s *sandbox, in pathRequest) (any, error) {
+	if actual(in.Path) == provider.WorkDir {
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "%q is the home directory itself: name something in it", in.Path)
+	}
+	if err := s.Remove(c.Context(), actual(in.Path)); err != nil && (!errors.Is(err, brig.ErrNotFound) || !s.alive()) {
+		return nil, err
+	}
+	return object{}, nil
+}

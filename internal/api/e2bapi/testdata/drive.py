@@ -1,0 +1,237 @@
+"""Drives E2B's Python SDKs against the server that the environment names."""
+
+import asyncio
+import base64
+import io
+import json
+import os
+import time
+import unittest
+import urllib.error
+import urllib.request
+import uuid
+from collections.abc import Callable
+
+import e2b
+import e2b_code_interpreter as interpreter
+from e2b import CommandExitException, Sandbox, SandboxException, SandboxQuery
+
+assert os.environ["E2B_API_URL"].startswith("http://127.0.0.1:")
+
+
+def eventually(holds: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+class Lifecycle(unittest.TestCase):
+    def test_create_connect_time_out_and_kill(self) -> None:
+        with Sandbox.create(timeout=600, metadata={"brig.min_tier": "container"}, envs={"A": "1"}) as sandbox:
+            info = sandbox.get_info()
+            self.assertEqual((info.metadata["brig.tier"], info.metadata["brig.internet"]), ("container", "none"))
+            self.assertEqual((info.end_at - info.started_at).seconds, 600)
+            again = Sandbox.connect(sandbox.sandbox_id, timeout=10)
+            self.assertEqual(again.get_info().end_at, info.end_at)
+            self.assertEqual(again.commands.run("echo $A").stdout, "1\n")
+            self.assertTrue(sandbox.is_running())
+            sandbox.set_timeout(1)
+            eventually(lambda: not sandbox.is_running())
+            self.assertFalse(sandbox.kill())
+            self.assertRaises(e2b.SandboxNotFoundException, Sandbox.connect, sandbox.sandbox_id)
+
+    def test_kill_ends_a_command(self) -> None:
+        sandbox = Sandbox.create()
+        sleeper = sandbox.commands.run("sleep 999", background=True)
+        self.assertTrue(sandbox.kill())
+        self.assertRaisesRegex(SandboxException, "was not found", sleeper.wait)
+        self.assertRaisesRegex(SandboxException, "was not found", sandbox.files.read, "x")
+
+    def test_list_filters_and_pages(self) -> None:
+        label = {"a b": f"50% & {uuid.uuid4()}+é"}
+        with Sandbox.create(metadata=label) as old, Sandbox.create(), Sandbox.create(metadata=label) as new:
+            pages, found = Sandbox.list(SandboxQuery(metadata=label), limit=1), []
+            while pages.has_next:
+                found.append([info.sandbox_id for info in pages.next_items()])
+            self.assertEqual(found, [[new.sandbox_id], [old.sandbox_id]])
+
+    def test_what_brig_lacks_is_refused_in_words(self) -> None:
+        for options, words in [
+            ({"allow_internet_access": True}, "internet access"),
+            ({"network": {"allow_out": ["192.0.2.1"]}}, "internet access"),
+            ({"lifecycle": {"on_timeout": "pause"}}, "pausing"),
+            ({"template": "mine"}, "no template"),
+            ({"metadata": {"brig.min_tier": "vm"}}, 'the floor is "vm"'),
+            ({"metadata": {"brig.mintier": "vm"}}, "use brig.min_tier"),
+            ({"metadata": {"brig.grants": "unknown"}}, "unknown"),
+        ]:
+            self.assertRaisesRegex(SandboxException, words, Sandbox.create, **options)
+        self.assertRaises(e2b.AuthenticationException, Sandbox.create, api_key="e2b_00")
+        with Sandbox.create("named", allow_internet_access=False) as sandbox:
+            self.assertRaisesRegex(SandboxException, "pausing", sandbox.pause)
+            self.assertRaisesRegex(SandboxException, "unprivileged", sandbox.commands.run, "id", user="root")
+            self.assertRaisesRegex(SandboxException, "terminals", sandbox.pty.create, e2b.PtySize(24, 80))
+            self.assertRaisesRegex(SandboxException, "watching", sandbox.files.watch_dir, ".")
+
+    def test_asynchronous_sdk(self) -> None:
+        async def drive() -> tuple[str, str | None]:
+            async with await interpreter.AsyncSandbox.create() as sandbox:
+                await sandbox.files.write("n", "21")
+                cell = await sandbox.run_code("int(open('n').read()) * 2")
+                return (await sandbox.commands.run("cat n")).stdout, cell.text
+
+        self.assertEqual(asyncio.run(drive()), ("21", "42"))
+
+
+class Inside(unittest.TestCase):
+    def setUp(self) -> None:
+        self.sandbox = interpreter.Sandbox.create(metadata={"brig.grants": "crm"})
+        self.addCleanup(self.sandbox.kill)
+
+    def test_commands(self) -> None:
+        commands = self.sandbox.commands
+        result = commands.run("echo $B $PWD; echo é >&2", envs={"B": "2"}, cwd="/tmp")
+        self.assertEqual((result.stdout, result.stderr, result.exit_code), ("2 /tmp\n", "é\n", 0))
+        with self.assertRaises(CommandExitException) as failed:
+            commands.run("cat; exit 3")
+        self.assertEqual(failed.exception.exit_code, 3)
+        self.assertEqual(len(commands.run("head -c 3000000 /dev/zero").stdout), 3_000_000)
+        self.assertRaises(e2b.InvalidArgumentException, commands.run, "true", cwd="/missing")
+        self.assertRaises(e2b.TimeoutException, commands.run, "sleep 999", timeout=0.5)
+        eventually(lambda: not commands.list())
+
+    def test_a_command_lasts_until_its_output_ends(self) -> None:
+        commands = self.sandbox.commands
+        self.assertEqual(commands.run("(sleep 0.3; echo b) &").stdout, "b\n")
+        self.assertEqual(commands.run("(sleep 0.3; echo c >&2) > /dev/null &").stderr, "c\n")
+        self.assertEqual(commands.run("sleep 999 > /dev/null 2>&1 &").exit_code, 0)
+        self.assertRaises(e2b.TimeoutException, commands.run, "sleep 999 &", timeout=0.5)
+        eventually(lambda: not commands.list())
+
+    def test_an_ended_command_still_tells_its_exit_code(self) -> None:
+        commands = self.sandbox.commands
+        handle = commands.run("exit 3", background=True)
+        eventually(lambda: not commands.list())
+        self.assertRaisesRegex(CommandExitException, "code 3", commands.connect(handle.pid).wait)
+
+    def test_writing_keeps_modes_and_links(self) -> None:
+        files, run = self.sandbox.files, self.sandbox.commands.run
+        run("echo old > run.sh; chmod +x run.sh; ln -s run.sh soft; ln run.sh hard")
+        run("mkdir d; ln -s d to-d; ln -s no cut")
+        for name in ("run.sh", "soft", "hard"):
+            files.write(name, f"#!/bin/sh\necho {name}")
+            self.assertEqual(run("./run.sh; ./soft; ./hard; readlink soft").stdout, f"{name}\n" * 3 + "run.sh\n")
+        links = {e.name: (e.symlink_target, e.symlink_target_type) for e in files.list("/home/user")}
+        self.assertEqual(links["soft"], ("/home/user/run.sh", e2b.FileType.FILE))
+        self.assertEqual(links["to-d"], ("/home/user/d", e2b.FileType.DIR))
+        self.assertEqual(links["cut"], ("/home/user/no", None))
+        self.assertFalse(files.make_dir("to-d"))
+
+    def test_background_commands(self) -> None:
+        commands = self.sandbox.commands
+        first = commands.run("tr a-z A-Z", background=True, stdin=True)
+        first.disconnect()
+        self.assertEqual([(p.pid, p.args[-1]) for p in commands.list()], [(first.pid, "tr a-z A-Z")])
+        second = commands.connect(first.pid)
+        second.send_stdin("one ")
+        commands.stream_input(first.pid, iter([b"two ", b"three"]))
+        second.close_stdin()
+        self.assertEqual(second.wait().stdout, "ONE TWO THREE")
+        sleeper = commands.run("sleep 999", background=True)
+        self.assertTrue(sleeper.kill())
+        self.assertRaises(CommandExitException, sleeper.wait)
+        self.assertFalse(sleeper.kill())
+
+    def test_files(self) -> None:
+        files, data = self.sandbox.files, os.urandom(2_000_000)
+        self.assertEqual(files.write("/home/user/a/数 据.txt", "é").path, "/home/user/a/数 据.txt")
+        self.assertEqual(self.sandbox.commands.run("cat a/* ~/a/* /home/user/a/*").stdout, "ééé")
+        files.write("a/b/big", io.BytesIO(data), gzip=True)
+        self.assertEqual(files.read("a/b/big", format="bytes"), data)
+        files.write_files([{"path": "c/1", "data": "one"}, {"path": "/tmp/2", "data": ""}])
+        self.assertEqual((files.read("c/1"), files.read("/tmp/2")), ("one", ""))
+        self.assertEqual([e.name for e in files.list("a", depth=2)], ["b", "big", "数 据.txt"])
+        self.assertEqual((files.make_dir("d/e"), files.make_dir("d/e")), (True, False))
+        self.assertEqual(files.rename("a/b/big", "d/big").size, len(data))
+        self.assertEqual(files.get_info("d").type, e2b.FileType.DIR)
+        files.remove("d")
+        self.assertEqual((files.exists("d"), files.exists("a")), (False, True))
+        self.assertRaises(e2b.FileNotFoundException, files.read, "d/big")
+
+    def test_a_full_disk(self) -> None:
+        with Sandbox.create(metadata={"brig.limits": json.dumps({"disk_bytes": 1 << 20})}) as small:
+            small.files.write("fits", bytes(1000))
+            self.assertRaises(e2b.NotEnoughSpaceException, small.files.write, "large", bytes(2 << 20))
+
+    def test_signed_urls(self) -> None:
+        headers = {"Content-Type": "application/octet-stream"}
+        urllib.request.urlopen(urllib.request.Request(self.sandbox.upload_url("up"), b"sent", headers)).close()
+        url = self.sandbox.download_url("up", use_signature_expiration=600)
+        with urllib.request.urlopen(url) as reply:
+            self.assertEqual(reply.read(), b"sent")
+        for bad in (url.replace("path=up", "path=u"), self.sandbox.download_url("up", use_signature_expiration=-5)):
+            self.assertRaisesRegex(urllib.error.HTTPError, "401", urllib.request.urlopen, bad)
+        self.assertRaisesRegex(urllib.error.HTTPError, "401", urllib.request.urlopen, url, b"overwritten")
+
+    def test_cells(self) -> None:
+        run = self.sandbox.run_code
+        first = run("x = 6\nprint('a\\x85b\\n')\nx * 7")
+        self.assertEqual((first.text, "".join(first.logs.stdout), first.error), ("42", "a\x85b\n\n", None))
+        failed = run("x / 0")
+        self.assertEqual((failed.error.name, failed.execution_count), ("ZeroDivisionError", 2))
+        self.assertIn("x / 0", failed.error.traceback)
+        picture = run("class P:\n    def _repr_png_(self): return b'PNG'\nP()").results[0]
+        self.assertEqual(base64.b64decode(picture.png), b"PNG")
+        self.assertEqual(run("import os; os.environ['C']", envs={"C": "3"}).text, "3")
+        self.assertEqual(run("const y: number = 4; y + 1", language="ts").text, "5")
+        self.assertEqual(run("echo $((6 * 7))", language="bash").logs.stdout, ["42\n"])
+        self.assertEqual(run("1", language="r").error.name, "BrigError")
+        self.assertRaises(e2b.TimeoutException, run, "import time; time.sleep(999)", timeout=1)
+        self.assertEqual(run("x").text, "6")
+        self.assertEqual(run("os.kill(os.getpid(), 9)").error.name, "signal")
+
+    def test_a_result_has_all_its_forms_whole(self) -> None:
+        run = self.sandbox.run_code
+        (result,) = run("{'a': [1, None, float('nan')], 2: '\\u2028<'}").results
+        self.assertEqual((result.json, result.is_main_result), ({"a": [1, None, None], "2": "\u2028<"}, True))
+        self.assertEqual(run("[1, 'b']").results[0].json, [1, "b"])
+        self.assertEqual([(r.text, r.json) for r in run("{'a': print}").results], [(repr({"a": print}), None)])
+        (result,) = run("class T:\n    _repr_html_ = __repr__ = lambda _: '<p>'\nT()").results
+        self.assertEqual((result.text, result.html, result.is_main_result), ("<p>", "<p>", True))
+        long = "".join(map(str, range(600_000)))
+        self.assertTrue(run("long = ''.join(map(str, range(600_000))); long").text == long)
+        self.assertTrue(run("display(long)").results[0].text == long)
+        self.assertTrue(run("raise ValueError(long)").error.value == long)
+        self.assertTrue(run("Array.from({length: 600000}, (_, i) => i).join('')", language="js").text == long)
+        self.assertEqual(run("'x' * (40 << 20)").error.name, "output_limit")
+
+    def test_a_cell_may_change_the_sandboxs_variables(self) -> None:
+        with interpreter.Sandbox.create(envs={"A": "1", "B": "1"}) as sandbox:
+            code = "import os; os.environ['A'] += '2'; os.getenv('B')"
+            self.assertEqual(sandbox.run_code(code, envs={"B": "3"}).text, "3")
+            self.assertEqual(sandbox.run_code("os.getenv('A') + os.getenv('B')").text, "121")
+
+    def test_contexts(self) -> None:
+        sandbox = self.sandbox
+        context = sandbox.create_code_context(cwd="/tmp")
+        self.assertEqual(sandbox.run_code("import os; z = 1; os.getcwd()", context=context).text, "/tmp")
+        self.assertEqual(sandbox.run_code("z").error.name, "NameError")
+        self.assertIn(context, sandbox.list_code_contexts())
+        sandbox.restart_code_context(context)
+        self.assertEqual(sandbox.run_code("z", context=context).error.name, "NameError")
+        sandbox.remove_code_context(context)
+        self.assertRaises(e2b.NotFoundException, sandbox.run_code, "1", context=context)
+
+    def test_grants(self) -> None:
+        code = "import host; host.get('crm', '/customers/7').json()['id'], host.get('crm', '/admin').status"
+        self.assertEqual(self.sandbox.run_code(code).text, "(7, 403)")
+        call = """python3 -c "import host; print(host.get('crm', '/customers/7').json()['id'])\""""
+        waiting = self.sandbox.commands.run(f"read line; {call}", background=True, stdin=True)
+        self.assertEqual(self.sandbox.commands.run(call).stdout, "7\n")
+        self.assertEqual(self.sandbox.run_code(code).text, "(7, 403)")
+        waiting.send_stdin("\n")
+        self.assertEqual(waiting.wait().stdout, "7\n")
+
+
+unittest.main()

@@ -1,0 +1,229 @@
+package fleet
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/api/remote"
+	"github.com/brig-sandbox/brig/internal/base/caller"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+)
+
+// persist repeats a round for as long as it says that nothing started and that later may be better.
+func (g *Gateway) persist(ctx context.Context, round func() (again bool, err error)) error {
+	started := time.Now()
+	for pause := 4 * time.Millisecond; ; pause = min(2*pause, beat/2) {
+		again, err := round()
+		if !again {
+			return err
+		}
+		// Waiting for room has the operator's limit. Waiting for a worker to come back has the roster's.
+		if d, ok := errors.AsType[*decline](err); ok && d.full && time.Since(started) >= g.Wait {
+			return fault.Hint(d.problem, "no worker had room for %s: add one, or raise max_runs under its [server]", g.Wait)
+		} else if time.Since(started) >= g.Wait+g.Settings.Patience.Duration || errors.Is(err, errOffline) && time.Since(started) >= g.Wait {
+			return unavailable(err)
+		}
+		select {
+		case <-g.freed:
+		case <-time.After(pause/2 + rand.N(pause)):
+		case <-ctx.Done():
+			return fault.Before(context.Cause(ctx))
+		}
+	}
+}
+
+func unavailable(cause error) error {
+	e := fault.Refuse(brig.ErrDisabled, "%v", cause)
+	e.RetryAfter = time.Second
+	return e
+}
+
+// free wakes the call that has waited longest, since a place has just come free.
+func (g *Gateway) free() {
+	select {
+	case g.freed <- struct{}{}:
+	default:
+	}
+}
+
+// place finds a worker for a call. NATS picks one that has the floor and the language. If that one declines,
+// the others are asked by name, since a queue group cannot be told to pick another.
+func (g *Gateway) place(ctx context.Context, c *call) error {
+	const mostFull = 4 // in one round
+	floor := max(c.Needs.Floor, g.Floor)
+	queue := queueSubject(floor, g.languageOf(c.Needs))
+	return g.persist(ctx, func() (bool, error) {
+		var r refusals
+		if err := g.offer(ctx, "", queue, c); !r.add(err) {
+			return false, err
+		}
+		workers, settled := g.roster.workers()
+		for _, i := range rand.Perm(len(workers)) {
+			if r.fulls == mostFull {
+				break
+			}
+			err := g.offer(ctx, workers[i], "", c)
+			if !r.add(err) {
+				return false, err
+			}
+			r.missing = r.missing || errors.Is(err, errAbsent)
+		}
+		return r.verdict(floor, settled)
+	})
+}
+
+func (g *Gateway) languageOf(n remote.Needs) string {
+	if n.Session {
+		return aSession
+	}
+	if l, err := g.Languages.Lookup(n.Language); err == nil {
+		return l.Name
+	}
+	return cmp.Or(strings.ToLower(strings.TrimSpace(n.Language)), aCommand)
+}
+
+// offer makes a call that another worker could take. What one worker lacks is then no reason to give up: a
+// tier, a language, a grant, a ceiling, or room for a session.
+func (g *Gateway) offer(ctx context.Context, worker, queue string, c *call) error {
+	there := linkFunc(func(ctx context.Context, supply remote.Call) (*remote.Reply, error) {
+		return g.do(ctx, supply, func(upload *call) error { return g.attempt(ctx, c.worker, "", upload) })
+	})
+	_, err := c.Supplied(ctx, there, func() (*remote.Reply, error) {
+		err := g.attempt(ctx, worker, queue, c)
+		worker = c.worker
+		return nil, err
+	})
+	return unfit(err)
+}
+
+func unfit(err error) error {
+	kinds := []error{brig.ErrInsufficientIsolation, brig.ErrUnsupported, brig.ErrInvalidRequest, brig.ErrForbidden, brig.ErrAtCapacity}
+	if _, declined := errors.AsType[*decline](err); !declined && brig.NothingRan(err) &&
+		slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) }) {
+		return &decline{problem: fault.From(err)}
+	}
+	return err
+}
+
+type linkFunc func(context.Context, remote.Call) (*remote.Reply, error)
+
+func (f linkFunc) Do(ctx context.Context, c remote.Call) (*remote.Reply, error) { return f(ctx, c) }
+
+// at makes a call to one worker. Its error is errAbsent once the fleet has given up on that worker.
+func (g *Gateway) at(ctx context.Context, worker string, c *call) error {
+	return g.persist(ctx, func() (bool, error) {
+		err := g.attempt(ctx, worker, "", c)
+		if d, ok := errors.AsType[*decline](err); ok {
+			return d.full && !c.consumed.Load(), err
+		}
+		return errors.Is(err, errOffline) || errors.Is(err, errAbsent) && g.roster.expects(worker), err
+	})
+}
+
+// inSession makes a call to the worker that a session's id names.
+func (g *Gateway) inSession(ctx context.Context, c *call) error {
+	if id := c.Session; len(id) <= idLength || len(id) > 8*idLength || !isID(id[:idLength]) {
+		return fault.Refuse(brig.ErrNotFound, "no session %.80q", id)
+	}
+	err := g.at(ctx, c.Session[:idLength], c)
+	if errors.Is(err, errAbsent) {
+		return fault.Hint(fault.Refuse(brig.ErrNotFound, "session %.80q is lost: its worker is not in the fleet", c.Session), "open another")
+	}
+	return err
+}
+
+// openByKey goes to the worker that has the key. If none has, every gateway tries the workers in the same
+// order, and waits for a full one, so that two opens at once meet in one engine.
+func (g *Gateway) openByKey(ctx context.Context, c *call) error {
+	workers, err := g.everyWorker(ctx)
+	if err != nil {
+		return err
+	}
+	rank := func(worker string) []byte {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q%q%q", worker, caller.Who(ctx), c.Needs.Key))
+		return sum[:]
+	}
+	slices.SortFunc(workers, func(a, b string) int { return bytes.Compare(rank(a), rank(b)) })
+	found, errs := ask[bool](ctx, g, workers, remote.Call{Method: "POST", Path: "/v1/fleet/key", In: c.In, Needs: c.Needs}, g.at)
+	var r refusals
+	if i := slices.Index(found, true); i >= 0 {
+		workers = workers[i : i+1]
+	} else if i := slices.IndexFunc(errs, func(err error) bool { return !r.add(err) && err != nil }); i >= 0 {
+		return errs[i] // that worker may have it
+	}
+	for _, worker := range workers {
+		if err := unfit(g.at(ctx, worker, c)); !r.add(err) {
+			return err
+		}
+	}
+	_, err = r.verdict(max(c.Needs.Floor, g.Floor), true)
+	return err
+}
+
+// ask puts one question to each of the workers at once.
+func ask[T any](ctx context.Context, g *Gateway, workers []string, question remote.Call, send func(context.Context, string, *call) error) ([]T, []error) {
+	answers, errs := make([]T, len(workers)), make([]error, len(workers))
+	var asking sync.WaitGroup
+	for i, worker := range workers {
+		asking.Go(func() {
+			errs[i] = remote.JSON(ctx, linkFunc(func(ctx context.Context, c remote.Call) (*remote.Reply, error) {
+				return g.do(ctx, c, func(c *call) error { return send(ctx, worker, c) })
+			}), question, &answers[i])
+		})
+	}
+	asking.Wait()
+	return answers, errs
+}
+
+// refusals are the reasons for which a round found no worker.
+type refusals struct {
+	full, unfit      *decline
+	fulls            int
+	offline, missing bool
+}
+
+// add reports whether err leaves the call free to go elsewhere.
+func (r *refusals) add(err error) bool {
+	switch d, declined := errors.AsType[*decline](err); {
+	case declined && d.full:
+		r.full = d
+		r.fulls++
+	case declined:
+		// A worker that meets the floor has the more useful complaint, and one that is only crowded more so.
+		if r.unfit == nil || r.unfit.problem.Is(brig.ErrInsufficientIsolation) || d.problem.Is(brig.ErrAtCapacity) {
+			r.unfit = d
+		}
+	case errors.Is(err, errOffline):
+		r.offline = true
+	default:
+		return errors.Is(err, errAbsent)
+	}
+	return true
+}
+
+func (r *refusals) verdict(floor brig.Tier, settled bool) (again bool, err error) {
+	switch {
+	case r.offline:
+		return true, errOffline
+	case r.full != nil:
+		return true, r.full
+	case r.missing || !settled:
+		return true, errors.New("no worker that could take the request is answering")
+	case r.unfit == nil:
+		return false, unavailable(errNoOne)
+	case r.unfit.problem.Is(brig.ErrInsufficientIsolation):
+		return false, fault.Hint(fault.Refuse(brig.ErrInsufficientIsolation, "the floor is %q and no worker meets it", floor),
+			"GET /v1/info lists the fleet's providers")
+	}
+	return false, r.unfit.problem
+}

@@ -1,0 +1,35 @@
+package budget
+
+import "context"
+
+// A Pair is two runs that talk to each other. The first to ask for room gets it for both, so that neither
+// spends its time waiting for the other to start.
+type Pair struct {
+	memory int64
+	turn   chan struct{}
+	hold   *Hold
+}
+
+// NewPair takes the sum of their memory limits.
+func NewPair(memory int64) *Pair { return &Pair{memory: memory, turn: make(chan struct{}, 1)} }
+
+func (p *Pair) acquire(ctx context.Context, b *Budget, n Need, stop func()) (_ *Hold, err error) {
+	p.turn <- struct{}{} // whoever has it gives up with ctx
+	defer func() { <-p.turn }()
+	if p.hold == nil || !p.hold.share() {
+		n.Memory, n.Runtime, n.Descriptors = max(n.Memory, p.memory), 2*n.Runtime, 2*n.Descriptors
+		p.hold, err = b.acquire(ctx, n, stop)
+	}
+	return p.hold, err
+}
+
+// share adds a user to a hold that has not ended.
+func (h *Hold) share() bool {
+	h.budget.mu.Lock()
+	defer h.budget.mu.Unlock()
+	if h.users == 0 {
+		return false
+	}
+	h.users++
+	return true
+}

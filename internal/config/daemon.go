@@ -1,0 +1,62 @@
+package config
+
+import (
+	"github.com/brig-sandbox/brig/internal/base/units"
+)
+
+// Server is the daemon's table.
+type Server struct {
+	Listen  string `toml:"listen"`
+	TLSCert string `toml:"tls_cert"`
+	TLSKey  string `toml:"tls_key"`
+
+	Runs          uint16            `toml:"max_runs"`
+	RunsPerCaller uint16            `toml:"max_runs_per_caller"`
+	Callers       map[string]Caller `toml:"callers"`
+	// Queue is a pointer because zero, for no queue, is a choice.
+	Queue     *uint16    `toml:"max_queue"`
+	QueueWait units.Time `toml:"queue_wait"`
+
+	IdleConnections uint16 `toml:"max_idle_connections"`
+
+	Body         units.Size `toml:"max_body"`
+	ReadTimeout  units.Time `toml:"read_timeout"`
+	WriteTimeout units.Time `toml:"write_timeout"`
+	Drain        units.Time `toml:"drain"`
+}
+
+// A Caller replaces the daemon's settings for one caller.
+type Caller struct {
+	Runs uint16 `toml:"max_runs"`
+}
+
+// Judge bounds each caller's judgements and stored problems.
+type Judge struct {
+	Jobs     uint8      `toml:"jobs"`
+	Problems uint16     `toml:"max_problems"`
+	Stored   units.Size `toml:"max_stored"`
+}
+
+// Exams adds simulators to the shipped ones.
+type Exams struct {
+	Simulators []string `toml:"simulators"`
+}
+
+// E2BAPI adds to the names that E2B's SDKs may ask for.
+type E2BAPI struct {
+	Templates []string `toml:"templates"`
+}
+
+// Fleet says how gateways and workers reach NATS.
+type Fleet struct {
+	User         string `toml:"user"`
+	PasswordFile string `toml:"password_file"`
+	Credentials  string `toml:"credentials"`
+	TLSCA        string `toml:"tls_ca"`
+	TLSCert      string `toml:"tls_cert"`
+	TLSKey       string `toml:"tls_key"`
+	// Patience is how long the other end of a call may be silent.
+	Patience units.Time `toml:"patience"`
+	// Callers, on a worker, are the only ones that it serves.
+	Callers *[]string `toml:"callers"`
+}

@@ -1,2 +1,0 @@
-// Package docscheck is a test of the documentation: what it cites and links to must exist.
-package docscheck

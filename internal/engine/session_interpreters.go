@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/change"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/receipt"
+)
+
+const maxInterpreters = 64
+
+// An interpreterSlot is a name for an interpreter, with the one that runs under it now.
+type interpreterSlot struct {
+	name string
+
+	mu sync.Mutex
+	// kind is fixed by the first cell.
+	kind    string
+	dir     string
+	preset  map[string]string
+	running *interpreter
+	removed bool
+}
+
+// stop kills the interpreter, so that the next cell starts another.
+func (c *interpreterSlot) stop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.running != nil {
+		c.running.process.Kill()
+	}
+	c.running = nil
+}
+
+// slot finds the slot of a name, or makes it.
+func (s *session) slot(name string) (*interpreterSlot, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.IndexFunc(s.interpreters, func(c *interpreterSlot) bool { return c.name == name }); i >= 0 {
+		return s.interpreters[i], nil
+	}
+	c := &interpreterSlot{name: name}
+	if name == python || name == javascript {
+		c.kind = name
+	} else if len(s.interpreters) >= maxInterpreters {
+		return nil, fault.Refuse(brig.ErrTooLarge, "the session has %d interpreters: reset one", maxInterpreters)
+	}
+	s.interpreters = append(s.interpreters, c)
+	return c, nil
+}
+
+// slotFor returns the slot that a cell of this kind runs in.
+func (s *session) slotFor(name, kind string) (*interpreterSlot, error) {
+	c, err := s.slot(cmp.Or(name, kind))
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.kind = cmp.Or(c.kind, kind); c.kind != kind {
+		return nil, fault.New(brig.ErrInvalidRequest, "the interpreter %q runs %s", name, c.kind)
+	}
+	return c, nil
+}
+
+// Reset forgets a name that is given nothing to start with.
+func (s *session) Reset(ctx context.Context, next brig.Interpreter) (*brig.Receipt, error) {
+	_, leave, err := s.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	terms := change.Terms(next)
+	terms.Language = "any"
+	if next.Name == "" {
+		return nil, fault.Refuse(brig.ErrInvalidRequest, `name the interpreter: cells that name none use "python" and "javascript"`)
+	}
+	if err := cmp.Or(terms.Validate(), s.chain.room()); err != nil {
+		return nil, err
+	}
+	c, err := s.slot(next.Name)
+	if err != nil {
+		return nil, err
+	}
+	forget := next.Cwd == "" && len(next.Env) == 0 && next.Name != python && next.Name != javascript
+	c.mu.Lock()
+	c.dir, c.preset, c.removed = workDir(next.Cwd), maps.Clone(next.Env), forget
+	c.mu.Unlock()
+	if c.stop(); forget {
+		s.mu.Lock()
+		s.interpreters = slices.DeleteFunc(s.interpreters, func(other *interpreterSlot) bool { return other == c })
+		s.mu.Unlock()
+	}
+	return s.e.note(s.chain, &receipt.Record{Kind: receipt.Reset, Request: receipt.DescribeRequest(change.Terms(next))}, nil)
+}

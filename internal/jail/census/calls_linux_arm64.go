@@ -1,0 +1,3 @@
+package census
+
+var olderCalls []maker

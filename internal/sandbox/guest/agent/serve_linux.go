@@ -1,0 +1,241 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"github.com/xtaci/smux"
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/link"
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
+)
+
+type agent struct {
+	mux *smux.Session
+	// link holds the descriptors that lead to the host.
+	link  [2]int
+	setup wire.Setup
+	// chores run on the one thread that touches files.
+	chores chan func()
+
+	// mu is held across a fork, so that no child is reaped before it is known.
+	mu       sync.Mutex
+	commands map[uint32]*command
+	// fullTables counts the times that the process limit was seen to be met, and diskUsed is the last sum seen.
+	fullTables, diskUsed int64
+}
+
+func run() error {
+	a := &agent{chores: make(chan func()), commands: map[uint32]*command{}}
+	if err := protect(); err != nil {
+		return err
+	}
+	stream, err := a.takeLink()
+	if err != nil {
+		return err
+	}
+	resumable := len(os.Args) > 1 && os.Args[1] == Resumable
+	if resumable {
+		stream = link.Over(stream)
+	}
+	if a.mux, err = wire.AgentMux(stream); err != nil {
+		return err
+	}
+	if err := a.greet(); err != nil {
+		return err
+	}
+	defer killDescendants(everyone)
+	if resumable || a.setup.Kept && a.setup.DiskBytes > 0 {
+		go a.inspectUnasked()
+	}
+	for {
+		s, err := a.mux.AcceptStream()
+		if err != nil {
+			return nil // the host has gone, which is how every agent ends
+		}
+		go a.serve(s)
+	}
+}
+
+// protect keeps the code from tracing the agent, opening its descriptors or ending it by accident, and
+// makes the code's orphans the agent's children.
+func protect() error {
+	inherited, _ := os.ReadDir("/proc/self/fd") // before it belongs to root
+	for _, entry := range inherited {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
+			unix.CloseOnExec(fd)
+		}
+	}
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("becoming non-dumpable: %w", err)
+	}
+	if os.Getpid() != 1 {
+		if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+			return fmt.Errorf("becoming a subreaper: %w", err)
+		}
+	}
+	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT, unix.SIGPIPE,
+		unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
+	// These are caught and dropped when they are sent. A real fault still ends the agent.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGILL, unix.SIGTRAP, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGSYS, unix.SIGSTKFLT)
+	runtime.GOMAXPROCS(1)
+	debug.SetMemoryLimit(MemoryBytes * 3 / 4)
+	return nil
+}
+
+// takeLink moves stdin and stdout to descriptors that the poller waits on and no command inherits.
+func (a *agent) takeLink() (io.ReadWriteCloser, error) {
+	for i := range a.link {
+		fd, err := unix.FcntlInt(uintptr(i), unix.F_DUPFD_CLOEXEC, firstPrivateFD)
+		if err == nil {
+			err = unix.SetNonblock(fd, true)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("taking over descriptor %d: %w", i, err)
+		}
+		a.link[i] = fd
+	}
+	in, out := os.NewFile(uintptr(a.link[0]), "stdin"), os.NewFile(uintptr(a.link[1]), "stdout")
+	return struct {
+		io.Reader
+		io.Writer
+		io.Closer
+	}{quick{in}, quick{out}, out}, nil
+}
+
+func (a *agent) greet() error {
+	s, err := a.mux.AcceptStream()
+	if err != nil {
+		return fmt.Errorf("waiting for brig on stdin: %w", err)
+	}
+	defer s.Close()
+	var req wire.Request
+	if err := wire.NewReader(s).Receive(&req); err != nil {
+		return fmt.Errorf("reading brig's greeting: %w", err)
+	}
+	err = a.prepare(req.Setup)
+	return errors.Join(err, wire.Send(s, reply(err)))
+}
+
+func (a *agent) prepare(setup *wire.Setup) error {
+	if setup == nil || setup.Version != wire.Version {
+		return fmt.Errorf("this agent speaks version %d, and belongs to another release of brig: run \"brig setup\" again", wire.Version)
+	}
+	a.setup = *setup
+	unix.Umask(0o022)
+	if err := os.Chdir(setup.WorkDir); err != nil {
+		return err
+	}
+	for i, address := range setup.Listen {
+		if err := a.listen(i, address); err != nil {
+			return err
+		}
+	}
+	deaths := make(chan os.Signal, 1)
+	signal.Notify(deaths, unix.SIGCHLD)
+	go a.reap(deaths)
+	if err := a.startChores(); err != nil {
+		return err
+	}
+	if setup.UID == 0 { // otherwise the code has a process limit of its own
+		startThreads()
+	}
+	return nil
+}
+
+// startThreads leaves the runtime with Tasks threads, so that the rest of a process limit is the code's. The
+// runtime never ends an idle thread, and dies if it cannot start one that it wants.
+func startThreads() {
+	// The runtime's count is higher with cgo. The loops go by it, as a system call could add a thread.
+	counted, _ := runtime.ThreadCreateProfile(nil)
+	threads, _ := os.ReadDir("/proc/self/task")
+	surplus := min(max(counted-len(threads), 0), 1)
+	missing := func() int {
+		n, _ := runtime.ThreadCreateProfile(nil)
+		return Tasks - (n - surplus)
+	}
+	release := make(chan struct{})
+	var holders sync.WaitGroup
+	for missing() > 0 {
+		held := make(chan struct{})
+		holders.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			close(held)
+			<-release
+		})
+		<-held
+	}
+	close(release)
+	holders.Wait()
+	// A round may have added two. A goroutine that ends while locked takes its thread with it.
+	for range -missing() {
+		holders.Go(runtime.LockOSThread)
+		holders.Wait()
+	}
+}
+
+func (a *agent) serve(s *smux.Stream) {
+	defer s.Close()
+	in := wire.NewReader(s)
+	var req wire.Request
+	if in.Receive(&req) != nil {
+		return
+	}
+	var answer wire.Reply
+	switch req.Op {
+	case wire.Start:
+		a.runCommand(s, in, req)
+		return
+	case wire.Stdin:
+		a.feed(req.ID, s, in)
+		return
+	case wire.Read:
+		a.readFile(s, req.Path)
+		return
+	case wire.Write:
+		answer = reply(a.writeFile(req.Path, req.Mode, in))
+	case wire.List:
+		answer = reply(a.list(s, req.Path))
+	case wire.Stat, wire.MakeDir, wire.Move, wire.Remove:
+		a.chore(func() { answer = alter(req) })
+	case wire.Resolve:
+		a.chore(func() {
+			name, err := resolve(req.Path)
+			answer = reply(err)
+			answer.Path = name
+		})
+	case wire.Signal:
+		answer = reply(a.signal(req.ID, req.Signal))
+	case wire.Spread:
+		a.spread(unix.Signal(req.Signal))
+	case wire.Kill:
+		a.kill(req.ID)
+	case wire.Measure:
+		answer.Usage = a.measure()
+	case wire.Inspect:
+		answer.Usage = a.inspect()
+	case wire.Shed:
+		answer = reply(a.shed())
+	default:
+		answer = reply(fmt.Errorf("unknown operation %q", req.Op))
+	}
+	_ = wire.Send(s, answer) // a host that has stopped listening needs no answer
+}
+
+func reply(err error) wire.Reply {
+	if err == nil {
+		return wire.Reply{}
+	}
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return wire.Reply{Error: err.Error(), Errno: int(errno)}
+}

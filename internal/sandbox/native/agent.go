@@ -1,0 +1,77 @@
+//go:build linux && (amd64 || arm64)
+
+package native
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/jail"
+	"github.com/brig-sandbox/brig/internal/jail/meter"
+	"github.com/brig-sandbox/brig/internal/sandbox/guest"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
+)
+
+// startAgent starts a jail whose program is the guest agent.
+func (p *Provider) startAgent(ctx context.Context, spec provider.Spec, js jail.Spec) (provider.Box, error) {
+	executable, err := p.executable(spec.Root)
+	if err != nil {
+		return nil, refusal(err)
+	}
+	js.Agent = true
+	js.Limits.MemoryBytes += guest.MemoryBytes + spec.StdinBytes
+	js.Limits.Processes += guest.Tasks
+	sandbox, err := jail.Start(js)
+	if err != nil {
+		return nil, refusal(err)
+	}
+	ends, err := withPipes(sandbox, true, func(files map[int]int) error {
+		return sandbox.Exec(jail.Program{Argv: []string{guest.Role}, Executable: executable, Dir: provider.WorkDir, Files: files, Agent: true})
+	})
+	if err != nil {
+		sandbox.Close()
+		return nil, refusal(err)
+	}
+
+	var exit jail.Exit
+	var waitErr error
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		exit, waitErr = sandbox.Wait()
+	}()
+	box, err := guest.Connect(ctx, guest.Join(ends[1], ends[0]), guest.Options{
+		Spec: spec, Meter: sandbox, Yield: sandbox.Yield, Room: sandbox.Stretch,
+		Destroy: func() error {
+			p.discard(sandbox, func() { <-ended; ends[2].Close() })
+			return nil
+		},
+		Died: func() (brig.Limit, error) {
+			sandbox.Kill()
+			<-ended
+			if errors.Is(waitErr, meter.ErrEvicted) {
+				return "", waitErr
+			}
+			if exit.OutOfMemory {
+				return brig.LimitMemory, nil
+			}
+			if waitErr == nil && exit.Status.Signaled() {
+				return "", guest.ErrSlain
+			}
+			_ = ends[2].SetReadDeadline(time.Now().Add(time.Second))
+			said, _ := io.ReadAll(io.LimitReader(ends[2], 512))
+			return "", errors.Join(waitErr, fmt.Errorf("the agent ended, saying %q", said))
+		},
+	})
+	if err != nil {
+		if <-ended; waitErr != nil && ctx.Err() == nil {
+			return nil, refusal(waitErr)
+		}
+		return nil, err
+	}
+	return box, nil
+}

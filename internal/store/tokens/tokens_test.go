@@ -1,0 +1,74 @@
+package tokens
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/home"
+)
+
+const fixtureToken = "brig_my_app_AAAAAAAAAAAAAAAAAAAAAAAAAA"
+
+func TestChangesHoldFromTheNextCheck(t *testing.T) {
+	dir := home.Home(t.TempDir())
+	command, _ := Open(dir)
+	daemon, _ := Open(dir)
+	want := func(token, name string) {
+		t.Helper()
+		if got, err := daemon.Check(token); got.Name != name || (err == nil) != (name != "") {
+			t.Errorf("got %q, %v; want %q", got, err, name)
+		}
+	}
+	first, err := command.Add("app")
+	if stored, _ := os.ReadFile(command.path("app")); err != nil || strings.Contains(string(stored), first[len(first)-26:]) {
+		t.Fatalf("%v: %s", err, stored)
+	}
+	if _, err := command.Add("app"); !errors.Is(err, brig.ErrInvalidRequest) {
+		t.Errorf("adding a caller twice: %v", err)
+	}
+	old := time.Now().Add(-time.Hour) // old enough to be cached
+	if err := os.Chtimes(command.path("app"), old, old); err != nil {
+		t.Fatal(err)
+	}
+	want(first, "app")
+	want(first+"A", "")
+	if err := command.Revoke("app"); err != nil {
+		t.Fatal(err)
+	}
+	want(first, "")
+	second, _ := command.Add("app")
+	want(first, "")
+	want(second, "app")
+}
+
+func TestNames(t *testing.T) {
+	s, _ := Open(home.Home(t.TempDir()))
+	for name, ok := range map[string]bool{
+		"support-bot": true, "A_b.9": true, "local": false, "Local": false, "*": false, "": false, "../x": false,
+		"a/b": false, ".a": false, "a b": false, "é": false, strings.Repeat("a", 65): false,
+	} {
+		token, err := s.Add(name)
+		if got, _ := s.Check(token); (err == nil) != ok || ok && got.Name != name {
+			t.Errorf("%q: %v, checked as %q", name, err, got)
+		}
+	}
+}
+
+// FuzzCheck reads a store of version 1.
+func FuzzCheck(f *testing.F) {
+	s, _ := Open("testdata/v1")
+	for _, seed := range []string{fixtureToken, "brig_", "brig_my_app_", "brig_../tokens/my_app_A", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, token string) {
+		who, err := s.Check(token)
+		name := who.Name
+		if token == fixtureToken && name != "my_app" || token != fixtureToken && !errors.Is(err, ErrUnknown) {
+			t.Errorf("got %q, %v", name, err)
+		}
+	})
+}

@@ -1,8 +1,0 @@
-//go:build !linux
-
-package worker
-
-// Confinement says what the kernel shows of the worker's wall.
-func (*Worker) Confinement() string { return "none" }
-
-func confine() error { return nil }

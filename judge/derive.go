@@ -1,0 +1,126 @@
+package judge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/caller"
+	"github.com/brig-sandbox/brig/internal/grading"
+	"github.com/brig-sandbox/brig/internal/grading/problem"
+)
+
+// derivedTimeLimit is the limit of a package that states none. Nothing of the submission has a say in it,
+// but for the provider that runs it.
+func (j *judgement) derivedTimeLimit(ctx context.Context) (time.Duration, error) {
+	key := sha256Of(fmt.Sprintf("%s %s %q", j.problem.Digest, j.result.Provider, caller.From(ctx)))
+	limit, err := grading.KeptLimit(ctx, j.bench.Home, key, func() (grading.TimeLimit, error) { return j.derive(ctx) })
+	j.result.Notes = append(j.result.Notes, limit.Notes...)
+	return limit.CPU, err
+}
+
+// derive follows the package format: the limit is the least that leaves the jury's solutions their margin.
+func (j *judgement) derive(ctx context.Context) (limit grading.TimeLimit, _ error) {
+	t := j.problem.Timing
+	examples := t.All(len(j.problem.Tests))
+	var slowest time.Duration
+	var name, why string
+	var timed, right bool
+	for _, e := range examples {
+		if len(e.Lower) == 0 {
+			continue
+		}
+		worst, err := j.timeExample(ctx, e, e.Lower, min(time.Minute, j.bench.Ceilings.CPU))
+		if fail, ok := errors.AsType[unfit](err); ok {
+			why = e.Name + " " + string(fail)
+			limit.Notes = append(limit.Notes, "the time limit takes no account of a submission: "+why)
+			continue
+		} else if err != nil {
+			return limit, err
+		}
+		if timed, right = true, right || e.Right; worst >= slowest {
+			slowest, name = worst, e.Name
+		}
+	}
+	if !timed || !right && slices.ContainsFunc(examples, func(e problem.Example) bool { return e.Right }) {
+		return limit, judgeErrorf("the package has no time limit, and no accepted submission passes here to give one (%s): set a CPU limit", why)
+	}
+	limit.CPU = t.Resolution * time.Duration(max(1, math.Ceil(float64(slowest)*t.Multiplier/float64(t.Resolution))))
+	limit.Notes = append(limit.Notes, fmt.Sprintf("the package has no time limit: %v is %g times the slowest run of %s (%v), rounded up",
+		limit.CPU, t.Multiplier, name, slowest.Round(time.Millisecond)))
+	return limit, j.checkTooSlow(ctx, examples, limit.CPU)
+}
+
+// checkTooSlow requires that the limit fails the submissions that it should, by their margin.
+func (j *judgement) checkTooSlow(ctx context.Context, examples []problem.Example, limit time.Duration) error {
+	margin := j.problem.Timing.Margin
+	least := min(time.Duration(float64(limit)*margin), j.bench.Ceilings.CPU)
+	for _, e := range examples {
+		e.Right = false
+		for _, tests := range e.Upper {
+			worst, err := j.timeExample(ctx, e, tests, least)
+			if err == nil {
+				return judgeErrorf("no time limit fits the package here: it must be at least %v, and %s, which should need %g times that, ends in %v: set a CPU limit",
+					limit, e.Name, margin, worst.Round(time.Millisecond))
+			} else if _, ok := errors.AsType[unfit](err); !ok {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// unfit is why a submission gives no time. Juries write for other machines, with other libraries and compilers.
+type unfit string
+
+func (u unfit) Error() string { return string(u) }
+
+// timeExample returns the slowest run of one of the jury's submissions on some tests.
+func (j *judgement) timeExample(ctx context.Context, e problem.Example, tests []int, cpu time.Duration) (worst time.Duration, _ error) {
+	req, err := j.exampleRequest(ctx, e.Program, cpu)
+	if _, ok := errors.AsType[judgeError](err); ctx.Err() == nil && (ok || errors.Is(err, brig.ErrUnsupported) || errors.Is(err, brig.ErrInvalidRequest)) {
+		return 0, unfit("cannot be built")
+	} else if err != nil {
+		return 0, err
+	}
+	chosen := make([]problem.Test, len(tests))
+	for i, index := range tests {
+		chosen[i] = j.problem.Tests[index]
+	}
+	var failure error
+	err = j.eachTest(ctx, chosen, req, j.run, func(t Test) bool {
+		worst = max(worst, t.Usage.CPU)
+		if t.Verdict == TimeLimit || t.Verdict == JudgeError || e.Right && t.Verdict != Accepted || len(e.Upper) > 0 && crashed(t.Verdict) {
+			failure = unfit(fmt.Sprintf("gets %s on test %s", t.Verdict, t.Name))
+		}
+		return failure == nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return worst, failure
+}
+
+func crashed(v Verdict) bool { return v == RuntimeError || v == MemoryLimit || v == OutputLimit }
+
+func (j *judgement) exampleRequest(ctx context.Context, p problem.Program, cpu time.Duration) (req brig.Request, err error) {
+	lang, err := j.bench.Languages.Lookup(p.Language)
+	if err != nil {
+		return req, err
+	}
+	if req, err = j.programRequest(p); err != nil {
+		return req, err
+	}
+	if req, err = j.asSolution(req, lang); err != nil {
+		return req, err
+	}
+	most := j.bench.Ceilings
+	req.Limits = j.solutionLimits(brig.Limits{
+		MemoryBytes: min(j.problem.Limits.MemoryBytes, most.MemoryBytes), OutputBytes: min(j.problem.Limits.OutputBytes, most.OutputBytes, maxOutput),
+	}, cpu)
+	return j.compile(ctx, p.Name, p, req)
+}
