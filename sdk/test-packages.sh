@@ -15,7 +15,7 @@ bash "$sdk/package.sh" dist "$os/$arch" bin
 # snippets FENCE SUFFIX PACKAGE COMMAND: each snippet prints 42 last.
 snippets() {
 	awk -v fence="\`\`\`$1" -v suffix="$2" '/^```/ { file = ($0 == fence) ? "snippet" ++n suffix : ""; next } file { print >file }' \
-		"$sdk/$3/README.md" "$BRIG_TEST_REPO/docs/sdks.md"
+		"$sdk/$3/README.md" "$BRIG_TEST_REPO/docs/how-to/sdks.md"
 	for snippet in snippet*"$2"; do
 		said=$("$4" "$snippet")
 		[[ $said == *42 ]] || { echo "$PWD/$snippet printed: $said" && return 1; }

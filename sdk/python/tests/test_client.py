@@ -65,6 +65,22 @@ def test_a_session(client: brig.Client) -> None:
     assert brig.Keys(client.info()["public_key"]).verify_chain(session.receipts())[-1]["reason"] == "closed"
 
 
+def test_any_name_of_a_file(client: brig.Client) -> None:
+    names = ["caf\udce8.txt", "caf\udce9.txt"]
+    for collect in (["*.txt"], names):
+        result = client.run("bash", r"cp $'caf\xe8.txt' $'caf\xe9.txt'", files={names[0]: "x"}, collect=collect)
+        assert result.files == [brig.File(name, b"x") for name in names]
+    with client.open_session() as session:
+        for path in (names[1], "/box/a", "/box/./c"):
+            session.write_file(path, "y")
+            assert session.read_file(path) == b"y"
+        assert [entry["name"] for entry in session.list_files("/box")] == ["a", "c", names[1]]
+        session.remove("/box/a")
+        session.remove(names[1])
+        with pytest.raises(brig.NotFoundError):
+            session.read_file("/boxes/a")
+
+
 def test_the_async_client() -> None:
     async def use() -> None:
         async with brig.AsyncClient() as client, await client.open_session() as session:
@@ -124,7 +140,9 @@ def test_refusals_are_typed(client: brig.Client) -> None:
 @pytest.mark.parametrize(
     ("status", "body", "length", "kind", "tries"),
     [
-        (429, {"code": "at_capacity", "detail": "", "ran": False, "retry_after_ms": 1}, None, brig.AtCapacityError, 4),
+        (429, {"code": "at_capacity", "detail": "", "ran": False, "retry_after_ms": 9e7}, 0, brig.AtCapacityError, 1),
+        (429, {"code": "at_capacity", "detail": "", "retry_after_ms": 1}, None, brig.AtCapacityError, 1),
+        (503, {"code": "disabled", "detail": "", "ran": False, "retry_after_ms": 1}, None, brig.DisabledError, 4),
         (503, {"code": "disabled", "detail": "", "retry_after_ms": 1}, None, brig.DisabledError, 1),
         (418, {"code": "later", "detail": "", "ran": False}, None, brig.BrigError, 1),
         (502, "Bad gateway", None, brig.BadReplyError, 1),

@@ -1,8 +1,9 @@
+import { bodyOf } from "./content.ts";
 import { VerificationError } from "./errors.ts";
 import { connectionOptions, Link, type ConnectionOptions } from "./link.ts";
 import { checkRequest, compare, nonzero, pairs, sum } from "./receipts.ts";
-import { run, stream, type Run } from "./run.ts";
-import { chunksOf, Session, type Content } from "./session.ts";
+import { run, sending, stream, type Run } from "./run.ts";
+import { Session } from "./session.ts";
 import type * as t from "./types.ts";
 import * as wire from "./wire.ts";
 
@@ -35,7 +36,7 @@ export class Client {
 
   #run(request: t.Request, { signal }: t.CallOptions): Run {
     return {
-      call: { method: "POST", path: "/v1/runs", json: wire.request(request, this.#floor), signal },
+      call: { method: "POST", path: "/v1/runs", ...sending(request, this.#floor), signal },
       place(record) {
         if (record.session) throw new VerificationError("the receipt is of a call in a session, not of a fresh sandbox");
       },
@@ -66,8 +67,8 @@ export class Client {
   }
 
   /** Stores a problem, from a zip, tar or tar.gz of its folder. */
-  async putProblem(name: string, archive: Exclude<Content, string>, { signal }: t.CallOptions = {}): Promise<t.Problem> {
-    const reply = await this.#link.json({ method: "PUT", path: `/v1/problems/${wire.segment(name)}`, body: chunksOf(archive), signal });
+  async putProblem(name: string, archive: Exclude<t.Content, string>, { signal }: t.CallOptions = {}): Promise<t.Problem> {
+    const reply = await this.#link.json({ method: "PUT", path: `/v1/problems/${wire.segment(name)}`, body: bodyOf(archive), signal });
     return { name, sha256: wire.having(reply, "sha256").sha256, tests: reply.tests };
   }
 
@@ -105,7 +106,7 @@ export class Client {
       if (typeof problem !== "string") compare("submission", { problem: [problem.sha256, record.report.problem_sha256] });
     }
     const tests = (raw.tests ?? []).map((test: t.Json) => ({ ...test, usage: wire.camel(test.usage) }));
-    return { verdict: raw.verdict, tests, tier: raw.tier, compileOutput: raw.compile_output, receipt: raw.receipt, raw };
+    return { verdict: raw.verdict, tests, tier: raw.tier, compileOutput: raw.compile_output, feedback: raw.feedback ?? "", receipt: raw.receipt, raw };
   }
 
   /** Runs the code as the controller in an exam. Without a `seed`, the daemon draws one. */

@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BadReplyError, BrigError, ConnectionLostError, DisabledError, UnreachableError } from "./errors.ts";
+import type { Duplex } from "./duplex.ts";
+import { AtCapacityError, BadReplyError, BrigError, ConnectionLostError, DisabledError, UnreachableError } from "./errors.ts";
+import { defaultWaitMs, makeRoom, Turn } from "./line.ts";
 import { PrivateDaemon, type Address } from "./private.ts";
 import { Keys } from "./receipts.ts";
 import type { CallOptions, Json } from "./types.ts";
@@ -19,20 +21,27 @@ export interface ConnectionOptions {
   config?: string;
   /** False turns off the checking of receipts. The tier is still compared with the floor. */
   verify?: boolean;
-  /** How often to send again a request of which nothing ran. The default is 3. */
+  /** How often to try again a daemon that is out of reach. The default is 3. With 0, nothing is ever sent twice. */
   retries?: number;
+  /** How long a call waits its turn while the daemon is busy. The default is 30 minutes. */
+  capacityWaitMs?: number;
   fetch?: typeof fetch;
 }
 
-export const connectionOptions = ["url", "token", "publicKey", "provider", "config", "verify", "retries", "fetch"];
+export const connectionOptions = ["url", "token", "publicKey", "provider", "config", "verify", "retries", "capacityWaitMs", "fetch"];
+
+const eventStream = "text/event-stream";
+const sessions = "/v1/sessions";
 
 export interface Call extends CallOptions {
   method: string;
   path: string;
   owner?: string;
   json?: Json;
-  /** A call with a body is never repeated. */
-  body?: AsyncIterable<Uint8Array>;
+  /** A call whose body is a stream is never repeated. */
+  body?: Uint8Array | AsyncIterable<Uint8Array>;
+  /** Live stdin is left untouched until the daemon asks for it, so its call can be repeated. */
+  stdin?: Duplex;
   accept?: string;
 }
 
@@ -54,6 +63,33 @@ function unsent(cause: Json | undefined): boolean {
 export const cut = (cause?: unknown) =>
   new ConnectionLostError("the daemon's reply was cut short, so the call may have run", { cause });
 
+async function* chunksOf({ body }: Response, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
+  try {
+    yield* body ?? [];
+  } catch (cause) {
+    signal?.throwIfAborted();
+    throw cut(cause);
+  }
+}
+
+/** Waits for a stream's first event. Heartbeats begin a stream while its call still waits, so a refusal can come in it. */
+async function opened(chunks: AsyncGenerator<Uint8Array>): Promise<AsyncGenerator<Uint8Array>> {
+  let start = "";
+  for (let next; !start.includes("\n") && !(next = await chunks.next()).done; ) {
+    start = (start + Buffer.from(next.value).toString("latin1")).replace(/^(:.*\r?\n|\r?\n)+/, "");
+  }
+  const whole = (async function* () {
+    try {
+      yield Buffer.from(start, "latin1");
+      yield* chunks;
+    } finally {
+      await chunks.return(undefined);
+    }
+  })();
+  if (start.startsWith("event: error")) await parseEvents(whole).next(); // which throws it
+  return whole;
+}
+
 /** The connection to one daemon. */
 export class Link {
   readonly pinned: boolean;
@@ -67,6 +103,9 @@ export class Link {
     this.#options = options;
     if (options.provider ? options.url : options.config) {
       throw refuse("give either a url, or a provider with its config: a running daemon has its own");
+    }
+    if (options.capacityWaitMs !== undefined && !(typeof options.capacityWaitMs === "number" && options.capacityWaitMs >= 0)) {
+      throw refuse("capacityWaitMs must be a number: 0 for no waiting, or Infinity for no deadline");
     }
     if (!options.provider) {
       const url = (options.url || process.env.BRIG_URL || "").trim().replace(/\/+$/, "");
@@ -109,12 +148,13 @@ export class Link {
     return this.#keys;
   }
 
-  async #attempt(call: Call, { url, token }: Address): Promise<Response> {
+  async #attempt(call: Call, { url, token }: Address): Promise<AsyncGenerator<Uint8Array>> {
     const headers: Record<string, string> = { accept: call.accept ?? "application/json" };
     if (token) headers.authorization = `Bearer ${token}`;
-    if (call.json) headers["content-type"] = "application/json";
+    if (call.json) headers["content-type"] = call.stdin ? "application/vnd.brig.duplex" : "application/json";
     if (call.owner) headers["brig-owner"] = /[^!-~]|^UTF-8''/.test(call.owner) ? `UTF-8''${encodeURIComponent(call.owner)}` : call.owner;
-    const { method, signal, body = JSON.stringify(call.json) } = call;
+    const { method } = call;
+    const { signal, body = JSON.stringify(call.json) } = call.stdin?.attempt(JSON.stringify(call.json), call.signal) ?? call;
     let reply;
     try {
       // With any other redirect mode, fetch keeps a copy of a streamed body in memory.
@@ -123,11 +163,14 @@ export class Link {
       signal?.throwIfAborted();
       const cause = (error as Json).cause ?? error;
       const why = cause.message || cause.code;
+      if ([cause, ...(cause.errors ?? [])].some((each) => ["EMFILE", "ENFILE"].includes(each.code))) {
+        throw new AtCapacityError("this process has no descriptor left for a connection", { nothingRan: true, cause });
+      }
       if (!unsent(cause)) throw new ConnectionLostError(`the link to ${url} broke, so the call may have run: ${why}`, { cause });
       const hint = 'check the URL, and that "brig serve" is running';
       throw new UnreachableError(`the daemon at ${url} cannot be reached: ${why}`, { hint, nothingRan: true, cause });
     }
-    if (reply.status === 200) return reply;
+    if (reply.status === 200) return call.accept === eventStream ? opened(chunksOf(reply, signal)) : chunksOf(reply, signal);
     const problem = (await reply.json().catch(() => undefined)) as Json | undefined;
     if (problem?.code && problem.detail !== undefined) throw fromProblem(problem);
     throw new BadReplyError(`${url} answered with status ${reply.status}, and not as a brig daemon does`, {
@@ -136,29 +179,40 @@ export class Link {
   }
 
   /** Tries again only where nothing ran, and waiting may help. */
-  async #send(call: Call): Promise<Response> {
+  async #send(call: Call): Promise<AsyncGenerator<Uint8Array>> {
     const address = await this.#where();
-    for (let attempt = 0; ; attempt++) {
-      try {
-        return await this.#attempt(call, address);
-      } catch (error) {
-        if (!(error instanceof BrigError) || !error.nothingRan || call.body || attempt >= (this.#options.retries ?? 3)) throw error;
-        const pause = error instanceof UnreachableError ? 100 * 2 ** Math.min(attempt, 8) : error.retryAfterMs;
-        if (!(pause > 0 && pause < 30_000)) throw error;
-        await sleep(pause * (1 + Math.random() / 4), null, { signal: call.signal }).catch(() => call.signal?.throwIfAborted());
+    const { retries = 3, capacityWaitMs = defaultWaitMs } = this.#options;
+    const scope = `${address.url} ${address.token}`;
+    const turn = new Turn(scope, call.method, call.path, retries > 0 ? capacityWaitMs : 0);
+    const isStreamed = call.body && !(call.body instanceof Uint8Array);
+    if (call.path === sessions && call.json?.key) turn.skipAhead();
+    try {
+      for (let attempt = 0; ; ) {
+        await turn.come(call.signal);
+        if (this.#closed) throw refuse("the client is closed");
+        try {
+          const chunks = await this.#attempt(call, address);
+          if (call.method === "DELETE" && call.path.replace(/\/[^/]*$/, "") === sessions) makeRoom(scope, sessions);
+          return chunks;
+        } catch (error) {
+          if (!(error instanceof BrigError) || !error.nothingRan || isStreamed) throw error;
+          if (error instanceof AtCapacityError) {
+            turn.refused(error);
+            continue;
+          }
+          const pause = error instanceof UnreachableError ? 100 * 2 ** Math.min(attempt, 8) : error.retryAfterMs;
+          if (attempt++ >= retries || !(pause > 0 && pause < 30_000)) throw error;
+          await sleep(pause * (1 + Math.random() / 4), null, { signal: call.signal }).catch(() => call.signal?.throwIfAborted());
+        }
       }
+    } finally {
+      turn.leave();
     }
   }
 
   /** Leaving the loop early closes the connection. */
   async *chunks(call: Call): AsyncGenerator<Uint8Array> {
-    const { body } = await this.#send(call);
-    try {
-      yield* body ?? [];
-    } catch (cause) {
-      call.signal?.throwIfAborted();
-      throw cut(cause);
-    }
+    yield* await this.#send(call);
   }
 
   async bytes(call: Call): Promise<Buffer> {
@@ -172,8 +226,15 @@ export class Link {
     return reading(() => ({ ...JSON.parse(data.toString()) }));
   }
 
-  events(call: Call): AsyncGenerator<[string, Json]> {
-    return parseEvents(this.chunks({ ...call, accept: "text/event-stream" }));
+  async *events(call: Call): AsyncGenerator<[string, Json]> {
+    try {
+      for await (const event of parseEvents(this.chunks({ ...call, accept: eventStream }))) {
+        if (event[0] === "ready") call.stdin?.begin();
+        else yield event;
+      }
+    } finally {
+      call.stdin?.end();
+    }
   }
 
   /** Asks for events and keeps only the result: their heartbeat stops fetch and proxies from giving up on a long call. */
@@ -195,7 +256,7 @@ export async function* parseEvents(chunks: AsyncIterable<Uint8Array>): AsyncGene
       if (line.startsWith("event:")) name = line.slice(6).trim();
       else if (line.startsWith("data:")) data += line.slice(5) + "\n";
       else if (line === "" || line === "\r") {
-        if (data && ["stdout", "stderr", "display", "result", "error"].includes(name)) {
+        if (data && ["ready", "stdout", "stderr", "display", "result", "error"].includes(name)) {
           const parsed = reading(() => ({ ...JSON.parse(data) }));
           if (name === "error") throw fromProblem(parsed);
           yield [name, parsed];

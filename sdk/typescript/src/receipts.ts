@@ -2,7 +2,7 @@ import { createHash, createPublicKey, verify, type KeyObject } from "node:crypto
 import { isDeepStrictEqual } from "node:util";
 import { VerificationError } from "./errors.ts";
 import type { Json, Receipt } from "./types.ts";
-import { content, decode, highest, rank, reading, refuse } from "./wire.ts";
+import { content, decode, exact, highest, name, rank, reading, refuse } from "./wire.ts";
 
 const payloadType = "application/vnd.in-toto+json";
 const format = [payloadType, "https://in-toto.io/Statement/v1", "https://github.com/brig-sandbox/brig/receipt/v1"];
@@ -49,12 +49,15 @@ export class Keys {
     }, VerificationError);
   }
 
-  /** Checks that result is the signed answer to request. Without a new nonce, an old answer passes too. */
-  verifyRun(request: Json, result: Json): Json {
+  /**
+   * Checks that result is the signed answer to request. Without a new nonce, an old answer passes too.
+   * Live stdin is not compared: the receipt has the digest of only as much as the sandbox took.
+   */
+  verifyRun(request: Json, result: Json, { liveStdin = false } = {}): Json {
     const record = this.open(result.receipt);
     if (record.kind !== "run") throw new VerificationError(`the receipt is of kind "${record.kind}", and not of a run`);
     reading(() => checkResult(record, result), VerificationError);
-    reading(() => checkRequest(record, request), VerificationError);
+    reading(() => checkRequest(record, request, liveStdin), VerificationError);
     return record;
   }
 
@@ -92,16 +95,20 @@ export function nonzero(members?: Json): Json {
 }
 
 const text = (value?: string) => value && sum(value);
-const list = (fields?: string[]) => text(fields?.map((field) => `${Buffer.byteLength(field)}:${field},`).join(""));
+const netstring = (data: Buffer) => [Buffer.from(`${data.length}:`), data, Buffer.from(",")];
+const list = (fields?: string[]) => (fields?.length ? sum(Buffer.concat(fields.map(exact).flatMap(netstring))) : undefined);
+
+export const env = (variables?: Record<string, string>) =>
+  list(Object.entries(variables ?? {}).sort(([a], [b]) => Buffer.compare(Buffer.from(a), Buffer.from(b))).flat());
 
 function files(items?: Json[]): string | undefined {
   // Only one of them is hashed.
   if (items?.some((file) => file.text && file.base64)) throw new VerificationError("a file has both text and base64");
-  return list(items?.flatMap((file) => [file.path, sum(content(file)), `${!!file.executable}`, `${!!file.after_compile}`]));
+  return list(items?.flatMap((file) => [name(file), sum(content(file)), `${!!file.executable}`, `${!!file.after_compile}`]));
 }
 
 /** Pairs of what was sent or returned, and what was signed. */
-type Fields = Record<string, [unknown, unknown]>;
+export type Fields = Record<string, [unknown, unknown]>;
 
 /** An absent member is zero, false or empty. */
 export function compare(of: string, fields: Fields): void {
@@ -140,18 +147,17 @@ function checkResult(record: Json, result: Json): void {
   });
 }
 
-export function checkRequest(record: Json, request: Json): void {
+export function checkRequest(record: Json, request: Json, liveStdin = false): void {
   const signed = record.request;
   if (Math.min(rank(record.sandbox.tier), rank(signed.min_tier)) < rank(highest(request.min_tier))) {
     throw new VerificationError("the receipt's tier or floor is below the request's floor");
   }
-  const env = Object.entries<string>(request.env ?? {}).sort(([a], [b]) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
   const fields: Fields = {
     ...pairs(request, record, "nonce", "owner"),
-    ...pairs(request, signed, "language", "strict", "cold"),
+    ...pairs(request, signed, "language", "strict", "cold", "cwd", "interpreter", "interactive"),
     code: [sum(request.code ?? ""), signed.code_sha256],
     stdin: [sum(content(request, "stdin", "stdin_base64")), signed.stdin_sha256],
-    env: [list(env.flat()), signed.env_sha256],
+    env: [env(request.env), signed.env_sha256],
     files: [files(request.files), signed.files?.sha256],
     limits: [nonzero(request.limits), nonzero(signed.limits)],
   };
@@ -159,6 +165,7 @@ export function checkRequest(record: Json, request: Json): void {
   for (const name of ["owner", "grants"]) {
     if (record.session && !request[name]?.length) delete fields[name]; // it is the session's
   }
+  if (liveStdin) delete fields.stdin;
   compare("request", fields);
 }
 

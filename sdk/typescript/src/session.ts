@@ -1,39 +1,32 @@
-import { createHash, type Hash } from "node:crypto";
+import { createHash } from "node:crypto";
 import { posix } from "node:path";
+import { bodyOf } from "./content.ts";
+import { copyIn, copyOut } from "./copy.ts";
 import { VerificationError } from "./errors.ts";
+import { Handle } from "./handle.ts";
 import type { Call, Link } from "./link.ts";
-import { checkRequest, compare } from "./receipts.ts";
-import { run, stream, type Run } from "./run.ts";
-import type { CallOptions, Event, FileInfo, Json, Process, Receipt, Request, Result, Tier } from "./types.ts";
+import { checkRequest, compare, env, type Fields } from "./receipts.ts";
+import { run, sending, stream, type Run } from "./run.ts";
+import type * as t from "./types.ts";
 import * as wire from "./wire.ts";
 
-/** Text, bytes, a Blob, or a stream such as `createReadStream(name)`. */
-export type Content = string | Uint8Array | Blob | AsyncIterable<Uint8Array | string>;
-
-export async function* chunksOf(content: Content, hash?: Hash): AsyncGenerator<Uint8Array> {
-  const whole = typeof content === "string" || content instanceof Uint8Array;
-  for await (const piece of whole ? [content] : content instanceof Blob ? content.stream() : content) {
-    const chunk = typeof piece === "string" ? Buffer.from(piece) : piece;
-    hash?.update(chunk);
-    if (chunk.length) yield chunk;
-  }
-}
-
 const plain = (path: string) => posix.resolve("/box", path);
-const file = (path: string) => `/files/${path === "." ? "" : wire.segment(path)}`;
+const file = (path: string, kind = "files") => `/${kind}/${path === "." ? "" : wire.segment(path)}`;
+const fileInfo = (entry: t.Json) => ({ ...entry, name: wire.name(entry, "name") }) as t.FileInfo;
+const sessionInfo = (reply: t.Json) => ({ ...wire.having(reply, "state"), limits: wire.camel(reply.limits) }) as t.SessionInfo;
 
-/** A sandbox that keeps its files and variables. Earlier code can affect later code. Paths are relative to /box. */
+/** A sandbox that keeps its files and variables. Earlier code can affect later code. A path is relative to /box, or absolute. */
 export class Session {
   readonly id: string;
-  readonly tier: Tier;
+  readonly tier: t.Tier;
   readonly #link: Link;
   readonly #owner?: string;
-  readonly #floor?: Tier;
+  readonly #floor?: t.Tier;
   /** How long the chain is known to be. A receipt from before that is a replay. */
   #length = 0;
 
   /** @internal */
-  constructor(link: Link, info: Json, owner?: string, floor?: Tier) {
+  constructor(link: Link, info: t.Json, owner?: string, floor?: t.Tier) {
     wire.checkTier(wire.having(info, "id", "tier").tier, floor);
     this.id = info.id;
     this.tier = info.tier;
@@ -42,11 +35,11 @@ export class Session {
     this.#floor = floor;
   }
 
-  #call(method: string, tail: string, { signal }: CallOptions): Call {
+  #call(method: string, tail: string, { signal }: t.CallOptions): Call {
     return { method, path: `/v1/sessions/${wire.segment(this.id)}${tail}`, owner: this.#owner, signal };
   }
 
-  #place(record: Json, earliest: number): void {
+  #place(record: t.Json, earliest: number): void {
     compare("session", { id: [this.id, record.session?.id], owner: [this.#owner, record.owner] });
     if (record.session.sequence < earliest) throw new VerificationError("the receipt is of an earlier call");
     if (record.sandbox) wire.checkTier(record.sandbox.tier, this.tier);
@@ -54,7 +47,7 @@ export class Session {
     this.#length = Math.max(this.#length, record.session.sequence + (record.kind === "close" ? 0 : 1));
   }
 
-  async #signed(call: Call, kind: string, check?: (record: Json, reply: Json) => void): Promise<Json> {
+  async #signed(call: Call, kind: string, check?: (record: t.Json, reply: t.Json) => void): Promise<t.Json> {
     const earliest = this.#length;
     const keys = await this.#link.keys(call);
     const reply = wire.having(await this.#link.json(call), "receipt");
@@ -67,50 +60,99 @@ export class Session {
     return reply;
   }
 
-  #run(request: Request, options: CallOptions): Run {
+  #run(request: t.Request, options: t.CallOptions): Run {
     const earliest = this.#length;
-    const call = { ...this.#call("POST", "/runs", options), json: wire.request(request) };
+    const call = { ...this.#call("POST", "/runs", options), ...sending(request) };
     return { call, floor: this.#floor, place: (record) => this.#place(record, earliest) };
   }
 
   /** Runs a cell in a kept interpreter, or a program beside it. */
-  async run(request: Request, options: CallOptions = {}): Promise<Result> {
+  async run(request: t.CellRequest, options: t.CallOptions = {}): Promise<t.Result> {
     return run(this.#link, this.#run(request, options));
   }
 
   /** Yields output and displays as they come, and the result last. Leaving the loop interrupts the cell. */
-  async *stream(request: Request, options: CallOptions = {}): AsyncGenerator<Event> {
+  async *stream(request: t.CellRequest, options: t.CallOptions = {}): AsyncGenerator<t.Event> {
     yield* stream(this.#link, this.#run(request, options));
   }
 
-  async writeFile(path: string, content: Content, options: CallOptions = {}): Promise<void> {
-    const sent = createHash("sha256");
-    await this.#signed({ ...this.#call("PUT", file(path), options), body: chunksOf(content, sent) }, "write", (record) =>
-      compare("file", { path: [plain(path), plain(record.file.path)], content: [sent.digest("hex"), record.file.sha256] }),
+  async info(options: t.CallOptions = {}): Promise<t.SessionInfo> {
+    return sessionInfo(await this.#link.json(this.#call("GET", "", options)));
+  }
+
+  /** Makes the session end so long from now, within the operator's ceiling. */
+  async setLifetime(lifetimeMs: number, options: t.CallOptions = {}): Promise<t.SessionInfo> {
+    if (!(Number.isFinite(lifetimeMs) && lifetimeMs > 0)) throw wire.refuse("lifetimeMs must be a number above zero");
+    return sessionInfo(await this.#link.json({ ...this.#call("PUT", "/lifetime", options), json: { lifetime_ms: Math.ceil(lifetimeMs) } }));
+  }
+
+  /** Ends an interpreter, even in the middle of a cell, and says how the next of its name starts. */
+  async reset(next: string | t.Interpreter, options: t.CallOptions = {}): Promise<void> {
+    const json: t.Interpreter = typeof next === "string" ? { name: next } : structuredClone(next);
+    await this.#signed({ ...this.#call("POST", "/interpreters", options), json }, "reset", ({ request = {} }) =>
+      compare("interpreter", { name: [json.name, request.interpreter], cwd: [json.cwd, request.cwd], env: [env(json.env), request.env_sha256] }),
     );
   }
 
-  async readFile(path: string, options: CallOptions = {}): Promise<Buffer> {
+  async #change(call: Call, kind: string, path: string, more?: (record: t.Json) => Fields): Promise<void> {
+    await this.#signed(call, kind, (record) =>
+      wire.reading(() => compare("file", { path: [plain(path), plain(wire.name(record.file))], ...more?.(record) }), VerificationError),
+    );
+  }
+
+  /** Creates or replaces a file, and makes its directories. */
+  async writeFile(path: string, content: t.Content, options: t.CallOptions & { executable?: boolean } = {}): Promise<void> {
+    const [sent, executable] = [createHash("sha256"), !!options.executable];
+    const call = { ...this.#call("PUT", file(path) + (executable ? "?executable=true" : ""), options), body: bodyOf(content, sent) };
+    await this.#change(call, "write", path, ({ file }) => ({ content: [sent.digest("hex"), file.sha256], executable: [executable, file.executable] }));
+  }
+
+  async readFile(path: string, options: t.CallOptions = {}): Promise<Buffer> {
     return this.#link.bytes(this.#call("GET", `${file(path)}?type=file`, options));
   }
 
-  async *streamFile(path: string, options: CallOptions = {}): AsyncGenerator<Uint8Array> {
+  async *streamFile(path: string, options: t.CallOptions = {}): AsyncGenerator<Uint8Array> {
     yield* this.#link.chunks(this.#call("GET", `${file(path)}?type=file`, options));
   }
 
-  async listFiles(path = ".", options: CallOptions = {}): Promise<FileInfo[]> {
-    return wire.having(await this.#link.json(this.#call("GET", `${file(path)}?type=directory`, options)), "entries").entries ?? [];
+  async listFiles(path = ".", options: t.CallOptions = {}): Promise<t.FileInfo[]> {
+    const { entries } = wire.having(await this.#link.json(this.#call("GET", `${file(path)}?type=directory`, options)), "entries");
+    return (entries ?? []).map(fileInfo);
+  }
+
+  /** Describes a file, a directory, or a link itself. */
+  async stat(path: string, options: t.CallOptions = {}): Promise<t.FileInfo> {
+    return fileInfo(wire.having(await this.#link.json(this.#call("GET", file(path, "stat"), options)), "type"));
+  }
+
+  /** Makes a directory, and its parents. */
+  async makeDir(path: string, options: t.CallOptions = {}): Promise<void> {
+    await this.#change(this.#call("PUT", file(path, "directories"), options), "mkdir", path);
+  }
+
+  /** Renames a file or a directory, and makes the new name's parents. */
+  async move(path: string, to: string, options: t.CallOptions = {}): Promise<void> {
+    const call = this.#call("POST", `${file(path, "moves")}?to=${wire.segment(to)}`, options);
+    await this.#change(call, "move", path, ({ detail }) => ({ "new path": [plain(to), plain(wire.name(detail, "to"))] }));
   }
 
   /** Deletes a file, or a directory with all that it holds. */
-  async remove(path: string, options: CallOptions = {}): Promise<void> {
-    await this.#signed(this.#call("DELETE", file(path), options), "remove", (record) =>
-      compare("file", { path: [plain(path), plain(record.file.path)] }),
-    );
+  async remove(path: string, options: t.CallOptions = {}): Promise<void> {
+    await this.#change(this.#call("DELETE", file(path), options), "remove", path);
+  }
+
+  /** Copies what a local directory holds into `path`. Links are not followed: see the result's `skipped`. */
+  copyIn(source: string, path = ".", options: t.CopyOptions = {}): Promise<t.Copied> {
+    return copyIn(this, source, path, options);
+  }
+
+  /** Copies what `path` holds into a local directory, replacing files. See the result's `skipped`. */
+  copyOut(path: string, target: string, options: t.CopyOutOptions = {}): Promise<t.Copied> {
+    return copyOut(this, path, target, options);
   }
 
   /** Starts a program in the background. */
-  async start(request: Request, options: CallOptions = {}): Promise<Process> {
+  async start(request: t.StartRequest, options: t.CallOptions = {}): Promise<t.Process> {
     const json = wire.request(request);
     const reply = await this.#signed({ ...this.#call("POST", "/processes", options), json }, "start", (record, { id }) => {
       checkRequest(record, json);
@@ -119,24 +161,35 @@ export class Session {
     return wire.camel(reply);
   }
 
-  async processes(options: CallOptions = {}): Promise<Process[]> {
+  /** Starts an interactive program in the background, and attaches to it. */
+  async spawn(request: t.Request, options: t.CallOptions = {}): Promise<Handle> {
+    return this.attach((await this.start({ ...request, interactive: true }, options)).id, options);
+  }
+
+  /** Both ends of a background program. Aborting lets go of the program, which runs on. */
+  attach(id: number, options: t.CallOptions = {}): Handle {
+    const call = (verb: string) => this.#call("POST", `/processes/${Number(id)}/${verb}`, options);
+    return new Handle(this.#link, id, call, (signal, more) => this.signal(id, signal, more));
+  }
+
+  async processes(options: t.CallOptions = {}): Promise<t.Process[]> {
     return (wire.having(await this.#link.json(this.#call("GET", "/processes", options)), "processes").processes ?? []).map(wire.camel);
   }
 
   /** A background program's state, and its output since the last read. */
-  async readProcess(id: number, options: CallOptions = {}): Promise<Process> {
+  async readProcess(id: number, options: t.CallOptions = {}): Promise<t.Process> {
     return wire.camel(wire.having(await this.#link.json(this.#call("POST", `/processes/${Number(id)}/read`, options)), "running"));
   }
 
   /** Sends a signal, by its Linux number. */
-  async signal(id: number, signal: number, options: CallOptions = {}): Promise<void> {
+  async signal(id: number, signal: number, options: t.CallOptions = {}): Promise<void> {
     await this.#signed({ ...this.#call("POST", `/processes/${Number(id)}/signal`, options), json: { signal } }, "signal", (record) =>
       compare("signal", { process: [id, record.process], number: [signal, record.signal] }),
     );
   }
 
   /** The chain so far. */
-  async receipts(options: CallOptions = {}): Promise<Receipt[]> {
+  async receipts(options: t.CallOptions = {}): Promise<t.Receipt[]> {
     const earliest = this.#length;
     const receipts = wire.having(await this.#link.json(this.#call("GET", "/receipts", options)), "receipts").receipts ?? [];
     const records = (await this.#link.keys(options))?.verifyChain(receipts, { closed: false });
@@ -146,7 +199,7 @@ export class Session {
   }
 
   /** Destroys the sandbox, and returns the receipt that ends the chain. */
-  async close(options: CallOptions = {}): Promise<Receipt> {
+  async close(options: t.CallOptions = {}): Promise<t.Receipt> {
     return (await this.#signed(this.#call("DELETE", "", options), "close")).receipt;
   }
 

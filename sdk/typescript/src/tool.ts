@@ -90,9 +90,9 @@ export class CodeTool<Context = unknown> {
     this.name = options.name ?? "execute_code";
     this.#options = options;
     const minTier = (this.#floor = highest(options.minTier || "container"));
-    const { url, token, publicKey, provider, config, verify, retries, fetch } = options;
-    const client = new Client({ url, token, publicKey, provider, config, verify, retries, fetch, minTier });
-    this.#client = async () => (provider ? new Client({ ...(await shared(provider, config)), verify, retries, fetch, minTier }) : client);
+    const { url, token, publicKey, provider, config, verify, retries, capacityWaitMs, fetch } = options;
+    const client = new Client({ url, token, publicKey, provider, config, verify, retries, capacityWaitMs, fetch, minTier });
+    this.#client = async () => (provider ? new Client({ ...(await shared(provider, config)), verify, retries, capacityWaitMs, fetch, minTier }) : client);
   }
 
   /** Asks the daemon for the languages and the granted routes. */

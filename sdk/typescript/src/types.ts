@@ -9,6 +9,9 @@ export type Json = Record<string, any>;
 /** Later releases may add values. */
 type Open<T extends string> = T | (string & {});
 
+/** All but text and bytes is sent as it is read, such as `createReadStream(name)` or `process.stdin`. */
+export type Content = string | Uint8Array | Blob | Iterable<Uint8Array | string> | AsyncIterable<Uint8Array | string>;
+
 export interface Limits {
   cpuMs?: number;
   extraCpuMs?: number;
@@ -44,12 +47,40 @@ export interface Request extends Terms {
   args?: string[];
   argv?: string[];
   files?: Record<string, string | Uint8Array> | InputFile[];
-  stdin?: string | Uint8Array;
+  stdin?: Content;
+  /** Relative to /box, or absolute. */
+  cwd?: string;
   env?: Record<string, string>;
   cold?: boolean;
   grants?: string[];
   collect?: string[];
   nonce?: string;
+}
+
+export interface CellRequest extends Request {
+  /** Names a further set of variables in the session. */
+  interpreter?: string;
+}
+
+export interface StartRequest extends Request {
+  /** Keeps stdin open for a Handle, and makes the program wait while its output is unread. */
+  interactive?: boolean;
+}
+
+/** Cells that name no interpreter use "python" and "javascript". */
+export interface Interpreter {
+  name: string;
+  cwd?: string;
+  env?: Record<string, string>;
+}
+
+export interface SessionInfo {
+  id: string;
+  tier: Tier;
+  state: Open<"running" | "ended">;
+  limits: Limits;
+  opened: string;
+  deadline: string;
 }
 
 export interface SessionRequest extends Terms {
@@ -123,11 +154,14 @@ export interface Result {
   raw: Json;
 }
 
-/** Live output is verified only when the result arrives. */
-export type Event =
-  | { type: "stdout" | "stderr"; text: string; data: Uint8Array }
-  | { type: "display"; display: Display }
-  | { type: "result"; result: Result };
+/** A run's output is verified only when the result arrives, and a background command's never. */
+export interface Output {
+  type: "stdout" | "stderr";
+  text: string;
+  data: Uint8Array;
+}
+
+export type Event = Output | { type: "display"; display: Display } | { type: "result"; result: Result };
 
 export interface FileInfo {
   name: string;
@@ -135,6 +169,27 @@ export interface FileInfo {
   size: number;
   mode: number;
   modified: string;
+  /** From `stat`, where a link leads. */
+  target?: string;
+}
+
+export interface CopyOptions extends CallOptions {
+  /** Is given each path, relative to the directory, and returns true to leave it out. */
+  exclude?: (path: string) => boolean;
+}
+
+/** Past a limit the copy ends with a TooLargeError. The defaults are 1 GiB and 100,000. */
+export interface CopyOutOptions extends CopyOptions {
+  maxBytes?: number;
+  maxEntries?: number;
+}
+
+/** What a copy of a directory did. Paths are relative to that directory. */
+export interface Copied {
+  files: number;
+  directories: number;
+  bytes: number;
+  skipped: { path: string; reason: string }[];
 }
 
 export interface Process {
@@ -170,8 +225,9 @@ export type Verdict = Open<"AC" | "WA" | "TLE" | "MLE" | "OLE" | "RE" | "CE" | "
 
 export interface Judgement {
   verdict: Verdict;
-  /** Do not show `message` or `stderr` to contestants. The receipt does not cover them. */
-  tests: { name: string; verdict: Verdict; usage: Usage; message?: string; stderr?: string }[];
+  /** Show contestants `feedback`, and never `message` or `stderr`. The receipt covers none of the three. */
+  tests: { name: string; verdict: Verdict; usage: Usage; message?: string; stderr?: string; feedback?: string }[];
+  feedback: string;
   tier: Tier;
   compileOutput: string;
   receipt: Receipt;

@@ -1,5 +1,6 @@
+import { isUtf8 } from "node:buffer";
 import * as errors from "./errors.ts";
-import type { Display, Json, Request, Result, Tier } from "./types.ts";
+import type { Display, Json, Output, Request, Result, Tier } from "./types.ts";
 
 const byCode = new Map([
   ["invalid_request", errors.InvalidRequestError],
@@ -74,10 +75,30 @@ export const encode = (data: string | Uint8Array) => Buffer.from(data).toString(
 export const content = (item: Json, text = "text", exact = "base64") =>
   item[exact] ? decode(item[exact]) : Buffer.from(item[text] ?? "");
 
+/** Each byte of a name that is not UTF-8 stands as one of these lone surrogates, so that the name can be used again. */
+const stray = /([\udc80-\udcff])/gu;
+
+export const exact = (name: string) =>
+  Buffer.concat(name.split(stray).map((part, i) => (i % 2 ? Buffer.of(part.charCodeAt(0) - 0xdc00) : Buffer.from(part))));
+
+export const name = (item: Json, key = "path"): string => (item[`${key}_base64`] ? inexact(decode(item[`${key}_base64`])) : item[key]);
+
+export function inexact(bytes: Buffer): string {
+  let text = "";
+  for (let at = 0; at < bytes.length; ) {
+    const size = [1, 2, 3, 4].find((size) => isUtf8(bytes.subarray(at, at + size)));
+    text += size ? bytes.toString("utf8", at, at + size) : String.fromCharCode(0xdc00 + bytes[at]);
+    at += size ?? 1;
+  }
+  return text;
+}
+
+const named = (path: string) => (typeof path === "string" && path.search(stray) >= 0 ? { path_base64: encode(exact(path)) } : { path });
+
 /** One segment of a URL's path. fetch would resolve "." and "..", however they were escaped. */
 export function segment(name: string): string {
   if (!name || name === "." || name === "..") throw refuse(`"${name}" is not a name, or a path inside /box`);
-  return encodeURIComponent(Buffer.from(name).toString());
+  return exact(name).toString("latin1").replace(/[^\w.~-]/g, (byte) => "%" + Buffer.from(byte, "latin1").toString("hex").toUpperCase());
 }
 
 const renamed = (from: object, rename: (name: string) => string): Json =>
@@ -86,17 +107,26 @@ const snake = (from: object) => renamed(from, (name) => name.replace(/[A-Z]/g, (
 export const camel = <T = Json>(from?: object) =>
   renamed(from ?? {}, (name) => name.replace(/_([a-z])/g, (_, c: string) => c.toUpperCase())) as T;
 
+export const isWhole = (content: unknown) => typeof content === "string" || content instanceof Uint8Array;
+
 /** Returns a copy, so that what is verified is what was sent. The daemon refuses a field that it does not know. */
 export function request(options: Partial<Request>, floor?: Tier): Json {
   const { files, stdin, limits, ...rest } = options;
   const body = snake(rest);
   body.min_tier = highest(body.min_tier, options.minTier, floor);
   body.limits = limits && snake(limits);
+  if (stdin != null && !isWhole(stdin)) throw refuse("only a run takes live stdin: give text or bytes, or write to a command from spawn");
   if (stdin instanceof Uint8Array) body.stdin_base64 = encode(stdin);
   else body.stdin = stdin;
   const list = Array.isArray(files) ? files : Object.entries(files ?? {}).map(([path, content]) => ({ path, content }));
-  if (list.length) body.files = list.map(({ content, ...file }) => ({ ...snake(file), base64: encode(content) }));
+  if (list.length) body.files = list.map(({ path, content, ...file }) => ({ ...named(path), ...snake(file), base64: encode(content) }));
+  if (Array.isArray(body.collect)) body.collect = body.collect.map((glob) => glob.replace(stray, (byte: string) => "\\x" + exact(byte).toString("hex")));
   return JSON.parse(JSON.stringify(body));
+}
+
+export function output(type: Output["type"], item: Json): Output {
+  const data = reading(() => content(item));
+  return { type, data, text: data.toString() };
 }
 
 export const display = (item: Json): Display => ({ mime: item.mime, text: item.text ?? "", data: decode(item.base64) });
@@ -123,7 +153,7 @@ export function result(raw: Json): Result {
     usage: camel<Result["usage"]>(raw.usage),
     enforced: raw.enforced ?? {},
     limitsHit: raw.limits_hit ?? [],
-    files: (raw.files ?? []).map((f: Json) => ({ path: f.path, content: content(f), executable: f.executable ?? false })),
+    files: (raw.files ?? []).map((f: Json) => ({ path: name(f), content: content(f), executable: f.executable ?? false })),
     filesOmitted: raw.files_omitted ?? false,
     calls: raw.calls ?? [],
     recordSha256: raw.record_sha256,

@@ -67,6 +67,24 @@ test("a session", async () => {
   assert.equal(new brig.Keys((await client.info()).publicKey).verifyChain(await session.receipts()).at(-1)?.reason, "closed");
 });
 
+test("any name of a file", async () => {
+  const names = ["caf\udce8😀.txt", "caf\udce9.txt"];
+  for (const collect of [["*.txt"], names]) {
+    const { files } = await client.run({ ...bash("cp caf$'\\xe8'😀.txt $'caf\\xe9.txt'"), files: { [names[0]]: "x" }, collect });
+    assert.deepEqual(files.map((file) => file.path), names);
+  }
+  const session = await client.openSession();
+  for (const path of [names[1], "/box/a", "/box/./c"]) {
+    await session.writeFile(path, "y");
+    assert.equal(String(await session.readFile(path)), "y");
+  }
+  assert.deepEqual((await session.listFiles("/box")).map((entry) => entry.name), ["a", "c", names[1]]);
+  await session.remove("/box/a");
+  await session.remove(names[1]);
+  await assert.rejects(session.readFile("/boxes/a"), brig.NotFoundError);
+  await session.close();
+});
+
 test("judging", async () => {
   const problem = await client.putProblem("sum", archive);
   assert.deepEqual(await client.problems(), ["sum"]);
@@ -106,7 +124,9 @@ test("refusals are typed", async () => {
 
 test("only what did not run is repeated", async () => {
   const cases: [number, unknown, string, number][] = [
-    [429, { code: "at_capacity", detail: "", ran: false, retry_after_ms: 1 }, "at_capacity", 4],
+    [429, { code: "at_capacity", detail: "", ran: false, retry_after_ms: 9e7 }, "at_capacity", 1],
+    [429, { code: "at_capacity", detail: "", retry_after_ms: 1 }, "at_capacity", 1],
+    [503, { code: "disabled", detail: "", ran: false, retry_after_ms: 1 }, "disabled", 4],
     [503, { code: "disabled", detail: "", retry_after_ms: 1 }, "disabled", 1],
     [418, { code: "later", detail: "", ran: false }, "later", 1],
     [502, "Bad gateway", "bad_reply", 1],
@@ -145,7 +165,7 @@ test("altered requests and replies are caught", async () => {
     [() => all(session.stream(python("class Page:\n  def _repr_html_(self): return '41'\ndisplay(Page())"))), { got: ['"text":"41', '"text":"42'] }],
     [() => session.run(bash("echo 41")), { replay: true }],
     [() => relayed.judge(problem, python("print(0)")), { sent: ["(0)", "(1)"] }],
-    [() => relayed.judge(problem, python("print(0)")), { got: ['"verdict":"WA","compile', '"verdict":"AC","compile'] }],
+    [() => relayed.judge(problem, python("print(0)")), { got: ['"verdict":"WA","feedback', '"verdict":"AC","feedback'] }],
     [() => relayed.exam("cartpole", bash("true")), { got: ['"passed":false', '"passed":true'] }],
     [() => relayed.exam("cartpole", { ...bash("true"), seed: "41" }), { sent: ["41", "42"] }],
     [() => relayed.exam("cartpole", { argv: ["sleep", "0.041"] }), { sent: ["41", "42"] }],

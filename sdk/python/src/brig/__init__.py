@@ -2,6 +2,7 @@
 
 from ._async_client import AsyncClient, AsyncSession
 from ._client import Client, Session
+from ._handle import AsyncHandle, Handle
 from .errors import (
     AtCapacityError,
     BadReplyError,
@@ -22,6 +23,7 @@ from .errors import (
 from .receipts import Keys
 from .types import (
     CellError,
+    Copied,
     Display,
     Event,
     ExamResult,
@@ -32,11 +34,13 @@ from .types import (
     Output,
     Problem,
     Result,
+    Skipped,
     Tier,
 )
 
 __all__ = [
     "AsyncClient",
+    "AsyncHandle",
     "AsyncSession",
     "AtCapacityError",
     "BadReplyError",
@@ -44,12 +48,14 @@ __all__ = [
     "CellError",
     "Client",
     "ConnectionLostError",
+    "Copied",
     "DisabledError",
     "Display",
     "Event",
     "ExamResult",
     "File",
     "ForbiddenError",
+    "Handle",
     "InsufficientIsolationError",
     "InternalError",
     "InvalidRequestError",
@@ -62,6 +68,7 @@ __all__ = [
     "Problem",
     "Result",
     "Session",
+    "Skipped",
     "Tier",
     "TooLargeError",
     "UnauthenticatedError",

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from . import _http
-from ._protocol import Chain, ClientOptions, Content, Daemon, Run
+from ._copy import CopyIn, CopyOut, Exclude, Folder
+from ._handle import AsyncHandle
+from ._protocol import Chain, ClientOptions, Daemon, Run
 from .types import (
+    CellOptions,
+    Content,
+    Copied,
     Event,
     ExamOptions,
     ExamResult,
@@ -23,7 +28,9 @@ from .types import (
     Process,
     Result,
     RunOptions,
+    SessionInfo,
     SessionOptions,
+    StartOptions,
 )
 
 if TYPE_CHECKING:
@@ -41,6 +48,7 @@ class AsyncClient:
 
     `url`, `token` and `public_key` default to BRIG_URL, BRIG_TOKEN and BRIG_PUBLIC_KEY. With `provider` (and
     `config`, a file) it starts a private daemon instead, which close() stops. `min_tier` is the floor of every call.
+    While the daemon is busy a call waits its turn, for up to `capacity_wait` seconds: 30 minutes by default.
     """
 
     def __init__(self, url: str | None = None, token: str | None = None, **options: Unpack[ClientOptions]) -> None:
@@ -113,47 +121,90 @@ class AsyncClient:
 
 
 class AsyncSession:
-    """A sandbox that keeps its files and variables. Earlier code can affect later code. Paths are relative to /box."""
+    """Keeps its files and variables, so earlier code can affect later code. A path is in /box, or absolute."""
 
     def __init__(self, client: AsyncClient, chain: Chain) -> None:
         # The client holds the private daemon, which stops when nothing holds it.
         self._client, self._link, self._chain = client, client._link, chain
         self.id, self.tier = chain.id, chain.tier
 
-    async def run(self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]) -> Result:
+    async def run(self, language: str | None = None, code: str | None = None, **options: Unpack[CellOptions]) -> Result:
         """Runs a cell in a kept interpreter, or a program beside it."""
         return await self._link.drive(self._chain.run(dict(options, language=language, code=code)))
 
     def stream(
-        self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]
+        self, language: str | None = None, code: str | None = None, **options: Unpack[CellOptions]
     ) -> AsyncGenerator[Event, None]:
         """Yields output and displays as they come, and the Result last. Closing the generator interrupts the cell."""
         return _events(self._link, self._chain.begin(dict(options, language=language, code=code)))
 
-    async def write_file(self, path: str, content: Content) -> None:
-        """Creates or replaces a file, from text, bytes or an open binary file, which is streamed."""
-        await self._link.drive(self._chain.write_file(path, content))
+    async def info(self) -> SessionInfo:
+        return await self._link.drive(self._chain.info())
+
+    async def set_lifetime(self, lifetime_ms: float) -> SessionInfo:
+        """Makes the session end so long from now, within the operator's ceiling."""
+        return await self._link.drive(self._chain.set_lifetime(lifetime_ms))
+
+    async def reset(self, name: str, *, cwd: str | None = None, env: Mapping[str, str] | None = None) -> None:
+        """Ends an interpreter, and says how the next of its name starts. The default ones: "python", "javascript"."""
+        await self._link.drive(self._chain.reset(name, cwd, env))
+
+    async def write_file(self, path: str, content: Content, *, executable: bool = False) -> None:
+        """Creates or replaces a file, and makes its directories. All but text and bytes is streamed."""
+        await self._link.drive(self._chain.write_file(path, content, executable))
 
     async def read_file(self, path: str) -> bytes:
         return b"".join([chunk async for chunk in self.stream_file(path)])
 
     async def stream_file(self, path: str) -> AsyncGenerator[bytes, None]:
-        async with self._link.open(self._chain.file("GET", path, "?type=file")) as reply:
-            async for chunk in reply.aiter_bytes():
+        async with self._link.open(self._chain.read_file(path)) as (_, chunks):
+            async for chunk in chunks:
                 yield chunk
 
     async def list_files(self, path: str = ".") -> list[FileInfo]:
         return await self._link.drive(self._chain.list_files(path))
+
+    async def stat(self, path: str) -> FileInfo:
+        """Describes a file, a directory, or a link itself."""
+        return await self._link.drive(self._chain.stat(path))
+
+    async def make_dir(self, path: str) -> None:
+        """Makes a directory, and its parents."""
+        await self._link.drive(self._chain.make_dir(path))
+
+    async def move(self, path: str, to: str) -> None:
+        """Renames a file or a directory, and makes the new name's parents."""
+        await self._link.drive(self._chain.move(path, to))
+
+    async def copy_in(self, source: Folder, path: str = ".", *, exclude: Exclude = None) -> Copied:
+        """Copies what a local directory holds into `path`. Links are not followed: see the result's `skipped`."""
+        return await self._link.drive(CopyIn(self._chain, path, source, exclude).walk())
+
+    async def copy_out(
+        self, path: str, target: Folder, *, exclude: Exclude = None, max_bytes: int = 1 << 30, max_entries: int = 100000
+    ) -> Copied:
+        """Copies what `path` holds into a local directory, replacing files. See the result's `skipped`."""
+        return await self._link.drive(CopyOut(self._chain, path, target, exclude).within(max_bytes, max_entries))
 
     async def remove(self, path: str) -> None:
         """Deletes a file, or a directory with all that it holds."""
         await self._link.drive(self._chain.remove(path))
 
     async def start(
-        self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]
+        self, language: str | None = None, code: str | None = None, **options: Unpack[StartOptions]
     ) -> Process:
         """Starts a program in the background."""
         return await self._link.drive(self._chain.start(dict(options, language=language, code=code)))
+
+    async def spawn(
+        self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]
+    ) -> AsyncHandle:
+        """Starts an interactive program in the background, and attaches to it."""
+        return self.attach((await self.start(language, code, **options, interactive=True))["id"])
+
+    def attach(self, id: int) -> AsyncHandle:
+        """Both ends of a background program."""
+        return AsyncHandle(self._link, self._chain, id)
 
     async def processes(self) -> list[Process]:
         return await self._link.drive(self._chain.processes())

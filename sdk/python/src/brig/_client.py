@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING
 
 from . import _http
-from ._protocol import Chain, ClientOptions, Content, Daemon, Run
+from ._copy import CopyIn, CopyOut, Exclude, Folder
+from ._handle import Handle
+from ._protocol import Chain, ClientOptions, Daemon, Run
 from .types import (
+    CellOptions,
+    Content,
+    Copied,
     Event,
     ExamOptions,
     ExamResult,
@@ -22,7 +27,9 @@ from .types import (
     Process,
     Result,
     RunOptions,
+    SessionInfo,
     SessionOptions,
+    StartOptions,
 )
 
 if TYPE_CHECKING:
@@ -40,6 +47,7 @@ class Client:
 
     `url`, `token` and `public_key` default to BRIG_URL, BRIG_TOKEN and BRIG_PUBLIC_KEY. With `provider` (and
     `config`, a file) it starts a private daemon instead, which close() stops. `min_tier` is the floor of every call.
+    While the daemon is busy a call waits its turn, for up to `capacity_wait` seconds: 30 minutes by default.
     """
 
     def __init__(self, url: str | None = None, token: str | None = None, **options: Unpack[ClientOptions]) -> None:
@@ -108,44 +116,85 @@ class Client:
 
 
 class Session:
-    """A sandbox that keeps its files and variables. Earlier code can affect later code. Paths are relative to /box."""
+    """Keeps its files and variables, so earlier code can affect later code. A path is in /box, or absolute."""
 
     def __init__(self, client: Client, chain: Chain) -> None:
         # The client holds the private daemon, which stops when nothing holds it.
         self._client, self._link, self._chain = client, client._link, chain
         self.id, self.tier = chain.id, chain.tier
 
-    def run(self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]) -> Result:
+    def run(self, language: str | None = None, code: str | None = None, **options: Unpack[CellOptions]) -> Result:
         """Runs a cell in a kept interpreter, or a program beside it."""
         return self._link.drive(self._chain.run(dict(options, language=language, code=code)))
 
     def stream(
-        self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]
+        self, language: str | None = None, code: str | None = None, **options: Unpack[CellOptions]
     ) -> Generator[Event, None, None]:
         """Yields output and displays as they come, and the Result last. Closing the generator interrupts the cell."""
         return _events(self._link, self._chain.begin(dict(options, language=language, code=code)))
 
-    def write_file(self, path: str, content: Content) -> None:
-        """Creates or replaces a file, from text, bytes or an open binary file, which is streamed."""
-        self._link.drive(self._chain.write_file(path, content))
+    def info(self) -> SessionInfo:
+        return self._link.drive(self._chain.info())
+
+    def set_lifetime(self, lifetime_ms: float) -> SessionInfo:
+        """Makes the session end so long from now, within the operator's ceiling."""
+        return self._link.drive(self._chain.set_lifetime(lifetime_ms))
+
+    def reset(self, name: str, *, cwd: str | None = None, env: Mapping[str, str] | None = None) -> None:
+        """Ends an interpreter, and says how the next of its name starts. The default ones: "python", "javascript"."""
+        self._link.drive(self._chain.reset(name, cwd, env))
+
+    def write_file(self, path: str, content: Content, *, executable: bool = False) -> None:
+        """Creates or replaces a file, and makes its directories. All but text and bytes is streamed."""
+        self._link.drive(self._chain.write_file(path, content, executable))
 
     def read_file(self, path: str) -> bytes:
         return b"".join(self.stream_file(path))
 
     def stream_file(self, path: str) -> Generator[bytes, None, None]:
-        with self._link.open(self._chain.file("GET", path, "?type=file")) as reply:
-            yield from reply.iter_bytes()
+        with self._link.open(self._chain.read_file(path)) as (_, chunks):
+            yield from chunks
 
     def list_files(self, path: str = ".") -> list[FileInfo]:
         return self._link.drive(self._chain.list_files(path))
+
+    def stat(self, path: str) -> FileInfo:
+        """Describes a file, a directory, or a link itself."""
+        return self._link.drive(self._chain.stat(path))
+
+    def make_dir(self, path: str) -> None:
+        """Makes a directory, and its parents."""
+        self._link.drive(self._chain.make_dir(path))
+
+    def move(self, path: str, to: str) -> None:
+        """Renames a file or a directory, and makes the new name's parents."""
+        self._link.drive(self._chain.move(path, to))
+
+    def copy_in(self, source: Folder, path: str = ".", *, exclude: Exclude = None) -> Copied:
+        """Copies what a local directory holds into `path`. Links are not followed: see the result's `skipped`."""
+        return self._link.drive(CopyIn(self._chain, path, source, exclude).walk())
+
+    def copy_out(
+        self, path: str, target: Folder, *, exclude: Exclude = None, max_bytes: int = 1 << 30, max_entries: int = 100000
+    ) -> Copied:
+        """Copies what `path` holds into a local directory, replacing files. See the result's `skipped`."""
+        return self._link.drive(CopyOut(self._chain, path, target, exclude).within(max_bytes, max_entries))
 
     def remove(self, path: str) -> None:
         """Deletes a file, or a directory with all that it holds."""
         self._link.drive(self._chain.remove(path))
 
-    def start(self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]) -> Process:
+    def start(self, language: str | None = None, code: str | None = None, **options: Unpack[StartOptions]) -> Process:
         """Starts a program in the background."""
         return self._link.drive(self._chain.start(dict(options, language=language, code=code)))
+
+    def spawn(self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]) -> Handle:
+        """Starts an interactive program in the background, and attaches to it."""
+        return self.attach(self.start(language, code, **options, interactive=True)["id"])
+
+    def attach(self, id: int) -> Handle:
+        """Both ends of a background program."""
+        return Handle(self._link, self._chain, id)
 
     def processes(self) -> list[Process]:
         return self._link.drive(self._chain.processes())

@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import asyncio
+import errno
 import functools
 import itertools
 import json
 import random
 import re
 import ssl
+import threading
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Hashable, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
 
-from ._wire import reading
-from .errors import BadReplyError, BrigError, ConnectionLostError, UnreachableError, _from_problem
+from . import _duplex
+from ._content import Body, joined
+from ._line import Turn, make_room
+from ._wire import reading, refuse
+from .errors import AtCapacityError, BadReplyError, BrigError, ConnectionLostError, UnreachableError, _from_problem
 from .types import Json
 
 T = TypeVar("T")
 EVENTS = "text/event-stream"
 _LONGEST_PAUSE = 30
+_SESSIONS = "/v1/sessions"
 
 
 @dataclass
@@ -34,8 +40,12 @@ class Call:
     json: Json | None = None
     owner: str | None = None
     accept: str = "application/json"
-    # A call with a body is never repeated.
-    body: Iterable[bytes] | None = None
+    # A call whose body is not whole is never repeated.
+    body: Body | None = None
+    # Stdin is left untouched until the daemon asks for it, so its call can be.
+    stdin: Body | None = None
+    # This takes the reply, which is then not JSON.
+    sink: Callable[[bytes], object] | None = None
 
 
 # An operation yields its calls, and is sent each one's reply or thrown its error.
@@ -59,13 +69,35 @@ class Events:
                 self._data += value + b"\n"
             elif not line:
                 name, data, self._name, self._data = self._name, self._data, "", bytearray()
-                if data and name in ("stdout", "stderr", "display", "result", "error"):
+                if data and name in ("ready", "stdout", "stderr", "display", "result", "error"):
                     with reading():
                         parsed = json.loads(data)
                         if name == "error":
                             raise _from_problem(parsed)
                     yield name, parsed
         self._line += rest
+
+
+class _Opening:
+    """The start of an event stream. Heartbeats begin one while its call still waits, so a refusal can come in it."""
+
+    def __init__(self) -> None:
+        self.data = b""
+
+    def is_over(self, chunk: bytes) -> bool:
+        self.data = re.sub(rb"\A(?::.*\n|\r?\n)+", b"", self.data + chunk)
+        if not self.data.startswith(b"event: error"):
+            return b"\n" in self.data
+        list(Events().feed(self.data))  # which raises the error once it is whole
+        return False
+
+
+def _lacks_descriptors(error: BaseException | None) -> bool:
+    while error is not None and getattr(error, "errno", None) not in (errno.EMFILE, errno.ENFILE):
+        if any(map(_lacks_descriptors, getattr(error, "exceptions", ()))):
+            return True
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 def cut() -> BrigError:
@@ -78,8 +110,8 @@ def _tls() -> ssl.SSLContext:
 
 
 class _Transport:
-    def __init__(self, url: httpx.URL, token: str, retries: int, timeout: float | None) -> None:
-        self._url, self._retries = url, retries
+    def __init__(self, url: httpx.URL, token: str, retries: int, timeout: float | None, wait: float) -> None:
+        self._url, self._token, self._retries, self._wait = url, token, retries, wait if retries > 0 else 0
         self._settings: Json = {
             "base_url": url,
             "headers": {"Authorization": f"Bearer {token}"} if token else {},
@@ -94,6 +126,8 @@ class _Transport:
         if call.owner:
             plain = re.fullmatch("[!-~]+", call.owner) and not call.owner.startswith("UTF-8''")
             headers["Brig-Owner"] = call.owner if plain else "UTF-8''" + quote(call.owner, safe="")
+        if call.stdin:
+            headers["Content-Type"] = "application/vnd.brig.duplex"
         return {"method": call.method, "url": call.path, "json": call.json, "headers": headers}
 
     @contextmanager
@@ -102,6 +136,9 @@ class _Transport:
         try:
             yield
         except (httpx.ConnectError, httpx.ConnectTimeout) as cause:
+            if _lacks_descriptors(cause):
+                detail = "this process has no descriptor left for a connection"
+                raise AtCapacityError(detail, nothing_ran=True) from cause
             raise UnreachableError(
                 f"the daemon at {place} cannot be reached: {cause}",
                 hint='check the URL, and that "brig serve" is running',
@@ -120,10 +157,30 @@ class _Transport:
                 hint="check the URL, its scheme, and any proxy on the way",
             )
 
-    def _pause(self, error: BrigError, call: Call, attempt: int) -> float:
+    @contextmanager
+    def _turn(self, call: Call, loop: Hashable, wake: Callable[[], object]) -> Iterator[Turn]:
+        """Each event loop has lines of its own, since a loop that is blocked or closed would hold up the others."""
+        scope = (self._url, self._token, loop)
+        turn = Turn(scope, call.method, call.path, self._wait, wake)
+        try:
+            if call.path == _SESSIONS and (call.json or {}).get("key"):
+                turn.skip_ahead()
+            yield turn
+        finally:
+            turn.leave()
+        if call.method == "DELETE" and call.path.rpartition("/")[0] == _SESSIONS:
+            make_room(scope, _SESSIONS)
+
+    def _pause(self, error: BrigError, call: Call, turn: Turn, attempts: Iterator[int]) -> float:
         """Raises the error, unless nothing ran and waiting may help."""
+        if not error.nothing_ran or call.body and not call.body.is_whole:
+            raise error
+        if isinstance(error, AtCapacityError):
+            turn.refused(error)
+            return 0
+        attempt = next(attempts)
         pause = 0.1 * 2 ** min(attempt, 8) if isinstance(error, UnreachableError) else error.retry_after
-        if not error.nothing_ran or call.body is not None or attempt >= self._retries or not 0 < pause < _LONGEST_PAUSE:
+        if attempt >= self._retries or not 0 < pause < _LONGEST_PAUSE:
             raise error
         return float(pause * random.uniform(1, 1.25))
 
@@ -136,7 +193,7 @@ def _resume(operation: Operation[T], reply: Any) -> Call | tuple[T]:
         return (end.value,)
 
 
-def _json(data: bytes) -> Json:
+def _json(data: bytearray) -> Json:
     with reading():
         return dict(json.loads(data).items())
 
@@ -146,53 +203,78 @@ class Sync(_Transport):
     def http(self) -> httpx.Client:
         return httpx.Client(**self._settings)
 
-    @contextmanager
-    def open(self, call: Call) -> Iterator[httpx.Response]:
-        for attempt in itertools.count():
-            try:
-                with self._errors():
-                    request = self.http.build_request(**self._arguments(call), content=call.body)
-                    reply = self.http.send(request, stream=True)
-                    if reply.status_code == 200:
-                        break
-                    reply.read()
+    def _attempt(self, call: Call) -> tuple[httpx.Response, Iterator[bytes]]:
+        if (content := call.body or call.stdin) and content.is_async:
+            raise refuse("an async iterable needs AsyncClient")
+        body = _duplex.first_line(call.json) if call.stdin else call.body
+        reply = self.http.send(self.http.build_request(**self._arguments(call), content=body), stream=True)
+        try:
+            if reply.status_code != 200:
+                reply.read()
                 raise self._refusal(reply)
-            except BrigError as error:
-                time.sleep(self._pause(error, call, attempt))
+            chunks, opening = reply.iter_bytes(), _Opening()
+            for chunk in chunks if call.accept == EVENTS else ():
+                if opening.is_over(chunk):
+                    return reply, itertools.chain([opening.data], chunks)
+            return reply, chunks
+        except BaseException:
+            reply.close()
+            raise
+
+    @contextmanager
+    def open(self, call: Call) -> Iterator[tuple[httpx.Response, Iterator[bytes]]]:
+        """Gives a reply whose status is 200, and its body."""
+        woken, attempts = threading.Event(), itertools.count()
+        with self._turn(call, None, woken.set) as turn:
+            while True:
+                while delay := turn.poll():
+                    woken.wait(delay)
+                    woken.clear()
+                try:
+                    with self._errors():
+                        reply, chunks = self._attempt(call)
+                    break
+                except BrigError as error:
+                    time.sleep(self._pause(error, call, turn, attempts))
         try:
             with self._errors():
-                yield reply
+                yield reply, chunks
         finally:
             reply.close()
 
     def events(self, call: Call) -> Generator[tuple[str, Any], None, None]:
-        parser = Events()
-        with self.open(call) as reply:
-            for chunk in reply.iter_bytes():
-                for name, data in parser.feed(chunk):
-                    yield name, data
-                    if name == "result":
-                        return
+        parser, stdin = Events(), call.stdin
+        with self.open(call) as (reply, chunks):
+            with ExitStack() as sending:
+                for chunk in chunks:
+                    for name, data in parser.feed(chunk):
+                        if name != "ready":
+                            yield name, data
+                        elif stdin:
+                            sending.enter_context(_duplex.in_thread(reply, stdin))
+                            stdin = None
+                        if name == "result":
+                            return
         raise cut()
+
+    def _answer(self, call: Call) -> Any:
+        if call.accept == EVENTS:
+            return [data for name, data in self.events(call) if name == "result"][0]
+        data = bytearray()
+        with self.open(call) as (_, chunks):
+            for chunk in chunks:
+                (call.sink or data.extend)(chunk)
+        return {} if call.sink else _json(data)
 
     def drive(self, operation: Operation[T]) -> T:
         reply: Any = None
-        while isinstance(step := _resume(operation, reply), Call):
-            try:
-                if step.accept == EVENTS:
-                    reply = [data for name, data in self.events(step) if name == "result"][0]
-                else:
-                    with self.open(step) as response:
-                        reply = _json(response.read())
-            except BrigError as error:
-                reply = error
+        with closing(operation):
+            while isinstance(step := _resume(operation, reply), Call):
+                try:
+                    reply = self._answer(step)
+                except BrigError as error:
+                    reply = error
         return step[0]
-
-
-async def _in_thread(chunks: Iterable[bytes]) -> AsyncIterator[bytes]:
-    read: Callable[[], bytes | None] = functools.partial(next, iter(chunks), None)
-    while (chunk := await asyncio.to_thread(read)) is not None:
-        yield chunk
 
 
 class Async(_Transport):
@@ -200,45 +282,82 @@ class Async(_Transport):
     def http(self) -> httpx.AsyncClient:
         return httpx.AsyncClient(**self._settings)
 
-    @asynccontextmanager
-    async def open(self, call: Call) -> AsyncIterator[httpx.Response]:
-        for attempt in itertools.count():
-            try:
-                with self._errors():
-                    body = None if call.body is None else _in_thread(call.body)
-                    request = self.http.build_request(**self._arguments(call), content=body)
-                    reply = await self.http.send(request, stream=True)
-                    if reply.status_code == 200:
-                        break
-                    await reply.aread()
+    async def _attempt(self, call: Call) -> tuple[httpx.Response, AsyncIterator[bytes]]:
+        body = joined(_duplex.first_line(call.json)) if call.stdin else call.body.chunks() if call.body else None
+        reply = await self.http.send(self.http.build_request(**self._arguments(call), content=body), stream=True)
+        try:
+            if reply.status_code != 200:
+                await reply.aread()
                 raise self._refusal(reply)
-            except BrigError as error:
-                await asyncio.sleep(self._pause(error, call, attempt))
+            chunks, opening = reply.aiter_bytes(), _Opening()
+            if call.accept == EVENTS:
+                async for chunk in chunks:
+                    if opening.is_over(chunk):
+                        return reply, joined([opening.data], chunks)
+            return reply, chunks
+        except BaseException:
+            await reply.aclose()
+            raise
+
+    @asynccontextmanager
+    async def open(self, call: Call) -> AsyncIterator[tuple[httpx.Response, AsyncIterator[bytes]]]:
+        loop, woken, attempts = asyncio.get_running_loop(), asyncio.Event(), itertools.count()
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # the loop has been closed under its calls
+                woken.set()
+
+        with self._turn(call, loop, wake) as turn:
+            while True:
+                while delay := turn.poll():
+                    timer = loop.call_later(delay, wake)
+                    try:
+                        await woken.wait()
+                    finally:
+                        timer.cancel()
+                    woken.clear()
+                try:
+                    with self._errors():
+                        reply, chunks = await self._attempt(call)
+                    break
+                except BrigError as error:
+                    await asyncio.sleep(self._pause(error, call, turn, attempts))
         try:
             with self._errors():
-                yield reply
+                yield reply, chunks
         finally:
             await reply.aclose()
 
     async def events(self, call: Call) -> AsyncGenerator[tuple[str, Any], None]:
-        parser = Events()
-        async with self.open(call) as reply:
-            async for chunk in reply.aiter_bytes():
-                for name, data in parser.feed(chunk):
-                    yield name, data
-                    if name == "result":
-                        return
+        parser, stdin = Events(), call.stdin
+        async with self.open(call) as (reply, chunks):
+            with ExitStack() as sending:
+                async for chunk in chunks:
+                    for name, data in parser.feed(chunk):
+                        if name != "ready":
+                            yield name, data
+                        elif stdin:
+                            sending.enter_context(_duplex.in_task(reply, stdin))
+                            stdin = None
+                        if name == "result":
+                            return
         raise cut()
+
+    async def _answer(self, call: Call) -> Any:
+        if call.accept == EVENTS:
+            return [data async for name, data in self.events(call) if name == "result"][0]
+        data = bytearray()
+        async with self.open(call) as (_, chunks):
+            async for chunk in chunks:
+                (call.sink or data.extend)(chunk)
+        return {} if call.sink else _json(data)
 
     async def drive(self, operation: Operation[T]) -> T:
         reply: Any = None
-        while isinstance(step := _resume(operation, reply), Call):
-            try:
-                if step.accept == EVENTS:
-                    reply = [data async for name, data in self.events(step) if name == "result"][0]
-                else:
-                    async with self.open(step) as response:
-                        reply = _json(await response.aread())
-            except BrigError as error:
-                reply = error
+        with closing(operation):
+            while isinstance(step := _resume(operation, reply), Call):
+                try:
+                    reply = await self._answer(step)
+                except BrigError as error:
+                    reply = error
         return step[0]

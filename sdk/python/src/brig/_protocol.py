@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import os
+import posixpath
 import re
 import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from posixpath import normpath
-from typing import IO, Any, TypedDict, cast
+from typing import Any, TypedDict, cast
 
 import httpx
 
 from . import _wire
+from ._content import WHOLE, Body
 from ._http import EVENTS, Call, Operation
+from ._line import DEFAULT_WAIT
 from ._private import PrivateDaemon
-from .errors import DisabledError, InvalidRequestError, VerificationError
-from .receipts import Keys, _check_request, _compare, _nonzero, _sum
+from ._wire import refuse
+from .errors import DisabledError, VerificationError
+from .receipts import Keys, _check_request, _compare, _env, _nonzero, _sum
 from .types import (
+    Content,
     Display,
     Event,
     ExamResult,
@@ -32,16 +37,18 @@ from .types import (
     Problem,
     Process,
     Result,
+    SessionInfo,
     Tier,
 )
 
-Content = str | bytes | IO[bytes]
+_TEST_TEXTS = ("message", "stderr", "feedback")
 
 
 class ConnectionOptions(TypedDict, total=False):
     public_key: str | None
     verify: bool
     retries: int
+    capacity_wait: float
     timeout: float | None
     provider: str | None
     config: str | os.PathLike[str] | None
@@ -51,10 +58,6 @@ class ClientOptions(ConnectionOptions, total=False):
     min_tier: Tier | None
 
 
-def refuse(detail: str) -> InvalidRequestError:
-    return InvalidRequestError(detail, nothing_ran=True)
-
-
 def _pinned(key: str) -> Keys:
     try:
         return Keys(key if "-----BEGIN" in key else Path(key).read_text(errors="replace"))
@@ -62,14 +65,12 @@ def _pinned(key: str) -> Keys:
         raise refuse(f"the public key is neither PEM nor a file that can be read: {cause.strerror}") from cause
 
 
-def _chunks(content: Content) -> Iterator[bytes]:
-    if isinstance(content, (str, bytes)):
-        yield content.encode() if isinstance(content, str) else content
-        return
-    while chunk := content.read(1 << 18):
-        if isinstance(chunk, str):
-            raise refuse('the file is open as text: open it with "rb"')
-        yield chunk
+def _plain(path: str) -> str:
+    return posixpath.normpath(re.sub("^/+", "/", posixpath.join("/box", path)))
+
+
+def _file_info(entry: Json) -> FileInfo:
+    return cast(FileInfo, {**entry, "name": _wire.name(entry, "name")})
 
 
 def _archive(source: Path) -> Iterator[bytes]:
@@ -78,7 +79,7 @@ def _archive(source: Path) -> Iterator[bytes]:
             with tarfile.open(fileobj=file, mode="w") as tar:
                 tar.add(source.resolve(), "problem")
             file.seek(0)
-        yield from _chunks(file)
+        yield from Body(file)
 
 
 class Daemon:
@@ -91,12 +92,15 @@ class Daemon:
         min_tier: Tier | None = None,
         verify: bool = True,
         retries: int = 3,
+        capacity_wait: float = DEFAULT_WAIT,
         timeout: float | None = None,
         provider: str | None = None,
         config: str | os.PathLike[str] | None = None,
     ) -> None:
         self.floor, self.verify = _wire.highest(min_tier), verify
         self.private = None
+        if not isinstance(capacity_wait, (int, float)) or not capacity_wait >= 0:
+            raise refuse("capacity_wait must be a number of seconds: 0 for no waiting, or math.inf for no deadline")
         if provider and url or config and not provider:
             raise refuse("give either a url, or a provider with its config: a running daemon has its own")
         if provider:
@@ -110,7 +114,7 @@ class Daemon:
         if not re.fullmatch("[!-~]*", token):
             raise refuse('the token has a character that no token has: use what "brig token add" printed')
         try:
-            self.link = (httpx.URL(url), token, retries, timeout)
+            self.link = (httpx.URL(url), token, retries, timeout, capacity_wait)
         except httpx.InvalidURL as cause:
             raise refuse(f"the url is malformed: {cause}") from cause
         self.keys = _pinned(public_key) if public_key else None
@@ -130,8 +134,9 @@ class Daemon:
         return self.keys if self.verify else None
 
     def begin(self, options: Mapping[str, Any]) -> Operation[Run]:
-        call = Call("POST", "/v1/runs", _wire.request(options, self.floor))
-        return Run(call, (yield from self.trust()), None)
+        run = Run(Call("POST", "/v1/runs"), options, self.floor, None)
+        run.keys = yield from self.trust()
+        return run
 
     def run(self, options: Mapping[str, Any]) -> Operation[Result]:
         run = yield from self.begin(options)
@@ -151,7 +156,7 @@ class Daemon:
     def put_problem(self, name: str, source: bytes | str | os.PathLike[str]) -> Operation[Problem]:
         if not isinstance(source, bytes) and not os.path.exists(source):
             raise refuse(f"there is no folder or archive {os.fspath(source)!r}")
-        body = _chunks(source) if isinstance(source, bytes) else _archive(Path(source))
+        body = Body(source if isinstance(source, bytes) else _archive(Path(source)))
         reply = yield Call("PUT", "/v1/problems/" + _wire.segment(name), body=body)
         return Problem(name, reply["sha256"], reply["tests"])
 
@@ -183,10 +188,11 @@ class Daemon:
                 fields["problem"] = (problem.sha256, record["report"]["problem_sha256"])
             _compare("submission", fields)
         tests = [
-            JudgedTest(t["name"], t["verdict"], t.get("usage"), t.get("message", ""), t.get("stderr", ""))
+            JudgedTest(t["name"], t["verdict"], t.get("usage"), *(t.get(text, "") for text in _TEST_TEXTS))
             for t in raw["tests"] or []
         ]
-        return Judgement(raw["verdict"], tests, raw["tier"], raw["compile_output"], raw["receipt"], raw)
+        feedback = raw.get("feedback", "")
+        return Judgement(raw["verdict"], tests, raw["tier"], raw["compile_output"], raw["receipt"], raw, feedback)
 
     def exam(self, name: str, options: Mapping[str, Any]) -> Operation[ExamResult]:
         body = _wire.request(options, self.floor)
@@ -215,14 +221,18 @@ class Daemon:
 class Run:
     """One run, from its call to its checked result."""
 
-    def __init__(self, call: Call, keys: Keys | None, chain: Chain | None) -> None:
-        self.call, self._keys, self._chain = call, keys, chain
+    def __init__(self, call: Call, options: Mapping[str, Any], floor: str | None, chain: Chain | None) -> None:
+        if (stdin := options.get("stdin")) is not None and not isinstance(stdin, WHOLE):
+            call.stdin, call.accept, options = Body(stdin), EVENTS, {**options, "stdin": None}
+        call.json = _wire.request(options, floor)
+        self.call, self.keys, self._chain = call, chain.keys if chain else None, chain
         self._earliest = chain.length if chain else 0
         self._seen = {"stdout": hashlib.sha256(), "stderr": hashlib.sha256()}
         self._shown: list[Display] = []
+        self._streamed = False
 
     def streamed(self) -> Call:
-        self.call.accept = EVENTS
+        self.call.accept, self._streamed = EVENTS, True
         return self.call
 
     def event(self, name: Any, data: Json) -> Event:
@@ -241,14 +251,14 @@ class Run:
         _wire.check_tier(result.tier, request.get("min_tier"))
         if self._chain:
             _wire.check_tier(result.tier, self._chain.floor)
-        if self._keys is None:
+        if self.keys is None:
             return result
-        record = self._keys.verify_run(request, raw)
+        record = self.keys.verify_run(request, raw, live_stdin=self.call.stdin is not None)
         if self._chain:
             self._chain.place(record, self._earliest)
         elif "session" in record:
             raise VerificationError("the receipt is of a call in a session, not of a fresh sandbox")
-        if self.call.accept == EVENTS:
+        if self._streamed:
             fields = {name: (seen.hexdigest(), record["result"][name]["sha256"]) for name, seen in self._seen.items()}
             if result.status == "compile_error" and fields["stderr"][0] == _sum(""):
                 del fields["stderr"]  # a compiler's complaints need not have been streamed
@@ -261,13 +271,13 @@ class Chain:
 
     def __init__(self, id: str, tier: Tier, owner: str | None, floor: str | None, keys: Keys | None) -> None:
         _wire.check_tier(tier, floor)
-        self.id, self.tier, self.owner, self.floor, self._keys, self.length = id, tier, owner, floor, keys, 0
+        self.id, self.tier, self.owner, self.floor, self.keys, self.length = id, tier, owner, floor, keys, 0
 
     def _call(self, method: str, tail: str, json: Json | None = None) -> Call:
         return Call(method, f"/v1/sessions/{_wire.segment(self.id)}{tail}", json, self.owner)
 
-    def file(self, method: str, path: str, query: str = "") -> Call:
-        return self._call(method, "/files/" + _wire.segment(path or ".") + query)
+    def _file(self, method: str, kind: str, path: str, query: str = "") -> Call:
+        return self._call(method, f"/{kind}/{_wire.segment(path or '.')}{query}")
 
     def place(self, record: Json, earliest: int) -> None:
         link = record.get("session", {})
@@ -282,41 +292,67 @@ class Chain:
     def _signed(self, call: Call, kind: str) -> Operation[tuple[Any, Json | None]]:
         earliest = self.length
         reply = yield call
-        record = self._keys.open(reply.get("receipt")) if self._keys else None
+        record = self.keys.open(reply.get("receipt")) if self.keys else None
         if record:
             _compare("call", {"kind": (kind, record["kind"]), "error": (None, record.get("error"))})
             self.place(record, earliest)
         return reply, record
 
     def begin(self, options: Mapping[str, Any]) -> Run:
-        return Run(self._call("POST", "/runs", _wire.request(options, None)), self._keys, self)
+        return Run(self._call("POST", "/runs"), options, None, self)
 
     def run(self, options: Mapping[str, Any]) -> Operation[Result]:
         run = self.begin(options)
         return run.result((yield run.call))
 
-    def write_file(self, path: str, content: Content) -> Operation[None]:
-        call, sent = self.file("PUT", path), hashlib.sha256()
+    def info(self) -> Operation[SessionInfo]:
+        return cast(SessionInfo, (yield self._call("GET", "")))
 
-        def body() -> Iterator[bytes]:
-            for chunk in _chunks(content):
-                sent.update(chunk)
-                yield chunk
+    def set_lifetime(self, lifetime_ms: float) -> Operation[SessionInfo]:
+        if not isinstance(lifetime_ms, (int, float)) or not 0 < lifetime_ms < float("inf"):
+            raise refuse("lifetime_ms must be a number above zero")
+        return cast(SessionInfo, (yield self._call("PUT", "/lifetime", {"lifetime_ms": math.ceil(lifetime_ms)})))
 
-        call.body = body()
-        _, record = yield from self._signed(call, "write")
+    def reset(self, name: str, cwd: str | None, env: Mapping[str, str] | None) -> Operation[None]:
+        body = _wire.request({"name": name, "cwd": cwd, "env": env}, None)
+        _, record = yield from self._signed(self._call("POST", "/interpreters", body), "reset")
         if record:
-            file = record["file"]
-            _compare("file", {"path": (normpath(path), normpath(file["path"]))})
-            _compare("file", {"content": (sent.hexdigest(), file["sha256"])})
+            signed = record["request"]
+            _compare("interpreter", {"name": (name, signed.get("interpreter")), "cwd": (cwd, signed.get("cwd"))})
+            _compare("interpreter", {"env": (_env(body.get("env")), signed.get("env_sha256"))})
 
-    def list_files(self, path: str) -> Operation[list[FileInfo]]:
-        return (yield self.file("GET", path, "?type=directory"))["entries"] or []
+    def _change(self, call: Call, kind: str, path: str) -> Operation[Json | None]:
+        _, record = yield from self._signed(call, kind)
+        if record:
+            _compare("file", {"path": (_plain(path), _plain(_wire.name(record["file"])))})
+        return record
+
+    def write_file(self, path: str, content: Content, executable: bool) -> Operation[None]:
+        call = self._file("PUT", "files", path, "?executable=true" if executable else "")
+        call.body = body = Body(content)
+        if record := (yield from self._change(call, "write", path)):
+            _compare("file", {"content": (body.sent.hexdigest(), record["file"]["sha256"])})
+            _compare("file", {"executable": (bool(executable), record["file"].get("executable"))})
+
+    def make_dir(self, path: str) -> Operation[None]:
+        yield from self._change(self._file("PUT", "directories", path), "mkdir", path)
+
+    def move(self, path: str, to: str) -> Operation[None]:
+        call = self._file("POST", "moves", path, "?to=" + _wire.segment(to))
+        if record := (yield from self._change(call, "move", path)):
+            _compare("file", {"new path": (_plain(to), _plain(_wire.name(record["detail"], "to")))})
 
     def remove(self, path: str) -> Operation[None]:
-        _, record = yield from self._signed(self.file("DELETE", path), "remove")
-        if record:
-            _compare("file", {"path": (normpath(path), normpath(record["file"]["path"]))})
+        yield from self._change(self._file("DELETE", "files", path), "remove", path)
+
+    def read_file(self, path: str) -> Call:
+        return self._file("GET", "files", path, "?type=file")
+
+    def list_files(self, path: str) -> Operation[list[FileInfo]]:
+        return list(map(_file_info, (yield self._file("GET", "files", path, "?type=directory"))["entries"] or []))
+
+    def stat(self, path: str) -> Operation[FileInfo]:
+        return _file_info((yield self._file("GET", "stat", path)))
 
     def start(self, options: Mapping[str, Any]) -> Operation[Process]:
         body = _wire.request(options, None)
@@ -332,6 +368,16 @@ class Chain:
     def read_process(self, id: int) -> Operation[Process]:
         return cast(Process, (yield self._call("POST", f"/processes/{id:d}/read")))
 
+    def write_input(self, id: int, data: str | bytes, query: str = "") -> Operation[None]:
+        call = self._call("POST", f"/processes/{id:d}/input{query}")
+        call.body = Body(data)
+        yield call
+
+    def follow(self, id: int) -> Call:
+        call = self._call("POST", f"/processes/{id:d}/wait")
+        call.accept = EVENTS
+        return call
+
     def signal(self, id: int, signal: int) -> Operation[None]:
         call = self._call("POST", f"/processes/{id:d}/signal", {"signal": signal})
         _, record = yield from self._signed(call, "signal")
@@ -341,8 +387,8 @@ class Chain:
     def receipts(self) -> Operation[list[Json]]:
         earliest = self.length
         receipts: list[Json] = (yield self._call("GET", "/receipts"))["receipts"] or []
-        if self._keys:
-            records = self._keys.verify_chain(receipts, closed=False)
+        if self.keys:
+            records = self.keys.verify_chain(receipts, closed=False)
             if len(records) < earliest:
                 raise VerificationError("the chain lacks calls that this client made")
             if records:

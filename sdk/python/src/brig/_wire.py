@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,12 @@ from .errors import BadReplyError, BrigError, InsufficientIsolationError, Invali
 from .types import CellError, Display, File, Json, Result
 
 TIERS = ("none", "process", "container", "kernel", "vm")
+# As in os.listdir, each byte of a name that is not UTF-8 stands as one of these.
+_STRAY = re.compile("[\udc80-\udcff]")
+
+
+def refuse(detail: str) -> InvalidRequestError:
+    return InvalidRequestError(detail, nothing_ran=True)
 
 
 def rank(tier: str | None) -> int:
@@ -24,7 +31,7 @@ def highest(*floors: str | None) -> str | None:
     names = [floor.lower() for floor in floors if floor]
     for name in names:
         if name not in TIERS:
-            raise InvalidRequestError(f"unknown tier {name!r}: use process, container, kernel or vm", nothing_ran=True)
+            raise refuse(f"unknown tier {name!r}: use process, container, kernel or vm")
     return max(names, key=rank, default=None)
 
 
@@ -51,33 +58,48 @@ def content(item: Mapping[str, Any], text: str = "text", exact: str = "base64") 
     return decode(item.get(exact)) or (item.get(text) or "").encode()
 
 
+def exact(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+def name(item: Mapping[str, Any], key: str = "path") -> str:
+    return decode(item.get(key + "_base64")).decode(errors="surrogateescape") or str(item[key])
+
+
 def segment(name: str) -> str:
     """One segment of a URL's path, which nothing on the way takes for "." or ".."."""
     if not name:
-        raise InvalidRequestError("a name or an id is empty", nothing_ran=True)
-    return quote(name, safe="") if name.strip(".") else name.replace(".", "%2E")
+        raise refuse("a name or an id is empty")
+    return quote(exact(name), safe="") if name.strip(".") else name.replace(".", "%2E")
 
 
 def request(options: Mapping[str, Any], floor: str | None) -> Json:
     """Returns a copy, so that what is verified is what was sent."""
     body = {**options, "min_tier": highest(options.get("min_tier"), floor)}
     try:
-        if isinstance(body.get("stdin"), bytes):
+        if isinstance(body.get("stdin"), (bytes, bytearray, memoryview)):
             body["stdin_base64"] = base64.b64encode(body.pop("stdin")).decode()
+        elif not isinstance(body.get("stdin"), str | None):
+            raise refuse("only a run takes live stdin: give text or bytes, or write to a command from spawn")
         files = body.get("files") or []
         if isinstance(files, Mapping):
             files = [File(path, data.encode() if isinstance(data, str) else data) for path, data in files.items()]
         body["files"] = [_file(file) for file in files] or None
+        if isinstance(body.get("collect"), (list, tuple)):
+            body["collect"] = [_STRAY.sub(lambda c: f"\\x{exact(c[0]).hex()}", glob) for glob in body["collect"]]
         body["env"] = dict(body.get("env") or {}) or None
         present = {name: value for name, value in body.items() if value is not None}
         return dict(json.loads(json.dumps(present, ensure_ascii=False, allow_nan=False).encode()))
     except (TypeError, ValueError, AttributeError) as cause:
-        raise InvalidRequestError(f"the request cannot be sent as JSON in UTF-8: {cause}", nothing_ran=True) from cause
+        raise refuse(f"the request cannot be sent as JSON in UTF-8: {cause}") from cause
 
 
 def _file(file: File) -> Json:
     data = base64.b64encode(file.content).decode()
-    return {"path": file.path, "base64": data, "executable": file.executable, "after_compile": file.after_compile}
+    path = {"path": file.path}
+    if _STRAY.search(file.path):
+        path = {"path_base64": base64.b64encode(exact(file.path)).decode()}
+    return {**path, "base64": data, "executable": file.executable, "after_compile": file.after_compile}
 
 
 def display(item: Json) -> Display:
@@ -106,7 +128,7 @@ def result(raw: Json) -> Result:
         dropped_bytes=raw.get("dropped_bytes", 0),
         compile_output=raw.get("compile_output", ""),
         displays=[display(item) for item in raw.get("displays") or []],
-        files=[File(item["path"], content(item), item.get("executable", False)) for item in raw.get("files") or []],
+        files=[File(name(item), content(item), item.get("executable", False)) for item in raw.get("files") or []],
         files_omitted=raw.get("files_omitted", False),
         calls=raw.get("calls") or [],
         enforced=raw.get("enforced") or {},

@@ -13,6 +13,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
+from . import _wire
 from ._wire import content, decode, highest, rank, reading
 from .errors import InvalidRequestError, VerificationError
 from .types import Json
@@ -59,14 +60,17 @@ class Keys:
                 raise VerificationError("the receipt is in a format that this release does not read")
             return dict(statement["predicate"])
 
-    def verify_run(self, request: Mapping[str, Any], result: Mapping[str, Any]) -> Json:
-        """Checks that result is the signed answer to request. Without a new nonce, an old answer passes too."""
+    def verify_run(self, request: Mapping[str, Any], result: Mapping[str, Any], *, live_stdin: bool = False) -> Json:
+        """Checks that result is the signed answer to request. Without a new nonce, an old answer passes too.
+
+        Live stdin is not compared: the receipt has the digest of only as much as the sandbox took.
+        """
         record = self.open(result.get("receipt"))
         with reading(VerificationError):
             if record["kind"] != "run":
                 raise VerificationError(f"the receipt is of kind {record['kind']!r}, and not of a run")
             _check_result(record, result)
-            _check_request(record, request)
+            _check_request(record, request, live_stdin)
         return record
 
     def verify_report(self, document: Mapping[str, Any]) -> Json:
@@ -104,7 +108,12 @@ def _text(text: str | None) -> str | None:
 
 
 def _list(fields: Iterable[str]) -> str | None:
-    return _text("".join(f"{len(field.encode())}:{field}," for field in fields))
+    data = b"".join(b"%d:%s," % (len(field), field) for field in map(_wire.exact, fields))
+    return _sum(data) if data else None
+
+
+def _env(env: Mapping[str, str] | None) -> str | None:
+    return _list(field for pair in sorted((env or {}).items()) for field in pair)  # code points sort as UTF-8 does
 
 
 def _files(files: Iterable[Mapping[str, Any]] | None) -> str | None:
@@ -113,7 +122,7 @@ def _files(files: Iterable[Mapping[str, Any]] | None) -> str | None:
         if file.get("text") and file.get("base64"):  # only one of them is hashed
             raise VerificationError("a file has both text and base64")
         flags = [json.dumps(bool(file.get(name))) for name in ("executable", "after_compile")]
-        fields += [file["path"], _sum(content(file)), *flags]
+        fields += [_wire.name(file), _sum(content(file)), *flags]
     return _list(fields)
 
 
@@ -161,18 +170,19 @@ def _check_result(record: Json, result: Mapping[str, Any]) -> None:
     _compare("result", fields)
 
 
-def _check_request(record: Json, request: Mapping[str, Any]) -> None:
+def _check_request(record: Json, request: Mapping[str, Any], live_stdin: bool = False) -> None:
     signed, floor = record["request"], rank(highest(request.get("min_tier")))
     if min(rank(record["sandbox"]["tier"]), rank(signed.get("min_tier"))) < floor:
         raise VerificationError("the receipt's tier or floor is below the request's floor")
-    fields = {name: (request.get(name), signed.get(name)) for name in ("language", "strict", "cold")}
+    plain = ("language", "strict", "cold", "cwd", "interpreter", "interactive")
+    fields = {name: (request.get(name), signed.get(name)) for name in plain}
     fields |= {name: (request.get(name), record.get(name)) for name in ("nonce", "owner")}
     for name in ("args", "argv", "grants", "collect"):
         fields[name] = (_list(request.get(name) or []), signed.get(name, {}).get("sha256"))
-    env = sorted((request.get("env") or {}).items())  # code points sort as their UTF-8 does
     fields["code"] = (_sum(request.get("code") or ""), signed["code_sha256"])
-    fields["stdin"] = (_sum(content(request, "stdin", "stdin_base64")), signed["stdin_sha256"])
-    fields["env"] = (_list(field for pair in env for field in pair), signed.get("env_sha256"))
+    if not live_stdin:
+        fields["stdin"] = (_sum(content(request, "stdin", "stdin_base64")), signed["stdin_sha256"])
+    fields["env"] = (_env(request.get("env")), signed.get("env_sha256"))
     fields["files"] = (_files(request.get("files")), signed.get("files", {}).get("sha256"))
     fields["limits"] = (_nonzero(request.get("limits")), _nonzero(signed.get("limits")))
     for name in ("owner", "grants"):

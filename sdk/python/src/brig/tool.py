@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import _http, _text, _wire
 from ._private import PrivateDaemon
-from ._protocol import ConnectionOptions, Daemon, refuse
+from ._protocol import ConnectionOptions, Daemon
+from ._wire import refuse
 from .errors import AtCapacityError, BrigError
 from .types import Display, Json, Limits, Result, Tier
 

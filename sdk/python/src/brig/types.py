@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict
+from typing import IO, Any, Literal, TypedDict
 
 Tier = Literal["process", "container", "kernel", "vm"]
 Json = dict[str, Any]
+# All but text and bytes is sent as it is read. Only the async client takes an async iterable.
+Content = str | bytes | IO[bytes] | Iterable[str | bytes] | AsyncIterable[str | bytes]
 
 
 class Limits(TypedDict, total=False):
@@ -43,12 +45,21 @@ class RunOptions(_Terms, total=False):
     argv: Sequence[str]
     args: Sequence[str]
     files: Mapping[str, str | bytes] | Sequence[File]
-    stdin: str | bytes
+    stdin: Content
+    cwd: str
     env: Mapping[str, str]
     cold: bool
     grants: Sequence[str]
     collect: Sequence[str]
     nonce: str
+
+
+class CellOptions(RunOptions, total=False):
+    interpreter: str
+
+
+class StartOptions(RunOptions, total=False):
+    interactive: bool
 
 
 class ExamOptions(RunOptions, total=False):
@@ -93,7 +104,7 @@ class Display:
 
 @dataclass(frozen=True)
 class Output:
-    """A piece of live output. It is verified only when the result arrives."""
+    """A piece of live output. A run's is verified only when the result arrives, and a background command's never."""
 
     stream: Literal["stdout", "stderr"]
     data: bytes
@@ -137,12 +148,41 @@ class Result:
 Event = Output | Display | Result
 
 
-class FileInfo(TypedDict):
+class _Link(TypedDict, total=False):
+    target: str
+
+
+class FileInfo(_Link):
     name: str
     type: str
     size: int
     mode: int
     modified: str
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass
+class Copied:
+    """What a copy of a directory did. Paths are relative to that directory."""
+
+    files: int = 0
+    directories: int = 0
+    bytes: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+class SessionInfo(TypedDict):
+    id: str
+    tier: Tier
+    state: str
+    limits: Limits
+    opened: str
+    deadline: str
 
 
 class Process(TypedDict, total=False):
@@ -192,13 +232,14 @@ class Problem:
 
 @dataclass(frozen=True)
 class JudgedTest:
-    """Do not show `message` or `stderr` to contestants. The receipt does not cover them."""
+    """Show contestants `feedback`, and never `message` or `stderr`. The receipt covers none of the three."""
 
     name: str
     verdict: str
     usage: Usage
     message: str
     stderr: str
+    feedback: str = ""
 
 
 @dataclass(frozen=True)
@@ -209,6 +250,7 @@ class Judgement:
     compile_output: str
     receipt: Json = field(repr=False)
     raw: Json = field(repr=False)
+    feedback: str = ""
 
 
 @dataclass(frozen=True)
