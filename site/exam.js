@@ -1,5 +1,5 @@
 /* global byId, choices, element, mountReplay, recorded */
-const chosen = choices("exam", "radio", Object.keys(recorded), ["cartpole"], show);
+const chosen = choices("exam", "radio", Object.keys(recorded), ["cartpole"], show, ".run");
 
 function show() {
   const runs = recorded[chosen()[0]];

@@ -1,4 +1,4 @@
-/* global byId, element, recorded */
+/* global byId, element, recorded, reveal */
 const { receipt } = recorded.result;
 const fromBase64 = (text) => Uint8Array.from(atob(text), (char) => char.charCodeAt(0));
 const utf8 = (text) => new TextEncoder().encode(text);
@@ -24,8 +24,21 @@ function recordOf(payload) {
   }
 }
 
+// change shows the first field that is not as it was signed, around the place where it differs.
+function change() {
+  const id = Object.keys(original).find((id) => byId(id).value !== original[id]);
+  if (!id) return [];
+  const [was, is] = [original[id], byId(id).value], shorter = Math.min(was.length, is.length);
+  let head = 0, tail = 0;
+  while (head < shorter && was[head] === is[head]) head++;
+  while (head + tail < shorter && was.at(-1 - tail) === is.at(-1 - tail)) tail++;
+  const middle = (text) => text.slice(head, text.length - tail).replace(/^(.{16}).+/s, "$1…");
+  return [was.slice(Math.max(0, head - 12), head), element("del", {}, middle(was)), element("ins", {}, middle(is)), was.slice(was.length - tail).slice(0, 4)];
+}
+
 async function check() {
   const edit = ++edits, payload = byId("payload").value, record = recordOf(payload);
+  byId("change").replaceChildren(...change());
   let checks;
   try {
     checks = [
@@ -49,10 +62,10 @@ function reset() {
   check();
 }
 
-// forge starts from the true receipt, replaces some text, and leaves the change selected.
+// forge starts from the true receipt, and replaces some text. Where no keyboard would spring up, it selects the change.
 function forge(id, at, length, text) {
   reset();
-  byId(id).focus();
+  if (matchMedia("(min-width: 861px) and (not (pointer: coarse))").matches) byId(id).focus({ preventScroll: true });
   byId(id).setRangeText(text, at, at + length, "select");
   check();
 }
@@ -63,5 +76,7 @@ byId("fudge").onclick = () => forge("stdout", 1, 1, "3");
 byId("flip").onclick = () => forge("payload", after('"exit_code":'), 1, "1");
 byId("reset").onclick = reset;
 byId("key").textContent = recorded.key.trim();
+document.querySelector(".controls").onclick = () => check().then(() => reveal(byId("seal")));
 document.addEventListener("input", check);
+addEventListener("pageshow", check); // the verdict is always about what the fields hold, whatever Back has put there
 reset();

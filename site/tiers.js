@@ -2,8 +2,8 @@
 const walls = [...document.querySelectorAll("[data-tier]")];
 const tiers = walls.map((wall) => wall.dataset.tier);
 const names = tiers.flatMap((tier) => Object.keys(recorded.providers).filter((name) => recorded.providers[name].tier === tier));
-const floor = choices("floor", "radio", tiers, ["container"], show);
-const providers = choices("providers", "checkbox", names, names, show);
+const floor = choices("floor", "radio", tiers, ["container"], show, "#outcome");
+const providers = choices("providers", "checkbox", names, names, show, "#outcome");
 
 function show(event) {
   if (providers().length === 0) event.target.checked = true; // a host has at least one
@@ -17,6 +17,8 @@ function show(event) {
     wall.dataset.state = state;
     wall.querySelector("b").textContent = words;
   });
+  const outcome = run.provider ? `✓ It ran on ${run.provider}, at tier ${recorded.providers[run.provider].tier}.` : `✗ Nothing ran: no provider here reaches ${floor()}.`;
+  Object.assign(byId("outcome"), { textContent: outcome, className: run.provider ? "good" : "bad" });
   byId("terminal").replaceChildren(...transcript(run));
   const evidence = Object.entries(recorded.providers[run.provider]?.evidence ?? { none: "No sandbox was started for this code." });
   byId("evidence").replaceChildren(...evidence.flatMap(([name, fact]) => [element("dt", {}, name), element("dd", {}, fact)]));

@@ -2,6 +2,8 @@
 // From the repository's root, on Linux with Python and runsc:
 //
 //	make build && go run ./site/record bin/brig
+//
+// Without an argument it only copies the player again.
 package main
 
 import (
@@ -27,8 +29,14 @@ type recorder struct{ brig, home string }
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 2 {
-		log.Fatal("usage: go run ./site/record PATH-OF-BRIG")
+	if len(os.Args) > 2 {
+		log.Fatal("usage: go run ./site/record [PATH-OF-BRIG]")
+	}
+	for name, content := range player() {
+		save(name, content)
+	}
+	if len(os.Args) == 1 {
+		return
 	}
 	home, err := os.MkdirTemp("", "brig-site-")
 	check(err)
@@ -39,8 +47,6 @@ func main() {
 		check(err)
 		save(name+".js", fmt.Appendf(nil, "const recorded = %s;\n", data))
 	}
-	bundle("player.js", api.LoaderJS, "scenes.js", "charts.js", "replay.js")
-	bundle("player.css", api.LoaderCSS, "theme.css", "replay.css")
 }
 
 func check(err error) {
@@ -53,8 +59,15 @@ func save(name string, content []byte) {
 	check(os.WriteFile(filepath.Join("site", "recorded", name), append([]byte(header), content...), 0o644))
 }
 
-// bundle gives the site the player of "brig exam --html", so that the folder can be served alone.
-func bundle(name string, loader api.Loader, files ...string) {
+// player gives the site the player of "brig exam --html", so that the folder can be served alone.
+func player() map[string][]byte {
+	return map[string][]byte{
+		"player.js":  bundle(api.LoaderJS, "numbers.js", "scenes.js", "charts.js", "runs.js", "replay.js"),
+		"player.css": bundle(api.LoaderCSS, "theme.css", "replay.css"),
+	}
+}
+
+func bundle(loader api.Loader, files ...string) []byte {
 	var source strings.Builder
 	for _, file := range files {
 		text, err := os.ReadFile(filepath.Join("exam", "page", file))
@@ -65,7 +78,7 @@ func bundle(name string, loader api.Loader, files ...string) {
 	if len(out.Errors) > 0 {
 		check(errors.New(out.Errors[0].Text))
 	}
-	save(name, out.Code)
+	return out.Code
 }
 
 // run returns what brig printed, whatever its exit code.
