@@ -20,6 +20,21 @@ type Request struct {
 
 	// Cwd is the working directory, relative to /box or absolute. The default is /box.
 	Cwd string `json:"cwd,omitempty"`
+	// User, in a writable sandbox, is who runs the code: "root", another name, or as Docker writes it "33:33".
+	User string `json:"user,omitempty"`
+
+	// Image names an imported or built image. The default is the provider's own root.
+	Image string `json:"image,omitempty"`
+	// Writable lets the whole root take writes, in a private layer on disk.
+	Writable bool `json:"writable,omitempty"`
+	// Snapshot is the id of a snapshot to start from. It brings its own Image and Writable.
+	Snapshot string `json:"snapshot,omitempty"`
+	// Workspace is a directory of this machine that the code sees at /box. The code may change anything
+	// there, and the directory stays untouched. A daemon takes one only if it is private.
+	Workspace string `json:"workspace,omitempty"`
+	// Changes asks for Result.Changes. A Workspace implies it.
+	Changes bool `json:"changes,omitempty"`
+
 	// Files are written to /box.
 	Files []File `json:"files,omitempty"`
 	// Stdin is text input and StdinBytes is binary input. Set at most one of them and Live.Stdin.
@@ -46,6 +61,8 @@ type Request struct {
 	Owner string `json:"owner,omitempty"`
 	// Grants names the operator's grants that the code may call.
 	Grants []string `json:"grants,omitempty"`
+	// Networks names the operator's networks that the code may use. Without any it has only its own loopback.
+	Networks []string `json:"networks,omitempty"`
 	// Collect lists the files to return, as globs relative to /box; ** crosses directories, and
 	// \x80 to \xff stand for those bytes.
 	Collect []string `json:"collect,omitempty"`

@@ -59,6 +59,14 @@ type Result struct {
 	FilesOmitted bool `json:"files_omitted,omitempty"`
 	// Calls lists each call to a grant, made or refused.
 	Calls []Call `json:"calls,omitempty"`
+	// Connections and Packages list what went through the networks, or was refused. In a session they reach
+	// back to the result before.
+	Connections []Connection `json:"connections,omitempty"`
+	Packages    []Package    `json:"packages,omitempty"`
+	// Hint is brig's own word to whoever wrote the code, such as what was refused and what is allowed.
+	Hint string `json:"hint,omitempty"`
+	// Changes, if they were asked for, say how /box differs from what the sandbox started with.
+	Changes []FileChange `json:"changes,omitempty"`
 
 	// Value, Exception and Displays come from a cell in a session. Value is its last expression.
 	Value     string     `json:"value,omitempty"`

@@ -16,6 +16,14 @@ type SessionRequest struct {
 	Strict           bool     `json:"strict,omitempty"`
 	Grants           []string `json:"grants,omitempty"`
 	Owner            string   `json:"owner,omitempty"`
+	// These are as in a Request, and hold for all of the session's calls.
+	Networks  []string `json:"networks,omitempty"`
+	Image     string   `json:"image,omitempty"`
+	Writable  bool     `json:"writable,omitempty"`
+	Snapshot  string   `json:"snapshot,omitempty"`
+	Workspace string   `json:"workspace,omitempty"`
+	// Persist makes an idle session pause instead of ending. Its next call resumes it.
+	Persist bool `json:"persist,omitempty"`
 	// Idle and Lifetime destroy the session; zero takes the operator's default.
 	Idle     time.Duration `json:"idle_ms,omitempty"`
 	Lifetime time.Duration `json:"lifetime_ms,omitempty"`

@@ -1,0 +1,39 @@
+package brig
+
+import "time"
+
+// A Kept says how much of a session a snapshot holds.
+type Kept string
+
+// What a snapshot may keep, the lesser first.
+const (
+	KeptFiles  Kept = "files"  // all that the code wrote, with modes and links
+	KeptMemory Kept = "memory" // its variables and background processes too
+)
+
+// A SnapshotRequest asks for a snapshot.
+type SnapshotRequest struct {
+	// MinimumKept is a floor: where less can be kept, nothing is made. The default is KeptFiles.
+	MinimumKept Kept `json:"min_kept,omitempty"`
+	// Name is a label. It need not be unique.
+	Name string `json:"name,omitempty"`
+}
+
+// A Snapshot is a state that runs and sessions can start from. It never changes.
+type Snapshot struct {
+	ID    string `json:"id"`
+	Name  string `json:"name,omitempty"`
+	Owner string `json:"owner,omitempty"`
+	Kept  Kept   `json:"kept"`
+	// Bytes is what it adds to the snapshot that its session started from, and counts against the quota.
+	Bytes int64 `json:"bytes"`
+	// SHA256 covers all that it holds. Receipts name it by this too.
+	SHA256 string `json:"sha256"`
+	// Image and Writable are those of its session, and of whatever starts from it.
+	Image    string    `json:"image,omitempty"`
+	Writable bool      `json:"writable,omitempty"`
+	Created  time.Time `json:"created"`
+	Expires  time.Time `json:"expires"`
+	// Receipt is a link in its session's chain. A listing leaves it out.
+	Receipt *Receipt `json:"receipt,omitempty"`
+}
