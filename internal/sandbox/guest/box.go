@@ -86,6 +86,7 @@ type Options struct {
 
 // A Box is a provider.Box. It can do what a kept one can, whatever its Spec asked for.
 type Box struct {
+	provider.NoCheckpoints
 	options Options
 	mux     *mux
 	lastID  atomic.Uint32

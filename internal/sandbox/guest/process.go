@@ -203,6 +203,8 @@ func (p *process) finish(exit *wire.Exit, err error) {
 	p.exit = provider.Exit{Code: exit.Code, Signal: exit.Signal, Usage: usage, Hit: hit}
 }
 
+func (p *process) ID() uint32 { return p.id }
+
 func (p *process) Signal(signal int) error {
 	_, err := p.box.ask(context.Background(), wire.Request{Op: wire.Signal, ID: p.id, Signal: signal}, p.box.options.Patience)
 	return err

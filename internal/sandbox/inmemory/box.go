@@ -20,6 +20,7 @@ import (
 
 // A Box is a provider.Box.
 type Box struct {
+	provider.NoCheckpoints
 	meter.Near
 	spec   provider.Spec
 	launch Launcher

@@ -174,3 +174,5 @@ func (l *lossy) Write(p []byte) (int, error) {
 	}
 	return len(p), nil
 }
+
+func (*process) ID() uint32 { return 0 }

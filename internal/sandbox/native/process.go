@@ -233,3 +233,5 @@ func exitOf(e jail.Exit) provider.Exit {
 	}
 	return exit
 }
+
+func (*process) ID() uint32 { return 0 }

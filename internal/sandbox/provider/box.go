@@ -70,10 +70,11 @@ type Box interface {
 	MakeDir(ctx context.Context, path string) error
 	Move(ctx context.Context, from, to string) error
 	Remove(ctx context.Context, path string) error
+	Checkpointer
 }
 
 // OneCommand is embedded in a box that is never kept.
-type OneCommand struct{}
+type OneCommand struct{ NoCheckpoints }
 
 func (OneCommand) Gone() <-chan struct{}                           { return nil }
 func (OneCommand) Yield(bool)                                      {}

@@ -45,6 +45,8 @@ type Command struct {
 
 // A Process is a started command.
 type Process interface {
+	// ID names the command to Box.Adopt. It is zero in a box that has no agent.
+	ID() uint32
 	// Signal sends a signal, by its Linux number, to the command's process group.
 	Signal(signal int) error
 	// Kill ends the command and its descendants. It does not block.

@@ -69,6 +69,7 @@ type Capabilities struct {
 	Sessions bool
 	Grants   bool
 	Forks    bool // Provider.Template
+	Memory   bool // Box.Checkpoint of a kept box, and Spec.Restore
 	// Paid is set where a box costs money, so that none is started ahead.
 	Paid bool
 	// RuntimeBytes is how much of this host's memory the runtime around a box may hold beyond the memory limit.

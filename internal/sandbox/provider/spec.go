@@ -27,6 +27,8 @@ type Spec struct {
 	Agent bool
 	// Grants is nil where there are none.
 	Grants *Grants
+	// Restore, if set, resumes a checkpoint in place of starting an empty box.
+	Restore Restore
 }
 
 // Paths is a list of paths that can be compared.

@@ -35,6 +35,9 @@ type Request struct {
 	Args  []string          `json:"args,omitempty"`
 	Env   map[string]string `json:"env,omitempty"`
 	Stdin []byte            `json:"stdin,omitempty"`
+	// Reseed, in place of a cell, makes an interpreter that was restored from a checkpoint draw other random
+	// numbers than its copies do. It changes no variable, and is answered by Done. Its ID is only repeated.
+	Reseed bool `json:"reseed,omitempty"`
 }
 
 // An Event has exactly one field set.
