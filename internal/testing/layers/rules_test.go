@@ -19,7 +19,7 @@ var layers = []layer{
 		"it alone joins the engine to particular providers"},
 	{"the engine", []string{"internal/engine"},
 		"admission, the floor and signing happen once, above every provider"},
-	{"callers of a Runner", []string{"client", "judge", "exam", "internal/api/remote", "internal/api/wire", "internal/grading"},
+	{"callers of a Runner", []string{"client", "judge", "exam", "workspace", "internal/api/remote", "internal/api/wire", "internal/grading"},
 		"they work with any Runner, and so cannot know the engine"},
 	{"sandboxes", []string{"internal/sandbox"},
 		"a provider builds a wall, and leaves every decision to the engine"},
@@ -36,7 +36,7 @@ var layers = []layer{
 }
 
 // light are the packages for programs that leave the running of code to a daemon.
-var light = []string{".", "client", "judge", "exam", "receipt"}
+var light = []string{".", "client", "judge", "exam", "receipt", "workspace"}
 
 // heavy are the folders that those must not link, at any depth, apart from the packages in harmless.
 var heavy = []string{"internal/engine", "internal/setup", "internal/sandbox", "internal/jail", "internal/egress"}
