@@ -22,6 +22,8 @@ func DescribeRequest(req brig.Request) *Request {
 		Stdin: content(brig.File{Text: req.Stdin, Bytes: req.StdinBytes, Spooled: req.SpooledStdin}).SHA256, Files: files(req.Files),
 		Limits: req.Limits, MinimumIsolation: req.MinimumIsolation, Strict: req.Strict, Cold: req.Cold,
 		Grants: words(req.Grants), Collect: globs(req.Collect), Cwd: req.Cwd, Interpreter: req.Interpreter, Interactive: req.Interactive,
+		Networks: words(req.Networks), Image: req.Image, Writable: req.Writable, User: req.User, Snapshot: req.Snapshot,
+		Workspace: text(req.Workspace), Changes: req.Changes,
 	}
 	if len(req.Env) > 0 {
 		r.Env = list(slices.Sorted(maps.Keys(req.Env)), func(name string) []string { return []string{name, req.Env[name]} }).SHA256
@@ -39,6 +41,15 @@ func DescribeResult(res *brig.Result) *Result {
 		Calls: list(res.Calls, func(c brig.Call) []string {
 			return []string{c.Grant, c.Method, c.Route, strconv.Itoa(c.Status), c.Refused, strconv.Itoa(c.Omitted)}
 		}),
+		Connections: list(res.Connections, func(c brig.Connection) []string {
+			return []string{c.Host, strconv.Itoa(c.Port), strconv.FormatInt(c.Bytes, 10), strconv.FormatInt(c.SentBytes, 10), c.Refused, strconv.Itoa(c.Count)}
+		}),
+		Packages: list(res.Packages, func(p brig.Package) []string { return []string{p.Ecosystem, p.Name, p.Version, p.SHA256, p.Refused} }),
+		Changes: list(res.Changes, func(c brig.FileChange) []string {
+			f := content(c.File)
+			return []string{string(c.Kind), f.Path, f.SHA256, strconv.FormatBool(f.Executable), strconv.FormatBool(c.Link), c.Before, strconv.FormatBool(c.Conflict)}
+		}).SHA256,
+		Hint:  text(res.Hint),
 		Value: text(res.Value),
 		Displays: list(res.Displays, func(d brig.Display) []string {
 			return []string{d.MIME, dsse.Sum([]byte(d.Text)), dsse.Sum(d.Bytes)}

@@ -31,6 +31,10 @@ const (
 	Reset      Kind = "reset" // of an interpreter
 	Input      Kind = "input" // all that an interactive command was sent, once it has ended
 	Calls      Kind = "calls" // those that it made to grants, likewise
+	Snapshot   Kind = "snapshot"
+	Fork       Kind = "fork" // the first of a session that starts from a snapshot
+	Pause      Kind = "pause"
+	Resume     Kind = "resume"
 	Close      Kind = "close" // its Session.Sequence is the number of receipts before it
 )
 
@@ -53,6 +57,12 @@ type Record struct {
 	// Calls are those that an Unanswered run, or an interactive command, made to grants. Any other
 	// run's are in its Result.
 	Calls List[brig.Call] `json:"calls,omitzero"`
+	// Connections and Packages are those that no Result lists: an Unanswered run's, and in a Snapshot, Pause or
+	// Close those since the last run.
+	Connections List[brig.Connection] `json:"connections,omitzero"`
+	Packages    List[brig.Package]    `json:"packages,omitzero"`
+	// Snapshot is the one that a receipt of kind Snapshot or Pause made, or that a Resume started from.
+	Snapshot *SnapshotRef `json:"snapshot,omitempty"`
 	// File is what was written or removed.
 	File *File `json:"file,omitempty"`
 	// Process is the background command that was started, or was sent Signal.
@@ -88,6 +98,29 @@ type Sandbox struct {
 	Enforced map[brig.Limit]brig.Enforcement `json:"enforced,omitempty"`
 	// Limits are those that applied, defaults included.
 	Limits brig.Limits `json:"limits,omitzero"`
+	// Image is the root, unless that was the provider's own.
+	Image    *ImageRef `json:"image,omitempty"`
+	Writable bool      `json:"writable,omitempty"`
+	// Snapshot is the one that the sandbox started from.
+	Snapshot *SnapshotRef `json:"snapshot,omitempty"`
+	// Allowed holds the entries of its networks.
+	Allowed List[string] `json:"allowed,omitzero"`
+}
+
+// An ImageRef names an image. Its Digest is as Docker writes it.
+type ImageRef struct {
+	Name   string `json:"name"`
+	Digest string `json:"digest"`
+}
+
+// A SnapshotRef names a snapshot.
+type SnapshotRef struct {
+	ID     string `json:"id"`
+	SHA256 string `json:"sha256"`
+	// Kept is what the snapshot holds, or where something started from it, what was restored.
+	Kept brig.Kept `json:"kept"`
+	// Parent, where something started from it, is the digest of the payload of the receipt that made it.
+	Parent string `json:"parent,omitempty"`
 }
 
 // A Request describes a brig.Request as its caller sent it.
@@ -109,27 +142,39 @@ type Request struct {
 	Cwd              string       `json:"cwd,omitempty"`
 	Interpreter      string       `json:"interpreter,omitempty"`
 	Interactive      bool         `json:"interactive,omitempty"`
+	Networks         List[string] `json:"networks,omitzero"`
+	Image            string       `json:"image,omitempty"`
+	Writable         bool         `json:"writable,omitempty"`
+	User             string       `json:"user,omitempty"`
+	Snapshot         string       `json:"snapshot,omitempty"`
+	// Workspace covers the directory's path, and not its content.
+	Workspace string `json:"workspace_sha256,omitempty"`
+	Changes   bool   `json:"changes,omitempty"`
 }
 
 // A Result describes a brig.Result. The digest of an empty text or list is left out.
 type Result struct {
-	Status        brig.Status     `json:"status"`
-	ExitCode      int             `json:"exit_code"`
-	Signal        int             `json:"signal,omitempty"`
-	Stdout        Stream          `json:"stdout"`
-	Stderr        Stream          `json:"stderr"`
-	DroppedBytes  int64           `json:"dropped_bytes,omitempty"`
-	CompileOutput string          `json:"compile_output_sha256,omitempty"`
-	Fresh         bool            `json:"fresh,omitempty"`
-	Warm          bool            `json:"warm,omitempty"`
-	Usage         brig.Usage      `json:"usage"`
-	LimitsHit     []brig.Limit    `json:"limits_hit,omitempty"`
-	Files         List[File]      `json:"files,omitzero"`
-	FilesOmitted  bool            `json:"files_omitted,omitempty"`
-	Calls         List[brig.Call] `json:"calls,omitzero"`
-	Value         string          `json:"value_sha256,omitempty"`
-	Exception     string          `json:"error_sha256,omitempty"`
-	Displays      string          `json:"displays_sha256,omitempty"`
+	Status        brig.Status           `json:"status"`
+	ExitCode      int                   `json:"exit_code"`
+	Signal        int                   `json:"signal,omitempty"`
+	Stdout        Stream                `json:"stdout"`
+	Stderr        Stream                `json:"stderr"`
+	DroppedBytes  int64                 `json:"dropped_bytes,omitempty"`
+	CompileOutput string                `json:"compile_output_sha256,omitempty"`
+	Fresh         bool                  `json:"fresh,omitempty"`
+	Warm          bool                  `json:"warm,omitempty"`
+	Usage         brig.Usage            `json:"usage"`
+	LimitsHit     []brig.Limit          `json:"limits_hit,omitempty"`
+	Files         List[File]            `json:"files,omitzero"`
+	FilesOmitted  bool                  `json:"files_omitted,omitempty"`
+	Calls         List[brig.Call]       `json:"calls,omitzero"`
+	Value         string                `json:"value_sha256,omitempty"`
+	Exception     string                `json:"error_sha256,omitempty"`
+	Displays      string                `json:"displays_sha256,omitempty"`
+	Connections   List[brig.Connection] `json:"connections,omitzero"`
+	Packages      List[brig.Package]    `json:"packages,omitzero"`
+	Hint          string                `json:"hint_sha256,omitempty"`
+	Changes       string                `json:"changes_sha256,omitempty"`
 }
 
 // A Stream describes stdout or stderr.

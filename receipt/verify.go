@@ -57,6 +57,10 @@ func (k *Keys) VerifyResult(res *brig.Result) (*Record, error) {
 		{"value", got.Value == want.Value},
 		{"error", got.Exception == want.Exception},
 		{"displays", got.Displays == want.Displays},
+		{"connections", got.Connections.SHA256 == want.Connections.SHA256},
+		{"packages", got.Packages.SHA256 == want.Packages.SHA256},
+		{"hint", got.Hint == want.Hint},
+		{"changes", got.Changes == want.Changes && !slices.ContainsFunc(res.Changes, func(c brig.FileChange) bool { return hasBoth(c.File) })},
 	}); err != nil {
 		return nil, err
 	}
@@ -79,7 +83,7 @@ func (r *Record) CheckRequest(req brig.Request) error {
 		return invalid("the tier is %q and the floor was %q", r.Sandbox.Tier, req.MinimumIsolation)
 	}
 	want, got := r.Request, DescribeRequest(req)
-	// A call in a session need not repeat the session's owner and grants.
+	// A call in a session need not repeat the session's owner, grants and networks.
 	inSession := r.Session != nil
 	return firstDifference("request", []field{
 		{"nonce", req.Nonce == r.Nonce},
@@ -100,6 +104,13 @@ func (r *Record) CheckRequest(req brig.Request) error {
 		{"cwd", got.Cwd == want.Cwd},
 		{"interpreter", got.Interpreter == want.Interpreter},
 		{"interactive", got.Interactive == want.Interactive},
+		{"networks", got.Networks.SHA256 == want.Networks.SHA256 || inSession && len(req.Networks) == 0},
+		{"image", got.Image == want.Image},
+		{"writable", got.Writable == want.Writable},
+		{"user", got.User == want.User},
+		{"snapshot", got.Snapshot == want.Snapshot},
+		{"workspace", got.Workspace == want.Workspace},
+		{"changes", got.Changes == want.Changes},
 	})
 }
 

@@ -38,6 +38,8 @@ type File struct {
 	Sessions  Sessions                   `toml:"sessions"`
 	Receipts  Receipts                   `toml:"receipts"`
 	Grants    map[string]Grant           `toml:"grants"`
+	Networks  map[string]Network         `toml:"networks"`
+	Egress    Egress                     `toml:"egress"`
 
 	Native      Native      `toml:"native"`
 	GVisor      GVisor      `toml:"gvisor"`

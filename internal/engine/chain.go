@@ -141,6 +141,7 @@ func (e *Engine) note(c *chain, record *receipt.Record, failure error) (*brig.Re
 func (e *Engine) sealUnanswered(c *chain, j *job, failure error) error {
 	record := describe(receipt.Unanswered, j)
 	record.Calls = describeCalls(j.calls)
+	j.networks.account(record)
 	_, err := e.note(c, record, failure)
 	return err
 }
@@ -157,6 +158,8 @@ func describeFile(path string, content digest) *receipt.File {
 
 // sealClose ends the chain, once every call in flight has taken its place. Later calls return the same
 // receipt. The reason is one word, such as "closed", "idle", "lifetime", "shutdown" or "lost".
-func (e *Engine) sealClose(c *chain, reason string) (*brig.Receipt, error) {
-	return e.link(c, &receipt.Record{Kind: receipt.Close, Reason: reason})
+func (e *Engine) sealClose(c *chain, reason string, networks *boxNetworks) (*brig.Receipt, error) {
+	record := &receipt.Record{Kind: receipt.Close, Reason: reason}
+	networks.account(record)
+	return e.link(c, record)
 }

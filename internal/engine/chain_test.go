@@ -37,8 +37,8 @@ func TestConcurrentCallsMakeOneChainAndTheLogOnlyGrows(t *testing.T) {
 		group.Go(func() { _ = remove(e, c, "a") })
 	}
 	group.Wait()
-	first, _ := e.sealClose(c, "closed")
-	again, _ := e.sealClose(c, "idle")
+	first, _ := e.sealClose(c, "closed", nil)
+	again, _ := e.sealClose(c, "idle", nil)
 	if err := remove(e, c, "a"); err == nil || receipt.Digest(first) != receipt.Digest(again) {
 		t.Error("the chain went on after its closing")
 	}
@@ -60,7 +60,7 @@ func TestALongChainLeavesMemoryAndStaysWhole(t *testing.T) {
 				t.Fatalf("%d receipts are in memory: %v", len(c.links), err)
 			}
 		}
-		_, closeErr := e.sealClose(c, "closed")
+		_, closeErr := e.sealClose(c, "closed", nil)
 		all, readErr := c.receipts()
 		if _, err := trusted.VerifyChain(all); errors.Join(closeErr, readErr, err) != nil || len(all) != calls+1 {
 			t.Errorf("got %d receipts of %d: %v", len(all), calls+1, errors.Join(closeErr, readErr, err))
@@ -76,7 +76,7 @@ func TestAChainThatMissedACallIsNeverClosed(t *testing.T) {
 		t.Errorf("a call that is not in the log gave %v", err)
 	}
 	s.log = nil // signing works again
-	if _, err := e.sealClose(c, "closed"); err == nil || !brig.NothingRan(c.room()) {
+	if _, err := e.sealClose(c, "closed", nil); err == nil || !brig.NothingRan(c.room()) {
 		t.Error("the chain goes on as if it were whole")
 	}
 }
@@ -87,7 +87,7 @@ func TestAFullChainRefusesCallsAndStillCloses(t *testing.T) {
 	if err := errors.Join(c.room(), remove(e, c, "a")); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := e.sealClose(c, "closed"); err != nil || !errors.Is(c.room(), brig.ErrTooLarge) {
+	if _, err := e.sealClose(c, "closed", nil); err != nil || !errors.Is(c.room(), brig.ErrTooLarge) {
 		t.Errorf("closing gave %v, and a call %v", err, c.room())
 	}
 }

@@ -23,6 +23,7 @@ type needs struct {
 	commands bool
 	sessions bool
 	grants   bool
+	networks bool
 }
 
 // A choice is a provider that meets some needs.
@@ -89,6 +90,8 @@ func fit(ctx context.Context, p provider.Provider, evidence *provider.Evidence, 
 		return nil, lacks("has no sessions")
 	case n.grants && !can.Grants:
 		return nil, lacks("has no grants")
+	case n.networks && !can.Linux:
+		return nil, lacks("has no networks")
 	}
 	if n.strict {
 		for _, limit := range slices.Sorted(maps.Keys(evidence.Enforced)) {

@@ -15,6 +15,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/base/sealed"
+	"github.com/brig-sandbox/brig/internal/egress/network"
 	"github.com/brig-sandbox/brig/internal/engine/pool"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
@@ -42,6 +43,7 @@ type Config struct {
 	Receipts ReceiptConfig
 	Sessions SessionConfig
 	Grants   GrantConfig
+	Networks network.Set
 }
 
 // An Engine is a brig.Runner. The caller's name comes from each call's context.
@@ -115,5 +117,6 @@ func (e *Engine) shutDown() error {
 		errs = append(errs, o.Close())
 	}
 	e.config.Grants.Close()
+	e.config.Networks.Close()
 	return errors.Join(append(errs, e.closeReceipts())...)
 }

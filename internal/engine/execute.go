@@ -21,9 +21,11 @@ type program struct {
 	// resume is set where its interpreter is waiting already.
 	resume string
 	// env and path lie beneath the request's environment.
-	env    map[string]string
-	path   []string
-	mounts []string
+	env  map[string]string
+	path []string
+	// latePath follows the system's own directories.
+	latePath []string
+	mounts   []string
 
 	compileOutput string
 	// failed is the job's whole outcome where the code did not compile.
@@ -92,7 +94,7 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 // environ is the program's whole environment. Nothing of brig's own is in it.
 func environ(j *job, prog *program) []string {
 	env := map[string]string{
-		"PATH": strings.Join(append(slices.Clip(prog.path), provider.Path), ":"),
+		"PATH": strings.Join(slices.Concat(prog.path, []string{provider.Path}, prog.latePath), ":"),
 		"HOME": "/tmp",
 		"LANG": "C.UTF-8",
 		// AddressSanitizer's check for leaks needs ptrace, and without it fails a correct program at its exit.

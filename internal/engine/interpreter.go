@@ -78,6 +78,7 @@ func (s *session) driver(j *job) *program {
 	default:
 		prog.argv = drivers.Node(t.Command)
 	}
+	s.networks.equip(j, prog)
 	s.grants.equip(prog)
 	return prog
 }

@@ -28,6 +28,9 @@ func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *
 		hold.Meter(func() int64 { return heldBy(box) })
 		defer hold.Meter(nil)
 	}
+	if err := j.networks.furnish(ctx, box, j.limits); err != nil {
+		return nil, fault.Before(err)
+	}
 	if isWarm {
 		prog.resume = warm.Message(&j.req)
 	}
@@ -51,7 +54,7 @@ type shelfKey struct {
 // claim takes a box from the pool, if one is waiting.
 func (e *Engine) claim(ctx context.Context, j *job, spec provider.Spec, prog *program) (box provider.Box, isWarm bool, refill func()) {
 	can := j.provider.Capabilities()
-	if e.config.Pool == nil || can.Paid || spec.Grants != nil || spec.StdinBytes > 0 {
+	if e.config.Pool == nil || can.Paid || spec.Grants != nil || spec.Network != nil || spec.StdinBytes > 0 {
 		return nil, false, func() {}
 	}
 	l := &spec.Limits // a box does not apply these

@@ -68,7 +68,7 @@ func describe(kind receipt.Kind, j *job) *receipt.Record {
 		Request: receipt.DescribeRequest(j.req),
 		Sandbox: &receipt.Sandbox{
 			Provider: j.provider.Name(), Tier: j.evidence.Tier, Floor: max(j.floor, j.req.MinimumIsolation),
-			Evidence: j.evidence.Facts, Enforced: j.evidence.Enforced, Limits: j.limits,
+			Evidence: j.evidence.Facts, Enforced: j.evidence.Enforced, Limits: j.limits, Allowed: j.networks.allowed(),
 		},
 	}
 }
@@ -87,7 +87,7 @@ func makeText(res *brig.Result) {
 			*text = strings.ToValidUTF8(*text, "\uFFFD")
 		}
 	}
-	repair(&res.Value, &res.CompileOutput, &res.Stdout, &res.Stderr)
+	repair(&res.Value, &res.CompileOutput, &res.Stdout, &res.Stderr, &res.Hint)
 	if e := res.Exception; e != nil {
 		repair(&e.Name, &e.Message, &e.Traceback)
 	}

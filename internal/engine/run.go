@@ -19,6 +19,7 @@ type job struct {
 	req      brig.Request
 	limits   brig.Limits // with the defaults filled in
 	calls    []brig.Call // those made to grants, once the run is over
+	networks *boxNetworks
 	choice
 }
 
@@ -42,7 +43,7 @@ func (e *Engine) Run(ctx context.Context, req brig.Request) (*brig.Result, error
 	}
 	out := prog.failed
 	if out == nil {
-		if out, err = e.runWithGrants(ctx, j, prog); err != nil {
+		if out, err = e.runWithEgress(ctx, j, prog); err != nil {
 			return nil, err
 		}
 	}
@@ -67,7 +68,10 @@ func (e *Engine) admit(ctx context.Context, req brig.Request) (j *job, err error
 	if err := e.checkGrants(j.caller, req.Owner, req.Grants); err != nil {
 		return nil, err
 	}
-	n := needs{floor: req.MinimumIsolation, strict: req.Strict, commands: len(req.Argv) > 0, grants: len(req.Grants) > 0}
+	if err := e.config.Networks.Check(j.caller, req.Networks); err != nil {
+		return nil, err
+	}
+	n := needs{floor: req.MinimumIsolation, strict: req.Strict, commands: len(req.Argv) > 0, grants: len(req.Grants) > 0, networks: len(req.Networks) > 0}
 	if req.Language != "" {
 		if n.language, err = e.config.Languages.Lookup(req.Language); err != nil {
 			return nil, err
@@ -83,8 +87,8 @@ func newJob(ctx context.Context, req brig.Request) *job {
 	return &job{id: rand.Text(), caller: caller.From(ctx), callerID: caller.ID(ctx), started: time.Now(), req: req}
 }
 
-// runWithGrants runs the program with the job's grants live, and no longer.
-func (e *Engine) runWithGrants(ctx context.Context, j *job, prog *program) (*outcome, error) {
+// runWithEgress runs the program with the job's grants and networks live, and no longer.
+func (e *Engine) runWithEgress(ctx context.Context, j *job, prog *program) (*outcome, error) {
 	need := j.need(j.limits, prog.files, j.req.Files, []brig.File{stdinOf(j.req)})
 	need.Pair = j.req.Live.Peer.Pair
 	ctx, hold, err := e.reserve(ctx, need)
@@ -101,6 +105,11 @@ func (e *Engine) runWithGrants(ctx context.Context, j *job, prog *program) (*out
 	if err != nil {
 		return nil, fault.Before(err)
 	}
+	if j.networks, err = e.attachNetworks(j.caller, j.req.Networks, &spec); err != nil {
+		return nil, fault.Before(err)
+	}
+	defer j.networks.close()
+	j.networks.equip(j, prog)
 	grants.equip(prog)
 	endGrants, err := grants.begin(ctx, j)
 	if err != nil {
@@ -109,6 +118,8 @@ func (e *Engine) runWithGrants(ctx context.Context, j *job, prog *program) (*out
 	out, err := e.runOnce(ctx, j, spec, prog, hold)
 	if calls := endGrants(); err == nil {
 		out.result.Calls = calls
+		j.networks.close()
+		j.networks.report(out.result)
 	}
 	return out, err
 }

@@ -19,24 +19,25 @@ import (
 type session struct {
 	sealed.Type
 	change.Short
-	e                      *Engine
-	config                 SessionConfig
-	id, caller, owner, key string
-	callerID               string
-	grantNames             []string
-	limits                 brig.Limits
-	idle, lifetime         time.Duration
+	e                        *Engine
+	config                   SessionConfig
+	id, caller, owner, key   string
+	callerID                 string
+	grantNames, networkNames []string
+	limits                   brig.Limits
+	idle, lifetime           time.Duration
 	choice
 	chain  *chain
 	keeper *keeper
 	tenant *budget.Tenant
 
 	// These are set before settled is closed.
-	boxSpec provider.Spec
-	path    []string
-	grants  *boxGrants
-	opened  time.Time
-	settled chan struct{}
+	boxSpec  provider.Spec
+	path     []string
+	grants   *boxGrants
+	networks *boxNetworks
+	opened   time.Time
+	settled  chan struct{}
 
 	life  context.Context
 	kill  context.CancelCauseFunc
@@ -99,9 +100,13 @@ func (s *session) open(ctx context.Context) (err error) {
 	s.boxSpec, s.path = s.spec(s.limits, mounts), path
 	s.boxSpec.Kept = true
 	if s.grants, err = s.e.attachGrants(s.caller, s.owner, s.grantNames, &s.boxSpec); err == nil {
+		s.networks, err = s.e.attachNetworks(s.caller, s.networkNames, &s.boxSpec)
+	}
+	if err == nil {
 		err = s.firstBox(ctx)
 	}
 	if err != nil {
+		s.networks.close()
 		s.dismissKeeper()
 		s.kill(noSession(s.id))
 		s.e.sessions.retire(s, false)
@@ -237,11 +242,12 @@ func (s *session) end(reason, explanation string) {
 			s.destroyErr, s.box = s.box.Close(), nil
 		}
 		<-s.boxTurn
+		s.networks.close()
 		s.calls.Wait()
 		s.mu.Lock()
 		s.interpreters, s.processes = nil, nil
 		s.mu.Unlock()
-		s.closing, s.closeErr = s.e.sealClose(s.chain, reason)
+		s.closing, s.closeErr = s.e.sealClose(s.chain, reason, s.networks)
 		s.e.sessions.retire(s, true)
 		close(s.done)
 	}()

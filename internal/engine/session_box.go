@@ -87,6 +87,10 @@ func (s *session) currentBox(ctx context.Context) (*sessionBox, error) {
 	if err != nil {
 		return nil, fault.Before(err)
 	}
+	if err := s.networks.furnish(ctx, box, s.limits); err != nil {
+		box.Close()
+		return nil, fault.Before(err)
+	}
 	s.box = &sessionBox{Box: box, replacement: old != nil}
 	s.keeper.keep(s.box)
 	return s.box, nil
@@ -102,6 +106,7 @@ func (s *session) program(ctx context.Context, j *job) (*program, error) {
 	if len(prog.files) == 1 && j.toolchain != nil {
 		hide(prog, j)
 	}
+	s.networks.equip(j, prog)
 	s.grants.equip(prog)
 	return prog, nil
 }

@@ -72,9 +72,14 @@ func (s *session) admit(ctx context.Context, req brig.Request) (j *job, err erro
 			return nil, fault.New(brig.ErrInvalidRequest, "the session was opened without the grant %.80q: name it when you open one", name)
 		}
 	}
-	req.Owner, req.Grants = s.owner, s.grantNames
+	for _, name := range req.Networks {
+		if !slices.Contains(s.networkNames, name) {
+			return nil, fault.New(brig.ErrInvalidRequest, "the session was opened without the network %.80q: name it when you open one", name)
+		}
+	}
+	req.Owner, req.Grants, req.Networks = s.owner, s.grantNames, s.networkNames
 	j = newJob(ctx, req)
-	j.caller, j.choice = s.caller, s.choice
+	j.caller, j.choice, j.networks = s.caller, s.choice, s.networks
 	if j.limits, err = s.e.resolve(req.Limits, s.limits); err != nil {
 		return nil, err
 	}
@@ -134,6 +139,7 @@ func (s *session) perform(ctx context.Context, j *job, cells *interpreterSlot) (
 	if calls := endGrants(); err == nil {
 		out.result.Calls = calls
 		between.report(out.result)
+		s.networks.report(out.result)
 	}
 	if prog != nil {
 		s.tidy(box, prog)

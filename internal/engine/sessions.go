@@ -110,7 +110,8 @@ func (e *Engine) admitSession(ctx context.Context, req brig.SessionRequest) (_ *
 	s := &session{
 		e: e, config: config, id: config.IDPrefix + strings.ToLower(rand.Text()), caller: caller.From(ctx), callerID: caller.ID(ctx),
 		owner: req.Owner, key: req.Key,
-		grantNames: slices.Clone(req.Grants), idle: cmp.Or(req.Idle, config.Idle), lifetime: cmp.Or(req.Lifetime, config.Lifetime),
+		grantNames: slices.Clone(req.Grants), networkNames: slices.Clone(req.Networks),
+		idle: cmp.Or(req.Idle, config.Idle), lifetime: cmp.Or(req.Lifetime, config.Lifetime),
 		settled: make(chan struct{}), done: make(chan struct{}), turn: make(chan struct{}, 1), boxTurn: make(chan struct{}, 1),
 	}
 	s.Short = s.Apply
@@ -121,18 +122,25 @@ func (e *Engine) admitSession(ctx context.Context, req brig.SessionRequest) (_ *
 	if err := e.checkGrants(s.caller, s.owner, req.Grants); err != nil {
 		return nil, err
 	}
-	if s.choice, err = e.choose(ctx, needs{floor: req.MinimumIsolation, strict: req.Strict, sessions: true, grants: len(req.Grants) > 0}); err != nil {
+	if err := e.config.Networks.Check(s.caller, req.Networks); err != nil {
+		return nil, err
+	}
+	n := needs{floor: req.MinimumIsolation, strict: req.Strict, sessions: true, grants: len(req.Grants) > 0, networks: len(req.Networks) > 0}
+	if s.choice, err = e.choose(ctx, n); err != nil {
 		return nil, err
 	}
 	s.chain, err = e.newChain(s.id, s.caller, s.owner)
 	return s, err
 }
 
-// suits refuses to hand out, for its key, a session with a weaker wall or other grants than were asked for.
+// suits refuses to hand out, for its key, a session with a weaker wall or other grants or networks than were asked for.
 func (s *session) suits(ctx context.Context, req brig.SessionRequest) error {
 	asSet := func(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 	if !slices.Equal(asSet(req.Grants), asSet(s.grantNames)) {
 		return fault.New(brig.ErrInvalidRequest, "the live session with this key has the grants %q: close it, or use another key", s.grantNames)
+	}
+	if !slices.Equal(asSet(req.Networks), asSet(s.networkNames)) {
+		return fault.New(brig.ErrInvalidRequest, "the live session with this key has the networks %q: close it, or use another key", s.networkNames)
 	}
 	_, err := s.meets(ctx, needs{floor: req.MinimumIsolation, strict: req.Strict})
 	return err

@@ -5,6 +5,7 @@ package jail
 import (
 	"bytes"
 	"slices"
+	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -19,9 +20,12 @@ var loopbackUp = struct {
 	flags [12]uint16
 }{[unix.IFNAMSIZ]byte{'l', 'o'}, [12]uint16{unix.IFF_UP}}
 
-// networkFirst reports whether a sysfs is mounted: it shows the network of whoever mounts it.
+func (spec *Spec) adjustsNetwork() bool { return spec.LowPorts || len(spec.Addresses) > 0 }
+
+// networkFirst reports whether the namespace is adjusted, which takes the host's /proc, or a sysfs is mounted:
+// that shows the network of whoever mounts it.
 func (l *launch) networkFirst() bool {
-	return slices.ContainsFunc(l.spec.Mounts, func(m Mount) bool { return m.Kind == FileSystem && m.Source == "sysfs" })
+	return l.spec.adjustsNetwork() || slices.ContainsFunc(l.spec.Mounts, func(m Mount) bool { return m.Kind == FileSystem && m.Source == "sysfs" })
 }
 
 // enterNetwork gives process 1 a new network namespace, with loopback up.
@@ -37,7 +41,32 @@ func (l *launch) enterNetwork() {
 		socket := l.opened(l.Call("open a socket", "", unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC))
 		l.Call("bring up loopback", "", unix.SYS_IOCTL, socket, unix.SIOCSIFFLAGS, script.Value(l.Script, loopbackUp))
 		l.close(socket)
+		l.adjustNetwork()
 	}
+}
+
+// adjustNetwork changes only the namespace that process 1 has just made.
+func (l *launch) adjustNetwork() {
+	if l.spec.LowPorts {
+		l.writeFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0", 0)
+	}
+	if len(l.spec.Addresses) == 0 {
+		return
+	}
+	socket := l.opened(l.Call("open a socket", "", unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC))
+	for i, addr := range l.spec.Addresses {
+		var alias struct {
+			name    [unix.IFNAMSIZ]byte
+			address unix.RawSockaddrInet4
+			_       [8]byte
+		}
+		copy(alias.name[:], "lo:"+strconv.Itoa(i))
+		alias.address = unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: addr.As4()}
+		l.Call("add the address", addr.String(), unix.SYS_IOCTL, socket, unix.SIOCSIFADDR, script.Value(l.Script, alias))
+		alias.address.Addr = [4]byte{255, 255, 255, 255} // or loopback would answer for its whole class
+		l.Call("add the address", addr.String(), unix.SYS_IOCTL, socket, unix.SIOCSIFNETMASK, script.Value(l.Script, alias))
+	}
+	l.close(socket)
 }
 
 // A network is a namespace that the supervisor has made.

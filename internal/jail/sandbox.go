@@ -69,8 +69,8 @@ type Sandbox struct {
 
 // Start begins to build a sandbox, and returns without waiting. Its error is a *SetupError.
 func Start(spec Spec) (*Sandbox, error) {
-	if spec.Filter != nil {
-		spec.Spares = nil // network.untouched rests on the default filter
+	if spec.Filter != nil || spec.adjustsNetwork() {
+		spec.Spares = nil // network.untouched rests on the default filter and settings
 	}
 	s := &Sandbox{socket: -1, pidfd: -1, dir: -1, proc: -1, group: &cgroup.Group{}}
 	s.launch = &launch{plan: newPlan(script.New(script.Base)), spec: &spec, privileged: Privileged()}

@@ -10,6 +10,7 @@
 package jail
 
 import (
+	"net/netip"
 	"strconv"
 	"time"
 
@@ -54,6 +55,9 @@ type Spec struct {
 	Filter seccomp.Filter
 	// ShareNetwork leaves the program in the host's network namespace, with all that this exposes.
 	ShareNetwork bool
+	// LowPorts lets the program listen below port 1024, and Addresses are IPv4 ones to add to its loopback.
+	LowPorts  bool
+	Addresses []netip.Addr
 	// ShareSession keeps the caller's controlling terminal; the sandbox is then process group Sandbox.Pid.
 	ShareSession bool
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/config"
 	"github.com/brig-sandbox/brig/internal/egress/broker/grantfile"
+	"github.com/brig-sandbox/brig/internal/egress/network"
 	"github.com/brig-sandbox/brig/internal/engine"
 	"github.com/brig-sandbox/brig/internal/engine/pool"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
@@ -65,6 +66,9 @@ func engineConfig(s Settings) (c engine.Config, err error) {
 		return c, err
 	}
 	if c.Grants, err = grantfile.Load(s.File); err != nil {
+		return c, err
+	}
+	if c.Networks, err = network.Load(s.File, s.Home); err != nil {
 		return c, err
 	}
 	made, err := ForProviders(s)

@@ -70,6 +70,10 @@ func (e *engine) describe(spec provider.Spec, sampled bool) (object, int64, gues
 			env = append(env, name)
 		}
 	}
+	sysctls := map[string]string{}
+	if spec.Network != nil && !e.gVisor {
+		sysctls["net.ipv4.ip_unprivileged_port_start"] = "0"
+	}
 	return object{
 		"Image": e.image, "Entrypoint": []string{boot.Program}, "Cmd": []string{params.String()}, "Env": env, "User": user,
 		"Hostname": rootfs.Hostname, "WorkingDir": "/", "StopSignal": "SIGKILL", "Healthcheck": object{"Test": []string{"NONE"}},
@@ -77,7 +81,7 @@ func (e *engine) describe(spec provider.Spec, sampled bool) (object, int64, gues
 		"HostConfig": object{
 			"Runtime": e.runtime, "AutoRemove": true, "Init": false, "LogConfig": object{"Type": "none"},
 			"NetworkMode": "none", "Dns": []string{"127.0.0.1"}, "DnsSearch": []string{"."}, "IpcMode": "none", "CgroupnsMode": "private",
-			"ReadonlyRootfs": true, "Tmpfs": tmpfs,
+			"Sysctls": sysctls, "ReadonlyRootfs": true, "Tmpfs": tmpfs,
 			"CapDrop": []string{"ALL"}, "CapAdd": capabilities, "SecurityOpt": []string{"no-new-privileges"},
 			"Memory": memory, "MemorySwap": memory, "PidsLimit": tasks, "CpuShares": evenShares, "OomScoreAdj": runtimes.OOMScore,
 		},

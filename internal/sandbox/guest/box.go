@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -113,7 +112,7 @@ func Connect(ctx context.Context, stream io.ReadWriteCloser, options Options) (*
 	b := &Box{options: options, gone: make(chan struct{}), lent: make(chan struct{}, sharedPieces)}
 	var err error
 	// The agent frees a connection's slot a moment before this side does.
-	if b.mux, err = newMux(stream, 3*wire.MaxConnections*len(options.Spec.Grants.List())); err != nil {
+	if b.mux, err = newMux(stream, 3*mostDials(options.Spec)); err != nil {
 		return nil, errors.Join(err, stream.Close(), options.Destroy())
 	}
 	go b.accept()
@@ -162,6 +161,9 @@ func (b *Box) setup() *wire.Setup {
 	}
 	for i := range o.Spec.Grants.List() {
 		setup.Listen = append(setup.Listen, provider.GrantAddress(i))
+	}
+	if o.Spec.Network != nil {
+		setup.Doors = o.Spec.Network.Doors
 	}
 	return setup
 }
@@ -220,7 +222,7 @@ func (b *Box) accept() {
 		s, err := b.mux.accept()
 		switch {
 		case err == nil:
-			go b.serveGrant(s)
+			go b.serveDial(s)
 			continue
 		case errors.Is(err, smux.ErrInvalidProtocol):
 			err = wire.ErrMalformed
@@ -231,19 +233,3 @@ func (b *Box) accept() {
 		return
 	}
 }
-
-// serveGrant leaves it to Serve to close the connection, which counts against the agent until then.
-func (b *Box) serveGrant(s net.Conn) {
-	var dial wire.Dial
-	grants := b.options.Spec.Grants.List()
-	if wire.NewReader(s).Receive(&dial) != nil || dial.Grant < 0 || dial.Grant >= len(grants) {
-		s.Close()
-		return
-	}
-	b.options.Spec.Grants.Serve(grants[dial.Grant], grantConn{s})
-}
-
-type grantConn struct{ net.Conn }
-
-func (c grantConn) LocalAddr() net.Addr  { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
-func (c grantConn) RemoteAddr() net.Addr { return c.LocalAddr() }

@@ -17,4 +17,6 @@ if [ "$2" = disks ]; then
 		mount -t tmpfs -o "nosuid,nodev,mode=755,uid=1000,gid=1000,size=$3,nr_inodes=$((1024 + $3 / 4096))" tmpfs "$place" || exit 71
 	done
 fi
+# The service's own resolver is out of reach, and the agent has one where there is a network.
+[ "$2" = user ] || { printf 'nameserver 127.0.0.1\n' >/etc/resolv.conf; } 2>/dev/null || true
 exec env -i PATH="$dir" GOMAXPROCS=1 brig-agent "$4"

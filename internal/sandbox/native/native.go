@@ -77,7 +77,7 @@ func (p *Provider) Toolchain(ctx context.Context, lang *language.Language) (*lan
 	return lang.OnHost(ctx)
 }
 
-// Start starts a jail. A box that is kept, or has grants, gets the guest agent; any other needs none.
+// Start starts a jail. A box that is kept, or has grants or a network, gets the guest agent; any other needs none.
 func (p *Provider) Start(ctx context.Context, spec provider.Spec) (provider.Box, error) {
 	if spec.Limits.MemoryBytes < leastMemory {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "memory_bytes is %d, and no program starts in less than %d", spec.Limits.MemoryBytes, leastMemory)
@@ -86,7 +86,7 @@ func (p *Provider) Start(ctx context.Context, spec provider.Spec) (provider.Box,
 	if err != nil {
 		return nil, refusal(err)
 	}
-	if spec.Kept || spec.Agent || spec.Grants != nil {
+	if spec.Kept || spec.Agent || spec.Grants != nil || spec.Network != nil {
 		return p.startAgent(ctx, spec, js)
 	}
 	sandbox, err := jail.Start(js)
@@ -113,6 +113,7 @@ func (p *Provider) describe(spec provider.Spec) (jail.Spec, error) {
 	return jail.Spec{
 		Mounts: slices.Concat(own, jail.Dev(), masks(), jail.Root(rootfs.Processors()), jail.Root(root)), ScratchBytes: spec.Limits.DiskBytes, WorkDir: provider.WorkDir,
 		UIDBase: p.config.UIDBase, InnerID: provider.UID, Spares: spares, GrowingStack: true,
+		LowPorts: spec.Network != nil, Addresses: spec.Network.Foreign(),
 		Cgroups: p.groups(), Limits: cgroup.Limits{MemoryBytes: spec.Limits.MemoryBytes, Processes: spec.Limits.Processes},
 	}, err
 }

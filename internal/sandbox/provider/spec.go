@@ -27,6 +27,8 @@ type Spec struct {
 	Agent bool
 	// Grants is nil where there are none.
 	Grants *Grants
+	// Network is nil where the code has only its own loopback.
+	Network *Network
 	// Restore, if set, resumes a checkpoint in place of starting an empty box.
 	Restore Restore
 }

@@ -33,7 +33,7 @@ func Load(f *config.File) (broker.Set, error) {
 			if m, ok := errors.AsType[*broker.Mistake](err); ok {
 				key = append(key, m.Key...)
 			}
-			return broker.Set{}, fault.Refuse(brig.ErrInvalidRequest, "%s:%d: grant %q: %w", f.Path, lineOf(f.Text, key), name, err)
+			return broker.Set{}, fault.Refuse(brig.ErrInvalidRequest, "%s:%d: grant %q: %w", f.Path, f.Line(key...), name, err)
 		}
 	}
 	return set, nil

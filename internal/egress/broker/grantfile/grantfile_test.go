@@ -74,7 +74,7 @@ func FuzzLineOf(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if line := lineOf([]byte(text), []string{"grants", "crm", "routes", "0"}); line < 1 || line > 1+strings.Count(text, "\n") {
+		if line := (&config.File{Text: []byte(text)}).Line("grants", "crm", "routes", "0"); line < 1 || line > 1+strings.Count(text, "\n") {
 			t.Errorf("line %d", line)
 		}
 	})

@@ -31,21 +31,21 @@ func (a *agent) listen(grant int, address string) error {
 					time.Sleep(time.Second) // out of descriptors, for now
 					return
 				}
-				a.carry(grant, conn)
+				a.carry(wire.Dial{Grant: grant}, conn)
 			}()
 		}
 	}()
 	return nil
 }
 
-func (a *agent) carry(grant int, conn *net.TCPConn) {
+func (a *agent) carry(dial wire.Dial, conn *net.TCPConn) {
 	defer conn.Close()
 	s, err := a.mux.OpenStream()
 	if err != nil {
 		return
 	}
 	defer s.Close()
-	if wire.Send(s, wire.Dial{Grant: grant}) != nil {
+	if wire.Send(s, dial) != nil {
 		return
 	}
 	go func() {

@@ -26,6 +26,7 @@ type agent struct {
 	setup wire.Setup
 	// chores run on the one thread that touches files.
 	chores chan func()
+	doors  doors
 
 	// mu is held across a fork, so that no child is reaped before it is known.
 	mu       sync.Mutex
@@ -137,6 +138,11 @@ func (a *agent) prepare(setup *wire.Setup) error {
 	}
 	for i, address := range setup.Listen {
 		if err := a.listen(i, address); err != nil {
+			return err
+		}
+	}
+	if setup.Doors != nil {
+		if err := a.openNetwork(setup.Doors); err != nil {
 			return err
 		}
 	}

@@ -50,6 +50,8 @@ type Setup struct {
 	Kept bool `json:"kept"`
 	// Listen holds the addresses of the grants.
 	Listen []string `json:"listen"`
+	// Doors, if there is a network, maps addresses to their names, and asks for a resolver.
+	Doors map[string]string `json:"doors,omitempty"`
 	// UID, unless zero, is the user and group that commands run as and that files belong to.
 	UID int `json:"uid"`
 	// Cgroup is a directory that commands join.
@@ -112,10 +114,22 @@ type Usage struct {
 	OutOfProcesses int64         `json:"out_of_processes"`
 }
 
-// A Dial opens a stream from the agent. The connection's own bytes follow it, unframed.
+// A Dial opens a stream from the agent, for a grant unless it has a Door or a Query. A connection's own bytes
+// follow it, unframed. A Query gets an Answer.
 type Dial struct {
-	Grant int `json:"grant"`
+	Grant int    `json:"grant"`
+	Door  string `json:"door,omitempty"`
+	Query []byte `json:"query,omitempty"`
 }
+
+// An Answer is a DNS message, with the doors to open first.
+type Answer struct {
+	Message []byte            `json:"message"`
+	Doors   map[string]string `json:"doors,omitempty"`
+}
+
+// MaxCarried is how many connections through doors the agent carries at once, and MaxQueries how many queries.
+const MaxCarried, MaxQueries = 128, 8
 
 // MaxConnections is how many connections to each grant the agent carries at once.
 const MaxConnections = 32

@@ -61,7 +61,7 @@ func AgentMux(stream io.ReadWriteCloser) (*smux.Session, error) {
 	return smux.Server(struct {
 		io.Reader
 		io.WriteCloser
-	}{bufio.NewReader(stream), stream}, muxConfig(64*Window+4<<20))
+	}{bufio.NewReader(stream), stream}, muxConfig((64+MaxCarried)*Window+4<<20))
 }
 
 // HostMux multiplexes the host's end. It takes all that comes, so stream must bound what the agent sends.

@@ -1,4 +1,4 @@
-package grantfile
+package config
 
 import (
 	"slices"
@@ -8,11 +8,11 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// lineOf returns the line where a key is set in a TOML document, or else where its nearest parent is.
+// Line returns the line where a key is set, or else where its nearest parent is.
 // An array's items have their indexes for keys.
-func lineOf(text []byte, key []string) int {
+func (f *File) Line(key ...string) int {
 	s := search{wanted: key, line: 1}
-	s.parser.Reset(text)
+	s.parser.Reset(f.Text)
 	var table []string
 	for s.parser.NextExpression() {
 		if node := s.parser.Expression(); node.Kind == unstable.KeyValue {
