@@ -1,6 +1,10 @@
 package mirror
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
 
 const (
 	// programs is where every client installs them. It is pip's own choice where the root is read-only.
@@ -45,6 +49,16 @@ func (m *Mirror) Clients(url func(ecosystem string) string) (env, files map[stri
 		"CARGO_INSTALL_ROOT": "/tmp/.local",
 
 		"APT_CONFIG": "/tmp/.brig/apt.conf",
+	}
+	// Go checks modules as it would on the host, but reaches the database through the mirror.
+	if words := strings.Fields(goSetting("GOSUMDB")); len(words) > 0 {
+		env["GOSUMDB"] = words[0]
+	}
+	if private := cmp.Or(goSetting("GONOSUMDB"), goSetting("GOPRIVATE")); private != "" {
+		env["GONOSUMDB"] = private
+	}
+	if m.offline {
+		env["GOSUMDB"] = "off" // the proof for two cached modules may need records that neither needed alone
 	}
 	files = map[string]string{
 		// A replaced source keeps its own name in Cargo.lock.

@@ -104,6 +104,14 @@ func beneath(path string) func([]source) []*url.URL {
 	}
 }
 
+// asked returns the address that a reply answers, before any redirect.
+func asked(res *http.Response) *url.URL {
+	for res.Request.Response != nil {
+		res = res.Request.Response
+	}
+	return res.Request.URL
+}
+
 func (q *request) index(x index) (*entry, error) {
 	maxAge := q.freshFor
 	if x.immutable {
@@ -167,6 +175,7 @@ func (c *cache) write(n int, fill func([]*draft) error) (blobs []blob, err error
 
 // file returns a listed file, whole and checked.
 func (q *request) file(f listed) (*entry, error) {
+	// The package is in the key, so that its index cannot stand in for another's file.
 	return q.cached("file "+q.pkg.Name+" "+f.Name+" "+f.Digest, forever, func(*entry) (*entry, error) {
 		u, err := url.Parse(f.URL)
 		if err != nil {

@@ -27,6 +27,8 @@ type request struct {
 	// pkg holds what is known so far of the package that is asked for.
 	pkg  brig.Package
 	note func(brig.Package, string)
+	// unremarkable is set where a refusal is part of a search that will succeed.
+	unremarkable bool
 }
 
 // Handler serves one ecosystem to one sandbox. It calls note, perhaps concurrently, for each package file that it
@@ -43,7 +45,7 @@ func (m *Mirror) Handler(ecosystem string, note func(p brig.Package, why string)
 		case <-r.Context().Done():
 			return
 		}
-		q := &request{m, ctx, w, r, m.upstreams[ecosystem], brig.Package{Ecosystem: ecosystem}, note}
+		q := &request{Mirror: m, ctx: ctx, w: w, r: r, upstream: m.upstreams[ecosystem], pkg: brig.Package{Ecosystem: ecosystem}, note: note}
 		if err := q.serve(); err != nil && r.Context().Err() == nil {
 			q.fail(err)
 		}
@@ -58,6 +60,14 @@ func (q *request) serve() error {
 		switch q.pkg.Ecosystem {
 		case "pypi":
 			return q.servePyPI(path)
+		case "npm":
+			return q.serveNPM(path)
+		case "go":
+			return q.serveGo(path)
+		case "crates":
+			return q.serveCrates(path)
+		case "apt":
+			return q.serveApt(path)
 		}
 	}
 	return errPath
@@ -80,7 +90,9 @@ func (q *request) fail(err error) {
 			r = &refusal{"upstream", "The package mirror could not read its upstream's index."}
 		}
 		status, why, q.pkg.Refused = r.status(), r.why, r.reason
-		q.note(q.pkg, why)
+		if !q.unremarkable {
+			q.note(q.pkg, why)
+		}
 	}
 	switch {
 	case q.pkg.Ecosystem == "npm": // which shows no other kind of message
@@ -103,6 +115,15 @@ func (q *request) send(e *entry, part int, contentType string) error {
 		_, _ = io.Copy(q.w, e.files[part]) // the client notices a short reply
 	}
 	return nil
+}
+
+func (q *request) sendIndex(x index) error {
+	e, err := q.index(x)
+	if err != nil {
+		return err
+	}
+	defer e.close()
+	return q.send(e, 0, "text/plain; charset=utf-8")
 }
 
 // sendFile replies with a file that belongs to an index, and is not a package.

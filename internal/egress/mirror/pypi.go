@@ -3,17 +3,13 @@ package mirror
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"html"
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"path"
-	"slices"
 	"strings"
-
-	"golang.org/x/net/html"
 
 	"github.com/brig-sandbox/brig/internal/base/lazy"
 )
@@ -171,45 +167,4 @@ func readJSONProject(r io.Reader, add func(distribution)) error {
 			return err
 		})
 	})
-}
-
-func readHTMLProject(r io.Reader, add func(distribution)) error {
-	tokens := html.NewTokenizer(r)
-	tokens.SetMaxBuf(maxValue)
-	for tokens.Next() != html.ErrorToken {
-		t := tokens.Token()
-		if t.Type != html.StartTagToken || t.Data != "a" {
-			continue
-		}
-		var d distribution
-		for _, a := range t.Attr {
-			switch {
-			case a.Key == "href":
-				if u, err := url.Parse(a.Val); err == nil && !strings.HasSuffix(u.Path, "/") {
-					d.URL, d.Filename = a.Val, path.Base(u.Path)
-					if algorithm, sum, ok := strings.Cut(u.Fragment, "="); ok && newHash(algorithm) != nil {
-						d.Hashes = map[string]string{algorithm: sum}
-					}
-				}
-			case a.Key == "data-requires-python":
-				d.RequiresPython = a.Val
-			case a.Key == "data-upload-time":
-				d.UploadTime = a.Val
-			case a.Key == "data-yanked":
-				if d.Yanked = a.Val; a.Val == "" {
-					d.Yanked = true
-				}
-			case slices.Contains([]string{"data-core-metadata", "data-dist-info-metadata"}, a.Key):
-				d.Metadata = a.Val == "true"
-				if algorithm, sum, ok := strings.Cut(a.Val, "="); ok {
-					d.Metadata = map[string]any{algorithm: sum}
-				}
-			}
-		}
-		add(d)
-	}
-	if errors.Is(tokens.Err(), io.EOF) {
-		return nil
-	}
-	return tokens.Err()
 }
