@@ -5,6 +5,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/brig-sandbox/brig"
@@ -16,11 +17,11 @@ import (
 
 func imageCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "image", Short: "Keep OCI images as roots for native, gvisor and qemu", Args: cobra.NoArgs,
+		Use: "image", Short: "Import and build the images that sandboxes run on", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(imageImport(), imageList(a), &cobra.Command{
-		Use: "remove NAME", Aliases: []string{"rm"}, Short: "Delete an imported image", Args: oneImageArgument,
+	cmd.AddCommand(imageImport(), imageList(a), imagePrune(a), &cobra.Command{
+		Use: "remove NAME", Aliases: []string{"rm"}, Short: "Delete an image", Args: oneImageArgument,
 		RunE: func(_ *cobra.Command, args []string) error { return withoutRunClaim(image.Remove("", args[0])) },
 	})
 	return cmd
@@ -54,7 +55,7 @@ func imageImport() *cobra.Command {
 			if err != nil {
 				return withoutRunClaim(err)
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "to use it, set root = %q under [native], [gvisor] or [qemu]\n", img.Name)
+			fmt.Fprintf(cmd.ErrOrStderr(), "to use it, pass --image %s\n", img.Name)
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), img.Name)
 			return err
 		},
@@ -67,7 +68,7 @@ func imageImport() *cobra.Command {
 
 func imageList(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "list", Aliases: []string{"ls"}, Short: "Show the imported images", Args: cobra.NoArgs,
+		Use: "list", Aliases: []string{"ls"}, Short: "Show the images, with the size of each and of what it shares with no other", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			images, err := image.List("")
 			if err != nil {
@@ -77,11 +78,31 @@ func imageList(a *app) *cobra.Command {
 				return printJSON(images)
 			}
 			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NAME\tID\tSIZE\tSOURCE")
+			fmt.Fprintln(table, "NAME\tID\tSIZE\tOWN\tSOURCE")
 			for _, img := range images {
-				fmt.Fprintf(table, "%s\t%.12s\t%s\t%s\n", img.Name, strings.TrimPrefix(img.Digest, "sha256:"), units.Size(img.Bytes), terminal.Printable(img.Source))
+				fmt.Fprintf(table, "%s\t%.12s\t%s\t%s\t%s\n", img.Name, strings.TrimPrefix(img.Digest, "sha256:"),
+					humanize.IBytes(uint64(img.Bytes)), humanize.IBytes(uint64(img.OwnBytes(images))), terminal.Printable(img.Source))
 			}
 			return table.Flush()
+		},
+	}
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return cmd
+}
+
+func imagePrune(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "prune", Short: "Delete the build cache, and the layers that no image or sandbox uses", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			pruned, err := image.Prune("")
+			if err != nil {
+				return withoutRunClaim(err)
+			}
+			if a.json {
+				return printJSON(pruned)
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "layers deleted: %d (%s)\n", pruned.Layers, humanize.IBytes(uint64(pruned.Bytes)))
+			return err
 		},
 	}
 	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")

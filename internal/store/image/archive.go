@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -39,20 +38,22 @@ func (im *importer) fromFile(file string) error {
 		return err
 	}
 	fmt.Fprintln(im.progress, "reading", file)
-	t, err := newTree(filepath.Join(im.work, "archive"), im.maxBytes)
+	staged, digest, err := im.stage(func() (io.ReadCloser, error) { return os.Open(file) })
 	if err != nil {
 		return err
 	}
-	defer t.root.Close()
-	digest, err := t.applyFrom(im.ctx, func() (io.ReadCloser, error) { return os.Open(file) })
+	root, err := os.OpenRoot(staged.dir)
 	if err != nil {
 		return err
 	}
-	if found, err := im.fromSaved(t.root.FS()); found {
+	defer root.Close()
+	if found, err := im.fromSaved(root.FS()); found {
 		return err
 	}
-	im.img.Digest, im.img.Bytes = digest, t.bytes
-	return errors.Join(t.root.Close(), os.MkdirAll(filepath.Dir(im.img.Dir), 0o755), os.Rename(t.root.Name(), im.img.Dir))
+	if im.img, err = im.work.commit(im.img, staged, digest); err == nil {
+		im.img.Digest = digest
+	}
+	return err
 }
 
 // fromSaved imports the image that dir holds, if it holds one. The library's own readers would follow
@@ -80,7 +81,12 @@ func (im *importer) fromSaved(dir fs.FS) (found bool, err error) {
 		return true, err
 	}
 	for _, layer := range layers {
-		source.layers = append(source.layers, func() (io.ReadCloser, error) { return dir.Open(layer) })
+		source.layers = append(source.layers, func() (io.ReadCloser, error) {
+			if info, err := fs.Stat(dir, layer); err == nil && !info.Mode().IsRegular() {
+				return nil, fmt.Errorf("%s is not a file", layer)
+			}
+			return dir.Open(layer)
+		})
 	}
 	return true, im.unpack(source)
 }

@@ -1,11 +1,10 @@
-// Package image keeps OCI images as unpacked root directories.
+// Package image keeps imported and built images, as layers that they share and as root directories.
 package image
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,26 +17,94 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/home"
 )
 
-// formatVersion is the version of an image's directory in the store: a record and a root beside it.
+// The store is a directory:
+//
+//	HASH/image.json      the record of the image whose name has that hash
+//	HASH/rootfs          its files, in version 1, which has no layers
+//	.layers/ID, ID.json  a layer directory, named by its chain digest, and the layers that it lies on
+//	.roots/ID            the layers up to ID as one tree that all may read
+//	.steps/KEY           the record of a build's step
+//	.work/RANDOM         what is not whole yet, or is being deleted
+//
+// A directory on which some process holds a shared lock is in use, and stays.
 const (
-	formatVersion = 1
+	formatVersion = 2
 	recordName    = "image.json"
 	rootName      = "rootfs"
+	layersDir     = ".layers"
+	rootsDir      = ".roots"
+	stepsDir      = ".steps"
+	workDir       = ".work"
 )
 
 // An Image is a root file system: one from the store, or an operator's directory, which has only Dir.
+// It is shared: do not change it.
 type Image struct {
 	Version int    `json:"version"`
 	Name    string `json:"name"`
 	Source  string `json:"source"`
-	// Digest is the image's id as Docker shows it, or the hash of a plain archive's content.
+	// Digest is the image's id as Docker shows it, or the hash of a plain archive's content, or for a
+	// built image the hash of its layers and settings.
 	Digest   string    `json:"digest"`
 	Imported time.Time `json:"imported"`
 	Bytes    int64     `json:"bytes"`
-	// Path holds the directories of the image's PATH. The rest of its environment is dropped.
+	// Path holds the directories of the image's PATH.
 	Path []string `json:"path,omitempty"`
-	// Dir is the root directory.
+	// Env holds variables as NAME=value.
+	Env     []string `json:"env,omitempty"`
+	WorkDir string   `json:"workdir,omitempty"`
+	// User and Shell are for the builds that start from this image.
+	User  string   `json:"user,omitempty"`
+	Shell []string `json:"shell,omitempty"`
+	// Chain describes Layers. Version 1 has none.
+	Chain []Layer `json:"layers,omitempty"`
+
+	// Dir is the root directory, in which all may read everything. A build's step has none.
 	Dir string `json:"-"`
+	// Layers are directories in the format of package layer, from the bottom up, with true modes and, if
+	// root stored them, true owners. Version 1 has only Dir here, and an operator's directory nothing.
+	Layers []string `json:"-"`
+
+	// held keeps a provider's default root in the store, until this value is collected.
+	held *os.File
+}
+
+// A Layer is one of an image's layers.
+type Layer struct {
+	// Digest covers the layer and all beneath it.
+	Digest string `json:"digest"`
+	Bytes  int64  `json:"bytes"`
+}
+
+// id names the layer's directory. It is short because all of a root's must fit in one page of mount options.
+func (l Layer) id() string { return strings.TrimPrefix(l.Digest, "sha256:")[:32] }
+
+func validDigest(digest string) bool {
+	sum, ok := strings.CutPrefix(digest, "sha256:")
+	return ok && len(sum) == 64 && strings.Trim(sum, "0123456789abcdef") == ""
+}
+
+func digestOf(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
+
+// top returns the uppermost layer, or the zero Layer.
+func (i *Image) top() Layer {
+	if len(i.Chain) == 0 {
+		return Layer{}
+	}
+	return i.Chain[len(i.Chain)-1]
+}
+
+// Cache returns a directory for what a provider derives from a stored image's files. It creates nothing.
+// The directory is deleted with the files.
+func (i *Image) Cache(h home.Home) (string, error) { return h.Cache(cacheDir, cacheName(i.Dir)) }
+
+const cacheDir = "roots"
+
+func cacheName(root string) string {
+	if filepath.Base(root) == rootName {
+		root = filepath.Dir(root)
+	}
+	return filepath.Base(root)
 }
 
 // String describes the root for evidence.
@@ -57,10 +124,11 @@ func IsDirectory(value string) bool {
 func Root(h home.Home, value string) (*Image, error) {
 	img := &Image{Dir: value}
 	if !IsDirectory(value) {
-		var err error
-		if img, err = Find(h, value); err != nil {
+		found, held, err := NewStore(h).hold(value)
+		if err != nil {
 			return nil, err
 		}
+		img, found.held = found, held
 	}
 	dir, err := filepath.EvalSymlinks(img.Dir)
 	if err == nil {
@@ -83,90 +151,14 @@ func checkRoot(dir string) error {
 	if len(entries) == 0 {
 		return errors.New("it is empty")
 	}
+	return checkMountPoints(entries)
+}
+
+func checkMountPoints(entries []fs.DirEntry) error {
 	for _, e := range entries {
 		if !e.IsDir() && slices.Contains(mountPoints, e.Name()) {
 			return errors.New("its /" + e.Name() + " is a link or a file, and must be a directory or absent")
 		}
 	}
 	return nil
-}
-
-// place returns an image's directory. Names hold slashes and colons, so they are hashed.
-func place(h home.Home, name string) (string, error) {
-	sum := sha256.Sum256([]byte(name))
-	return h.State("images", hex.EncodeToString(sum[:8]))
-}
-
-// Find returns an imported image.
-func Find(h home.Home, name string) (*Image, error) {
-	dir, err := place(h, name)
-	if err != nil {
-		return nil, err
-	}
-	img, err := read(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, notImported(name)
-	}
-	return img, err
-}
-
-func notImported(name string) error {
-	return fault.Hint(fault.Refuse(brig.ErrNotFound, "no image is named %q", name),
-		`"brig image list" shows the images and "brig image import" adds one; write a directory as /path or ./path`)
-}
-
-func read(dir string) (*Image, error) {
-	data, err := os.ReadFile(filepath.Join(dir, recordName))
-	if err != nil {
-		return nil, err
-	}
-	img := &Image{Dir: filepath.Join(dir, rootName)}
-	if err := json.Unmarshal(data, img); err != nil {
-		return nil, fault.Refuse(brig.ErrInternal, "the image in %s is damaged (%w): delete that directory and import it again", dir, err)
-	}
-	if img.Version != formatVersion {
-		return nil, fault.Refuse(brig.ErrUnsupported, "the image in %s has version %d and this brig reads version %d: upgrade brig", dir, img.Version, formatVersion)
-	}
-	return img, nil
-}
-
-// List returns the imported images, sorted by name.
-func List(h home.Home) ([]*Image, error) {
-	store, err := h.State("images")
-	if err != nil {
-		return nil, err
-	}
-	entries, err := os.ReadDir(store)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	images := []*Image{}
-	for _, e := range entries {
-		if strings.HasPrefix(e.Name(), ".") {
-			continue
-		}
-		img, err := read(filepath.Join(store, e.Name()))
-		if err != nil {
-			return nil, err
-		}
-		images = append(images, img)
-	}
-	slices.SortFunc(images, func(a, b *Image) int { return strings.Compare(a.Name, b.Name) })
-	return images, nil
-}
-
-// Remove deletes an imported image.
-func Remove(h home.Home, name string) error {
-	dir, err := place(h, name)
-	if err != nil {
-		return err
-	}
-	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return notImported(name)
-	}
-	work, done, err := workDir(filepath.Dir(dir))
-	if err != nil {
-		return err
-	}
-	return errors.Join(os.Rename(dir, filepath.Join(work, "old")), done())
 }

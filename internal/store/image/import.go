@@ -4,19 +4,16 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
-	"time"
 	"unicode"
 
-	"github.com/gofrs/flock"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/brig-sandbox/brig"
@@ -50,36 +47,48 @@ func Import(ctx context.Context, h home.Home, source string, o Options) (*Image,
 	_, statErr := os.Stat(source)
 	base, isArchive := archiveName(source)
 	isFile := statErr == nil || isArchive || IsDirectory(source)
-	img := &Image{Version: formatVersion, Name: cmp.Or(o.Name, source), Source: source, Imported: time.Now().UTC().Truncate(time.Second)}
+	name := cmp.Or(o.Name, source)
 	if isFile {
-		img.Name = cmp.Or(o.Name, base)
+		name = cmp.Or(o.Name, base)
 	}
-	if img.Name == "" || IsDirectory(img.Name) || strings.ContainsFunc(img.Name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
-		return nil, fault.New(brig.ErrInvalidRequest, "%q cannot name an image: give --name a word that starts with no dot or slash", img.Name)
+	if err := CheckName(name); err != nil {
+		return nil, err
 	}
-	dir, err := place(h, img.Name)
+	w, err := Begin(h, o.MaxBytes)
 	if err != nil {
 		return nil, err
 	}
-	work, done, err := workDir(filepath.Dir(dir))
-	if err != nil {
-		return nil, err
-	}
-	defer done() //nolint:errcheck // the next import clears what is left
-	im := &importer{ctx: ctx, img: img, work: work, progress: cmp.Or(o.Progress, io.Discard), maxBytes: cmp.Or(o.MaxBytes, DefaultMaxBytes)}
-	img.Dir = filepath.Join(work, "new", rootName)
+	defer w.Close()
+	im := &importer{ctx: ctx, work: w, img: &Image{}, progress: cmp.Or(o.Progress, io.Discard)}
 	if isFile {
 		err = im.fromFile(source)
 	} else {
 		err = im.fromRegistry(source)
 	}
 	if err == nil {
-		err = finishRoot(img.Dir)
+		err = w.flatten(ctx, im.img)
 	}
 	if err != nil {
 		return nil, fault.New(brig.ErrInvalidRequest, "importing %s: %w", source, err)
 	}
-	return install(img, dir, work, o.Replace)
+	return w.install(im.img, name, source, o.Replace)
+}
+
+// Pull fetches a registry's image, and gives it no name.
+func (w *Work) Pull(ctx context.Context, reference string, progress io.Writer) (*Image, error) {
+	im := &importer{ctx: ctx, work: w, img: &Image{}, progress: progress}
+	if err := im.fromRegistry(reference); err != nil {
+		return nil, err
+	}
+	return im.img, nil
+}
+
+// CheckName refuses what cannot name an image.
+func CheckName(name string) error {
+	if name == "" || IsDirectory(name) || strings.ContainsFunc(name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
+		return fault.New(brig.ErrInvalidRequest, "%q cannot name an image: give --name a word that starts with no dot or slash", name)
+	}
+	return nil
 }
 
 // archiveName returns a file's name without its extensions, and whether they were an archive's.
@@ -93,28 +102,25 @@ func archiveName(file string) (string, bool) {
 	return base, false
 }
 
-// workDir locks the store, and returns an empty directory in it. What a killed import left is cleared.
-func workDir(store string) (dir string, done func() error, err error) {
-	if err := os.MkdirAll(store, 0o700); err != nil {
-		return "", nil, err
-	}
-	lock := flock.New(filepath.Join(store, ".lock"))
-	if err := lock.Lock(); err != nil {
-		return "", nil, err
-	}
-	dir = filepath.Join(store, ".work")
-	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
-		return "", nil, errors.Join(err, lock.Close())
-	}
-	return dir, func() error { return errors.Join(os.RemoveAll(dir), lock.Close()) }, nil
-}
-
 type importer struct {
 	ctx      context.Context
+	work     *Work
 	img      *Image
-	work     string
 	progress io.Writer
-	maxBytes int64
+}
+
+// stage unpacks one more layer, and returns the digest of its tar.
+func (im *importer) stage(open func() (io.ReadCloser, error)) (s staged, digest string, err error) {
+	file, err := open()
+	if err != nil {
+		return s, "", err
+	}
+	defer file.Close()
+	s, err = im.work.stage(im.ctx, im.img, editing(im.img, func(ed *Editor) (err error) {
+		digest, err = ed.addOCILayer(im.ctx, file, im.work.maxBytes)
+		return err
+	}))
+	return s, digest, err
 }
 
 // unpack applies an image's layers, and checks each against the digest in the image's configuration.
@@ -129,23 +135,36 @@ func (im *importer) unpack(source layered) error {
 	if len(config.RootFS.DiffIDs) != len(source.layers) {
 		return fmt.Errorf("it has %d layers and its configuration lists %d", len(source.layers), len(config.RootFS.DiffIDs))
 	}
-	t, err := newTree(im.img.Dir, im.maxBytes)
-	if err != nil {
-		return err
-	}
-	defer t.root.Close()
 	for i, open := range source.layers {
-		fmt.Fprintf(im.progress, "unpacking layer %d of %d\n", i+1, len(source.layers))
-		digest, err := t.applyFrom(im.ctx, open)
-		if want := config.RootFS.DiffIDs[i].String(); err == nil && digest != want {
-			err = fmt.Errorf("its content has the digest %s and should have %s", digest, want)
-		}
-		if err != nil {
+		if err := im.addLayer(open, config.RootFS.DiffIDs[i].String(), fmt.Sprintf("layer %d of %d", i+1, len(source.layers))); err != nil {
 			return fmt.Errorf("layer %d: %w", i+1, err)
 		}
 	}
-	im.img.Digest, im.img.Bytes, im.img.Path = digestOf(source.config), t.bytes, SearchPath(config.Config.Env)
+	c := config.Config
+	im.img.Digest, im.img.Path, im.img.User, im.img.Shell = digestOf(source.config), SearchPath(c.Env), c.User, c.Shell
+	im.img.Env = slices.DeleteFunc(c.Env, func(v string) bool { return strings.Index(v, "=") < 1 || strings.Contains(v, "\x00") })
+	if c.WorkingDir != "" {
+		im.img.WorkDir = path.Join("/", c.WorkingDir)
+	}
 	return nil
+}
+
+func (im *importer) addLayer(open func() (io.ReadCloser, error), want, description string) error {
+	if stored, err := im.work.stored(im.img, want); err != nil || stored != nil {
+		fmt.Fprintln(im.progress, "already have", description)
+		im.img = stored
+		return err
+	}
+	fmt.Fprintln(im.progress, "unpacking", description)
+	staged, digest, err := im.stage(open)
+	if err != nil {
+		return err
+	}
+	if digest != want {
+		return fmt.Errorf("its content has the digest %s and should have %s", digest, want)
+	}
+	im.img, err = im.work.commit(im.img, staged, digest)
+	return err
 }
 
 // SearchPath returns the absolute directories in the PATH of an image's environment.
@@ -161,40 +180,4 @@ func SearchPath(env []string) (dirs []string) {
 		}
 	}
 	return dirs
-}
-
-func finishRoot(dir string) error {
-	if err := checkRoot(dir); err != nil {
-		return err
-	}
-	for _, name := range mountPoints {
-		if err := os.Mkdir(filepath.Join(dir, name), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-	}
-	return nil
-}
-
-func install(img *Image, dir, work string, replace bool) (*Image, error) {
-	old, err := read(dir)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-	case err == nil && old.Digest == img.Digest:
-		return old, nil
-	case !replace:
-		return nil, fault.New(brig.ErrInvalidRequest, "another image is named %q: choose a --name, or pass --replace", img.Name)
-	}
-	record, err := json.MarshalIndent(img, "", "  ")
-	if err != nil {
-		return nil, err
-	}
-	staged := filepath.Dir(img.Dir)
-	if err := home.WriteFile(filepath.Join(staged, recordName), append(record, '\n')); err != nil {
-		return nil, err
-	}
-	if err := os.Rename(dir, filepath.Join(work, "old")); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	img.Dir = filepath.Join(dir, rootName)
-	return img, os.Rename(staged, dir)
 }

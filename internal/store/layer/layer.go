@@ -86,6 +86,8 @@ type UnpackOptions struct {
 	// Overlay makes a layer directory: whiteouts and opaque marks are kept, and an ordinary user keeps
 	// the right to read and write everything. Without it they are carried out, by deleting.
 	Overlay bool
+	// KeepAccess lets an ordinary user keep those rights without Overlay too.
+	KeepAccess bool
 	// Owners gives files the stream's owners.
 	Owners bool
 	// MaxBytes, unless 0, bounds the count that Unpack returns.

@@ -204,10 +204,10 @@ func (u *unpacker) finishDir(l *level) error {
 
 func (u *unpacker) mode(e *Entry) uint32 {
 	mode := unixMode(e.Mode)
-	switch {
-	case u.o.Overlay && !u.isRoot && e.Type == Dir:
+	switch keep := (u.o.Overlay || u.o.KeepAccess) && !u.isRoot; {
+	case keep && e.Type == Dir:
 		mode |= 0o700
-	case u.o.Overlay && !u.isRoot:
+	case keep:
 		mode |= 0o600
 	case u.isRoot && !u.o.Owners && e.Type == File && (e.UID != 0 || e.GID != 0):
 		mode &^= unix.S_ISUID | unix.S_ISGID // they would now be root's
