@@ -64,6 +64,14 @@ function describe(error) {
   }
 }
 
+function failureOf(step) {
+  try {
+    return void step();
+  } catch (error) {
+    return describe(error);
+  }
+}
+
 function end(cell, outcome) {
   if (running !== cell) return;
   running = null;
@@ -278,7 +286,7 @@ function start(cell, request, rewrite) {
     .catch((error) => fail(cell, error));
 }
 
-module.exports = function serve(rewrite, watchWork, importModule) {
+module.exports = function serve(rewrite, watchWork, reseed, importModule) {
   hooks.import = importModule;
   process.execArgv = [];
   Error.stackTraceLimit = 30;
@@ -301,11 +309,13 @@ module.exports = function serve(rewrite, watchWork, importModule) {
     pending.push(chunk);
     if (chunk.at(-1) !== 0x0a) return;
     const request = JSON.parse(Buffer.concat(pending).toString());
+    pending = [];
+    if (request.reseed) return send({ done: { id: request.id, error: failureOf(reseed) } });
     takeInterrupt(); // one that was meant for the last cell
     const poll = work.unseen(() => setInterval(() => (takeInterrupt() ? interrupt() : work.check()), POLL_MS).unref());
     const cell = { id: request.id, undo: [], poll };
     work.begin();
-    [pending, running] = [[], cell];
+    running = cell;
     guard(cell, () => start(cell, request, rewrite));
   });
   // Node puts back its own "module" when the script of -e returns.

@@ -19,6 +19,8 @@ var (
 	nodeRewrite string
 	//go:embed work.cjs
 	nodeWork string
+	//go:embed dice.cjs
+	nodeDice string
 	//go:embed cells.cjs
 	nodeCells string
 )
@@ -42,11 +44,11 @@ func Python(command string) []string {
 
 // Node returns the command that keeps a Node interpreter. The flag gives it the parser that Node carries.
 func Node(command string) []string {
-	const start = `const [rewrite, work, serve] = process.argv.slice(1).map((source) => {
+	const start = `const [rewrite, work, dice, serve] = process.argv.slice(1).map((source) => {
   const module = {};
   require("node:vm").compileFunction(source, ["module", "require"], {filename: "node:brig"})(module, require);
   return module.exports;
 });
-serve(rewrite, work, (name, options) => import(name, options));`
-	return []string{command, "--expose-internals", "-e", "{" + start + "}", "--", nodeRewrite, nodeWork, nodeCells}
+serve(rewrite, work, dice, (name, options) => import(name, options));`
+	return []string{command, "--expose-internals", "-e", "{" + start + "}", "--", nodeRewrite, nodeWork, nodeDice, nodeCells}
 }

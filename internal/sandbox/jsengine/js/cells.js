@@ -27,7 +27,24 @@ function receive(buffer) {
   if (buffer.byteLength === 0) core.native("exit", 0);
   listen();
   pieces.push(new Uint8Array(buffer));
-  if (pieces.at(-1).at(-1) === 10) run(core.parse(toText(core.join(pieces.splice(0)))));
+  if (pieces.at(-1).at(-1) !== 10) return;
+  const request = core.parse(toText(core.join(pieces.splice(0))));
+  if (request.reseed) reseed(request);
+  else run(request);
+}
+
+// QuickJS's generator cannot be reseeded, and code may keep the Math.random that it finds. So it finds one that can change.
+let draw = Math.random;
+Math.random = { random: () => draw() }.random;
+
+function reseed({ id }) {
+  let words = [];
+  let at = 0;
+  draw = () => {
+    if (at === words.length) [words, at] = [new Uint32Array(core.native("random", 1 << 14)), 0];
+    return ((words[at++] >>> 5) * 2 ** 26 + (words[at++] >>> 6)) / 2 ** 53;
+  };
+  send({ done: { id } });
 }
 
 function run({ id, code, language, dir, args = [], env: { BRIG_DISPLAY, ...env } = {}, stdin = "" }) {

@@ -71,11 +71,19 @@ def choose_renderer(execute: Callable[[], None]) -> None:
         module.renderers.default = "plotly_mimetype"
 
 
+def watch_generators(execute: Callable[[], None]) -> None:
+    execute()
+    from .dice import watch
+
+    watch(sys.modules["random"].Random)
+
+
 ADAPTERS = {
     "IPython": start_shell,
     "matplotlib": choose_backend,
     "pandas": widen_tables,
     "plotly.io._renderers": choose_renderer,
+    "random": watch_generators,
 }
 
 
@@ -89,7 +97,8 @@ class Watcher:
             return None
         loader: Any = spec.loader
         # A loader of one file is this module's alone. A user's own pandas.py is not the library.
-        if hasattr(loader, "path") and ("." in name or spec.submodule_search_locations):
+        standard = os.path.dirname(spec.origin or "") == os.path.dirname(os.__file__)
+        if hasattr(loader, "path") and ("." in name or spec.submodule_search_locations or standard):
             execute = loader.exec_module
 
             def adapt(module: ModuleType) -> None:

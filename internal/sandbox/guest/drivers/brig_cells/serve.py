@@ -141,6 +141,16 @@ def run(request: dict[str, Any]) -> dict[str, object]:
     return {"id": request["id"], **done}
 
 
+def reseed(request: dict[str, Any]) -> dict[str, object]:
+    try:
+        from . import dice
+
+        dice.reseed()
+    except Exception as error:
+        return {"id": request["id"], **failure(error)}
+    return {"id": request["id"]}
+
+
 def serve() -> None:
     sys.modules["__main__"] = main
     vars(builtins)["display"] = show.display
@@ -149,7 +159,7 @@ def serve() -> None:
     signal.signal(signal.SIGINT, on_interrupt)
     channel.send({"ready": True})
     while request := channel.receive():
-        done = run(request)
+        done = reseed(request) if request.get("reseed") else run(request)
         signal.signal(signal.SIGINT, on_interrupt)  # in case the cell took it over
         channel.send({"done": done})
         if tasks := sys.modules.get("brig_cells.tasks"):
