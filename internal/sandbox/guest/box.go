@@ -55,6 +55,11 @@ type Options struct {
 	// Died, if set, is called once, before Destroy, when the stream ends by itself. It names the limit
 	// that killed the sandbox, or else returns what the provider knows, such as the runtime's stderr.
 	Died func() (brig.Limit, error)
+	// Save, if set, carries out Box.Checkpoint on a sandbox whose code is frozen and whose link is silent. It
+	// leaves the sandbox running, whatever it returns.
+	Save func(ctx context.Context, dir string) (runtime string, err error)
+	// Machine says that the sandbox's kernel has a clock and random numbers of its own, which are saved with it.
+	Machine bool
 
 	// UID, for an agent that starts as root, is the user that commands run as and that files belong to.
 	UID int
@@ -85,10 +90,13 @@ type Options struct {
 
 // A Box is a provider.Box. It can do what a kept one can, whatever its Spec asked for.
 type Box struct {
-	provider.NoCheckpoints
 	options Options
 	mux     *mux
 	lastID  atomic.Uint32
+	// starts is held for writing during a checkpoint.
+	starts sync.RWMutex
+	// pausedUntil is the end of the link's latest pause.
+	pausedUntil atomic.Pointer[time.Time]
 
 	ending sync.Once
 	gone   chan struct{}
@@ -117,11 +125,13 @@ func Connect(ctx context.Context, stream io.ReadWriteCloser, options Options) (*
 	}
 	go b.accept()
 	stop := context.AfterFunc(ctx, func() { _ = b.end(context.Cause(ctx)) })
-	c, err := b.call(context.WithoutCancel(ctx), wire.Request{Op: wire.Hello, Setup: b.setup()}, 0)
-	if err == nil {
-		_, err = c.receive()
-		c.close()
+	hello := wire.Request{Op: wire.Hello, Setup: b.setup()}
+	if options.Spec.Restore.Dir != "" {
+		hello.Machine = b.machine()
+		_, _ = stream.Write(wire.Restart.Bytes()) // if this fails, so does the greeting
 	}
+	reply, err := b.ask(context.WithoutCancel(ctx), hello, 0)
+	b.lastID.Store(reply.LastID)
 	if !stop() && err == nil {
 		err = context.Cause(ctx)
 	}

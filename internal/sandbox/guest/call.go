@@ -67,9 +67,9 @@ func (c *call) await() (done func()) {
 	if c.patience == 0 {
 		return func() {}
 	}
-	stall, answered := time.AfterFunc(c.patience, func() { _ = c.box.end(errStalled) }), c.box.expect()
+	stop, answered := c.box.stallAfter(c.patience), c.box.expect()
 	return func() {
-		stall.Stop()
+		stop()
 		answered()
 	}
 }

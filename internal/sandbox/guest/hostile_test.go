@@ -113,7 +113,7 @@ func TestListingCannotNameAnotherDirectory(t *testing.T) {
 func rawAgent(t *testing.T, spec provider.Spec) (*Box, net.Conn) {
 	near, far := net.Pipe()
 	go func() {
-		_, _ = io.ReadFull(far, make([]byte, 2*muxHeaderBytes)) // the opening, and the start of the request
+		_, _ = io.ReadFull(far, make([]byte, 2*wire.MuxHeaderBytes)) // the opening, and the start of the request
 		go func() { _, _ = io.Copy(io.Discard, far) }()
 		_, _ = far.Write(muxFrame(muxData, 3, wire.Append(nil, wire.Message, []byte("{}"))))
 	}()

@@ -21,11 +21,10 @@ const (
 	maxUnreadFrames = 1 << 18
 )
 
-// An smux frame begins with a version, a command, the payload's length and the stream's id.
+// The commands of smux's frames.
 const (
-	muxHeaderBytes = 8
-	muxOpen        = 0
-	muxData        = 2
+	muxOpen = 0
+	muxData = 2
 )
 
 var errFlood = fmt.Errorf("%w: its agent sent more than it had room for", wire.ErrMalformed)
@@ -36,6 +35,7 @@ var errFlood = fmt.Errorf("%w: its agent sent more than it had room for", wire.E
 type mux struct {
 	session *smux.Session
 	in      *bufio.Reader
+	out     *gate
 	// left is the part of the current frame that smux has not taken.
 	left int
 
@@ -53,34 +53,36 @@ type backlog struct {
 }
 
 func newMux(link io.ReadWriteCloser, offers int) (m *mux, err error) {
-	m = &mux{in: bufio.NewReader(link), open: map[uint32]*backlog{}, offers: offers}
+	m = &mux{in: bufio.NewReader(link), out: &gate{WriteCloser: link}, open: map[uint32]*backlog{}, offers: offers}
 	m.session, err = wire.HostMux(struct {
 		io.Reader
 		io.WriteCloser
-	}{m, link})
+	}{m, m.out})
 	return m, err
 }
 
 // Read is for smux.
 func (m *mux) Read(p []byte) (int, error) {
 	for m.left == 0 {
-		header, err := m.in.Peek(muxHeaderBytes)
+		header, err := m.in.Peek(wire.MuxHeaderBytes)
 		if err != nil {
 			return 0, err
 		}
 		size := binary.LittleEndian.Uint16(header[2:])
 		wanted := true
-		if header[0] == wire.MuxVersion { // smux refuses any other
+		if wire.MarkIn(header) == wire.Paused && m.out.answer() {
+			wanted, size = false, 0
+		} else if header[0] == wire.MuxVersion { // smux refuses any other
 			wanted, err = m.admit(header[1], binary.LittleEndian.Uint32(header[4:]), size)
 		}
 		if !wanted && err == nil {
-			_, err = m.in.Discard(muxHeaderBytes + int(size))
+			_, err = m.in.Discard(wire.MuxHeaderBytes + int(size))
 		}
 		if err != nil {
 			return 0, err
 		}
 		if wanted {
-			m.left = muxHeaderBytes + int(size)
+			m.left = wire.MuxHeaderBytes + int(size)
 		}
 	}
 	n, err := m.in.Read(p[:min(len(p), m.left)])

@@ -53,7 +53,9 @@ func (b *Box) Start(ctx context.Context, cmd provider.Command) (provider.Process
 		return nil, fault.Before(context.Cause(ctx))
 	}
 	p := &process{box: b, id: b.lastID.Add(1), started: make(chan struct{}), done: make(chan struct{})}
+	b.starts.RLock()
 	c, err := p.launch(ctx, cmd)
+	b.starts.RUnlock()
 	if p.watch == nil {
 		p.input.release()
 		return nil, fault.Before(err)
@@ -69,9 +71,15 @@ func (b *Box) Start(ctx context.Context, cmd provider.Command) (provider.Process
 		}
 		return p, nil
 	}
+	p.attach(c, cmd)
+	return p, nil
+}
+
+// attach joins a running command to its streams, until it ends.
+func (p *process) attach(c *call, cmd provider.Command) {
 	c.patience = 0
 	if cmd.Side != nil {
-		cmd.Side.Started(meter.CPUOf(b))
+		cmd.Side.Started(meter.CPUOf(p.box))
 	}
 	if cmd.Stdin != nil && !cmd.StdinFile {
 		go p.feed(cmd.Stdin)
@@ -87,7 +95,6 @@ func (b *Box) Start(ctx context.Context, cmd provider.Command) (provider.Process
 		}
 		p.finish(exit, err)
 	}()
-	return p, nil
 }
 
 // launch asks the agent for the command. The watch starts when a file of input has been sent, and before
@@ -238,7 +245,7 @@ func (p *process) insist() {
 		case <-p.done:
 			return
 		case <-ticker.C:
-			if !p.delivering.Load() {
+			if !p.delivering.Load() && !p.box.pausedWithin(0) {
 				waited++
 			}
 		}

@@ -44,7 +44,9 @@ func (s *sandbox) writeBundle(spec provider.Spec) error {
 		if e.Source != "" {
 			source, linkErr := filepath.EvalSymlinks(e.Source)
 			mounts = append(mounts, object{"destination": e.Path, "source": source, "type": "bind", "options": []string{"rbind", "ro"}})
-			err = errors.Join(err, linkErr)
+			if err = errors.Join(err, linkErr); e.Path != boot.Program {
+				s.bound = append(s.bound, e.Path)
+			}
 		}
 		err = errors.Join(err, place(root+e.Path, e))
 	}
@@ -54,6 +56,9 @@ func (s *sandbox) writeBundle(spec provider.Spec) error {
 	var capabilities []string
 	for _, c := range runtimes.GVisorCapabilities {
 		capabilities = append(capabilities, "CAP_"+c)
+	}
+	if spec.Kept {
+		capabilities = append(capabilities, "CAP_SYS_PTRACE") // with which the agent freezes the code
 	}
 	config, err := json.Marshal(object{
 		"ociVersion": "1.0.2", "hostname": rootfs.Hostname, "root": object{"path": root, "readonly": true}, "mounts": mounts,

@@ -49,7 +49,9 @@ func New(config Config) provider.Provider { return &gvisor{config: config} }
 
 func (*gvisor) Name() string { return name }
 func (*gvisor) Capabilities() provider.Capabilities {
-	return runtimes.Around(runtimes.GVisorRuntimeBytes)
+	can := runtimes.Around(runtimes.GVisorRuntimeBytes)
+	can.Memory = canRestore()
+	return can
 }
 
 func (p *gvisor) find() (_ *machine, err error) {
@@ -105,7 +107,7 @@ func (*gvisor) Toolchain(ctx context.Context, lang *language.Language) (*languag
 func (p *gvisor) Start(ctx context.Context, spec provider.Spec) (provider.Box, error) {
 	s, err := p.start(ctx, spec)
 	if err != nil {
-		return nil, runtimes.Unready(err)
+		return nil, runtimes.StartError(ctx, spec, err)
 	}
 	return s.box, nil
 }

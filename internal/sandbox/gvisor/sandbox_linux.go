@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -34,9 +35,31 @@ type sandbox struct {
 	stderr runtimes.Tail
 	exited chan struct{}
 	box    *guest.Box
+	// bound lists where the host's files appear inside, apart from the agent.
+	bound []string
+	// room is what the memory limit has been raised by.
+	room struct {
+		sync.Mutex
+		input, saving int64
+	}
 }
 
+// pidFile names the process that is gVisor's kernel.
+const pidFile = "pid"
+
 func (s *sandbox) id() string { return filepath.Base(s.dir) }
+
+func (s *sandbox) arguments(command ...string) []string {
+	return slices.Concat(s.flags, []string{"--root=" + filepath.Join(s.dir, "state")}, command, []string{s.id()})
+}
+
+// stretch changes one part of the room.
+func (s *sandbox) stretch(part *int64, bytes int64) error {
+	s.room.Lock()
+	defer s.room.Unlock()
+	*part = bytes
+	return s.group.Stretch(s.room.input + s.room.saving)
+}
 
 func (p *gvisor) start(ctx context.Context, spec provider.Spec) (*sandbox, error) {
 	m, err := p.machine.Get(p.find)
@@ -45,6 +68,13 @@ func (p *gvisor) start(ctx context.Context, spec provider.Spec) (*sandbox, error
 	}
 	s := &sandbox{machine: m, dir: filepath.Join(m.lease.Dir, "brig-"+strings.ToLower(rand.Text()[:12])), group: &cgroup.Group{}}
 	memory, tasks, options := runtimes.GVisorLimits(spec)
+	saver, restored := s.saver(options), spec.Restore.Dir != ""
+	var note runtimes.Note
+	if restored {
+		if note, err = saver.runtime().Open(spec.Restore); err != nil {
+			return nil, err
+		}
+	}
 	from, to, err := s.launch(spec, cgroup.Limits{MemoryBytes: memory, Processes: tasks})
 	if err != nil {
 		return nil, errors.Join(err, s.remove())
@@ -53,7 +83,11 @@ func (p *gvisor) start(ctx context.Context, spec provider.Spec) (*sandbox, error
 	if !runtimes.HasCgroups(m.cgroups) {
 		above.Meter, options.SampleMemory, options.Ceiling = processes, true, spec.Limits.MemoryBytes+guest.MemoryBytes+runtimes.SamplingBytes
 	}
-	options.Meter, options.Room = above, s.group.Stretch
+	options.Meter, saver.above = above, above
+	options.Room = func(bytes int64) error { return s.stretch(&s.room.input, bytes) }
+	if canRestore() {
+		options.Save = saver.save
+	}
 	options.Died = s.whyDied
 	byStopping := &brake.Brake{CPU: processes.cpu, Hold: processes.hold}
 	options.Yield = func(yield bool) {
@@ -74,7 +108,14 @@ func (p *gvisor) start(ctx context.Context, spec provider.Spec) (*sandbox, error
 	if !runtimes.HasCgroups(m.cgroups) && !processes.complete() {
 		return nil, errors.Join(fmt.Errorf("the memory of %s cannot be read through /proc: %s", m.runsc, runtimes.CgroupAdvice(m.cgroups, name)), s.box.Close())
 	}
-	above.Zero()
+	if !restored {
+		above.Zero()
+		return s, nil
+	}
+	if err := saver.check(note); err != nil {
+		return nil, errors.Join(err, s.box.Close())
+	}
+	above.Inherit(note.Levels)
 	return s, nil
 }
 
@@ -99,7 +140,11 @@ func (s *sandbox) launch(spec provider.Spec, limits cgroup.Limits) (from, to *os
 	}
 	defer stdin.Close()
 
-	cmd := exec.Command(s.runsc, slices.Concat(s.flags, []string{"--root=" + filepath.Join(s.dir, "state"), "run", "--bundle=" + s.dir, s.id()})...)
+	command := []string{"run"}
+	if spec.Restore.Dir != "" {
+		command = []string{"restore", "--image-path=" + spec.Restore.Dir}
+	}
+	cmd := exec.Command(s.runsc, s.arguments(append(command, "--bundle="+s.dir, "--pid-file="+filepath.Join(s.dir, pidFile))...)...)
 	cmd.Env, cmd.Dir = []string{"PATH=" + provider.Path}, "/"
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdin, stdout, &s.stderr, time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

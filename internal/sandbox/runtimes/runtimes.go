@@ -10,9 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 
-	"github.com/brig-sandbox/brig/internal/jail/meter"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
@@ -69,41 +67,6 @@ func Stamp(files ...string) string {
 		}
 	}
 	return b.String()
-}
-
-// An Above meters the memory that a sandbox holds beyond what it held when idle.
-type Above struct {
-	meter.Meter
-	// GVisor takes all that the sandbox holds for its memory. gVisor keeps the code's pages in a file, of which
-	// the host shows only a part as mapped.
-	GVisor bool
-	idle   atomic.Int64
-	zeroed atomic.Bool
-}
-
-// Zero takes the present memory as the runtime's own.
-func (a *Above) Zero() {
-	if r, err := a.whole(); err == nil {
-		a.idle.Store(r.MemoryBytes)
-	}
-	a.zeroed.Store(true)
-}
-
-func (a *Above) whole() (meter.Reading, error) {
-	r, err := a.Meter.Read()
-	if a.GVisor {
-		r.MemoryBytes = r.HeldBytes
-	}
-	return r, err
-}
-
-func (a *Above) Read() (meter.Reading, error) {
-	r, err := a.whole()
-	if !a.zeroed.Load() {
-		r.MemoryBytes = 0
-	}
-	r.MemoryBytes = max(0, r.MemoryBytes-a.idle.Load())
-	return r, err
 }
 
 // A Cleaner tears sandboxes down off the path of requests.

@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
 )
 
-// A command is a program that the host started. The agent's mu guards pid, exit and signalled.
+// A command is a program that the host started. The agent's mu guards pid, exit, signalled and orphan.
 type command struct {
 	id   uint32
 	pid  int
@@ -20,8 +21,14 @@ type command struct {
 	// until the command ends, or the code could free it and take its room.
 	stdin, spooled *os.File
 	relay          *relay
+	// channel is the agent's end of descriptor 3.
+	channel *os.File
+	host    *tether
+	// feeding and telling make a host's input to stdin and to the channel wait for the last host's.
+	feeding, telling sync.Mutex
 
-	signalled bool
+	// orphan is set in a restored sandbox, until the command is adopted or abandoned.
+	signalled, orphan bool
 }
 
 // tag marks a command's descendants, even those that leave its session and lose their parent. It is their
@@ -31,12 +38,9 @@ func (c *command) tag() int64 { return firstTag + int64(c.id) }
 const firstTag = 1 << 60
 
 func (a *agent) runCommand(s io.ReadWriteCloser, in *wire.Reader, req wire.Request) {
-	c := &command{id: req.ID}
+	c := &command{id: req.ID, host: newTether(s)}
 	defer a.forget(c)
-	channel, err := a.start(c, req.Command, wire.NewReader(s))
-	if channel != nil {
-		defer channel.Close()
-	}
+	err := a.start(c, req.Command, wire.NewReader(s))
 	if failed, ok := errors.AsType[*cannotRun](err); ok {
 		_ = wire.Send(s, wire.Reply{})
 		_, _ = s.Write(wire.Append(nil, wire.Stderr, fmt.Appendf(nil, "brig: %v\n", failed)))
@@ -47,19 +51,12 @@ func (a *agent) runCommand(s io.ReadWriteCloser, in *wire.Reader, req wire.Reque
 		a.kill(c.id)
 		return
 	}
-	go func() {
-		if channel != nil {
-			_, _ = io.Copy(quick{channel}, in)
-			shutDownWrites(channel)
-		}
-		_, _ = io.Copy(io.Discard, in)
-		closeWhenAbandoned(s)
-	}()
-	if err := c.relay.untilExit(s); err != nil {
+	go c.listen(s, in)
+	if err := c.relay.untilExit(c.host); err != nil {
 		a.kill(c.id)
 		return
 	}
-	if req.Command.UntilOutputEnds && a.linger(c, s) != nil {
+	if req.Command.UntilOutputEnds && a.linger(c, c.host) != nil {
 		a.kill(c.id)
 		return
 	}
@@ -72,23 +69,49 @@ func (a *agent) runCommand(s io.ReadWriteCloser, in *wire.Reader, req wire.Reque
 	a.mu.Unlock()
 	c.spooled.Close()
 	exit.DiskFull = a.diskFull() || a.pastDiskLimit()
-	if c.relay.flush(s) == nil {
-		_ = wire.Send(s, wire.Reply{Exit: &exit})
+	a.mu.Lock()
+	a.remember(c.id, exit)
+	a.mu.Unlock()
+	if c.relay.flush(c.host) == nil {
+		_ = wire.Send(c.host, wire.Reply{Exit: &exit})
 	}
 }
 
-// start connects c's descriptors and launches it. It returns the agent's end of descriptor 3.
-func (a *agent) start(c *command, spec *wire.Command, input io.Reader) (channel *os.File, err error) {
+// listen takes what a host sends on the command's stream.
+func (c *command) listen(s io.ReadCloser, in io.Reader) {
+	c.passChannel(in)
+	if _, err := io.Copy(io.Discard, in); !errors.Is(err, errRestored) {
+		closeWhenAbandoned(s)
+	}
+}
+
+// passChannel writes in, of which nil is empty, to descriptor 3. That stays open for a restored sandbox's next host.
+func (c *command) passChannel(in io.Reader) {
+	if c.channel == nil {
+		return
+	}
+	c.telling.Lock()
+	defer c.telling.Unlock()
+	if in != nil {
+		if _, err := io.Copy(quick{c.channel}, in); errors.Is(err, errRestored) {
+			return
+		}
+	}
+	shutDownWrites(c.channel)
+}
+
+// start connects c's descriptors and launches it.
+func (a *agent) start(c *command, spec *wire.Command, input io.Reader) (err error) {
 	if spec == nil || len(spec.Argv) == 0 {
-		return nil, errors.New("there is no program to start")
+		return errors.New("there is no program to start")
 	}
 	if spec.StdinFile {
 		if c.spooled, err = spool(input); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if c.relay, err = newRelay(); err != nil {
-		return nil, err
+		return err
 	}
 	c.relay.hangUp = spec.HangUp
 	var theirs []int
@@ -100,14 +123,14 @@ func (a *agent) start(c *command, spec *wire.Command, input io.Reader) (channel 
 	if !spec.Stdin {
 		fd, err := c.openInput()
 		if err != nil {
-			return nil, fmt.Errorf("opening stdin: %w", err)
+			return fmt.Errorf("opening stdin: %w", err)
 		}
 		theirs = append(theirs, fd)
 	}
 	for fd := len(theirs); fd < 3; fd++ {
 		var pipe [2]int
 		if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
-			return nil, err
+			return err
 		}
 		if a.setup.UID != 0 {
 			_ = unix.Fchown(pipe[0], a.setup.UID, a.setup.UID) // only opening /dev/stdout needs it
@@ -120,25 +143,25 @@ func (a *agent) start(c *command, spec *wire.Command, input io.Reader) (channel 
 			err = c.relay.watch(pipe[0], wire.Stdout+wire.Kind(fd-1))
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if spec.Channel {
 		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		theirs = append(theirs, pair[1])
 		if err := c.relay.watch(pair[0], wire.Data); err != nil {
-			return nil, err
+			return err
 		}
 		writer, err := unix.FcntlInt(uintptr(pair[0]), unix.F_DUPFD_CLOEXEC, firstPrivateFD)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		channel = os.NewFile(uintptr(writer), "channel")
+		c.channel = os.NewFile(uintptr(writer), "channel")
 	}
-	return channel, a.launch(c, spec, theirs)
+	return a.launch(c, spec, theirs)
 }
 
 func pollable(fd int) (*os.File, error) {
@@ -158,7 +181,9 @@ func (a *agent) forget(c *command) {
 	a.mu.Lock()
 	delete(a.commands, c.id)
 	a.mu.Unlock()
+	close(c.host.ended)
 	c.stdin.Close()
+	c.channel.Close()
 	c.spooled.Close()
 	if c.relay != nil {
 		go c.relay.discard()
@@ -205,6 +230,9 @@ func (a *agent) reapOne() bool {
 	pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, &usage)
 	if pid <= 0 {
 		return errors.Is(err, unix.EINTR)
+	}
+	if a.freezer.notice(pid, status); status.Stopped() {
+		return true
 	}
 	for _, c := range a.commands {
 		if c.pid == pid && c.exit == nil {

@@ -52,14 +52,21 @@ func (a *agent) feed(id uint32, host io.Writer, in *wire.Reader) {
 	if c == nil || c.stdin == nil {
 		return
 	}
-	defer c.stdin.Close()
+	c.feeding.Lock()
+	defer c.feeding.Unlock()
+	if err := passOn(c.stdin, host, in); !errors.Is(err, errRestored) {
+		c.stdin.Close()
+	}
+}
+
+func passOn(pipe *os.File, host io.Writer, in *wire.Reader) error {
 	for passed := 0; ; {
 		kind, data, err := in.Next()
 		if err != nil || kind != wire.Data {
-			return
+			return err
 		}
-		if _, err := (quick{c.stdin}).Write(data); err != nil {
-			return
+		if _, err := (quick{pipe}).Write(data); err != nil {
+			return err
 		}
 		for passed += wire.Cost(len(data)); passed >= wire.Piece; passed -= wire.Piece {
 			_, _ = host.Write(wire.Append(nil, wire.Data, nil)) // a host that has sent everything need not listen

@@ -13,8 +13,9 @@ import (
 
 // inspect counts the limits met that hold inside the sandbox, and enforces the one on disk.
 func (a *agent) inspect() *wire.Usage {
-	if dir := a.setup.Cgroup; dir != "" {
-		return &wire.Usage{OutOfMemory: counter(dir+"/memory.events", "oom_kill"), OutOfProcesses: counter(dir+"/pids.events", "max")}
+	if a.setup.Cgroup != "" {
+		now := a.cgroupEvents()
+		return &wire.Usage{OutOfMemory: now.OutOfMemory - a.inherited.OutOfMemory, OutOfProcesses: now.OutOfProcesses - a.inherited.OutOfProcesses}
 	}
 	a.countTasks()
 	a.mu.Lock()
@@ -27,6 +28,14 @@ func (a *agent) inspect() *wire.Usage {
 		}
 	}
 	return &wire.Usage{OutOfProcesses: a.fullTables}
+}
+
+func (a *agent) cgroupEvents() wire.Usage {
+	dir := a.setup.Cgroup
+	if dir == "" {
+		return wire.Usage{}
+	}
+	return wire.Usage{OutOfMemory: counter(dir+"/memory.events", "oom_kill"), OutOfProcesses: counter(dir+"/pids.events", "max")}
 }
 
 // inspectUnasked watches the limits between a session's calls, and while a host that is far away may be out

@@ -65,6 +65,7 @@ func (a *agent) launch(c *command, spec *wire.Command, fds []int) error {
 	pid, err := s.fork(report[1])
 	if err == nil {
 		c.pid, a.commands[c.id] = pid, c
+		a.lastID = max(a.lastID, c.id)
 	}
 	a.mu.Unlock()
 	unix.Close(report[1])

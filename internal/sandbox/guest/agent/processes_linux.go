@@ -18,6 +18,7 @@ import (
 // A process is a line of /proc/PID/stat.
 type process struct {
 	pid, parent, session int
+	state                byte
 	// cpu includes the children that the process has waited for.
 	cpu           time.Duration
 	residentBytes int64
@@ -37,7 +38,7 @@ func parseStat(pid int, stat []byte) (p process, ok bool) {
 	}
 	const tick = 10 * time.Millisecond
 	return process{
-		pid: pid, parent: int(field(4)), session: int(field(6)),
+		pid: pid, state: fields[0][0], parent: int(field(4)), session: int(field(6)),
 		cpu:           time.Duration(field(14)+field(15)+field(16)+field(17)) * tick,
 		residentBytes: field(24) * int64(os.Getpagesize()), tag: field(25), threads: field(20),
 	}, true

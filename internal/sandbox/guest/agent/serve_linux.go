@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -20,7 +21,7 @@ import (
 )
 
 type agent struct {
-	mux *smux.Session
+	mux *uplink
 	// link holds the descriptors that lead to the host.
 	link  [2]int
 	setup wire.Setup
@@ -33,6 +34,12 @@ type agent struct {
 	commands map[uint32]*command
 	// fullTables counts the times that the process limit was seen to be met, and diskUsed is the last sum seen.
 	fullTables, diskUsed int64
+	// freezer is nil unless the code is frozen.
+	freezer *freezer
+	lastID  uint32
+	endings []ending
+	// inherited is what the cgroup had counted when the sandbox was restored.
+	inherited wire.Usage
 }
 
 func run() error {
@@ -48,10 +55,8 @@ func run() error {
 	if resumable {
 		stream = link.Over(stream)
 	}
-	if a.mux, err = wire.AgentMux(stream); err != nil {
-		return err
-	}
-	if err := a.greet(); err != nil {
+	a.mux = &uplink{in: bufio.NewReader(stream), out: stream}
+	if err := a.greet(func(req wire.Request) wire.Reply { return reply(a.prepare(req.Setup)) }); err != nil {
 		return err
 	}
 	defer killDescendants(everyone)
@@ -59,11 +64,16 @@ func run() error {
 		go a.inspectUnasked()
 	}
 	for {
-		s, err := a.mux.AcceptStream()
-		if err != nil {
+		switch s, err := a.mux.AcceptStream(); {
+		case err == nil:
+			go a.serve(s)
+		case !errors.Is(err, errRestored):
 			return nil // the host has gone, which is how every agent ends
+		default:
+			if err := a.greet(a.rejoin); err != nil {
+				return err
+			}
 		}
-		go a.serve(s)
 	}
 }
 
@@ -113,7 +123,10 @@ func (a *agent) takeLink() (io.ReadWriteCloser, error) {
 	}{quick{in}, quick{out}, out}, nil
 }
 
-func (a *agent) greet() error {
+func (a *agent) greet(answer func(wire.Request) wire.Reply) error {
+	if err := a.mux.connect(); err != nil {
+		return err
+	}
 	s, err := a.mux.AcceptStream()
 	if err != nil {
 		return fmt.Errorf("waiting for brig on stdin: %w", err)
@@ -123,8 +136,11 @@ func (a *agent) greet() error {
 	if err := wire.NewReader(s).Receive(&req); err != nil {
 		return fmt.Errorf("reading brig's greeting: %w", err)
 	}
-	err = a.prepare(req.Setup)
-	return errors.Join(err, wire.Send(s, reply(err)))
+	said := answer(req)
+	if said.Error != "" {
+		err = errors.New(said.Error)
+	}
+	return errors.Join(err, wire.Send(s, said))
 }
 
 func (a *agent) prepare(setup *wire.Setup) error {
@@ -192,7 +208,7 @@ func startThreads() {
 
 func (a *agent) serve(s *smux.Stream) {
 	defer s.Close()
-	in := wire.NewReader(s)
+	in := wire.NewReader(lasting{s})
 	var req wire.Request
 	if in.Receive(&req) != nil {
 		return
@@ -201,6 +217,9 @@ func (a *agent) serve(s *smux.Stream) {
 	switch req.Op {
 	case wire.Start:
 		a.runCommand(s, in, req)
+		return
+	case wire.Adopt:
+		a.adopt(s, in, req.ID)
 		return
 	case wire.Stdin:
 		a.feed(req.ID, s, in)
@@ -224,6 +243,10 @@ func (a *agent) serve(s *smux.Stream) {
 		answer = reply(a.signal(req.ID, req.Signal))
 	case wire.Spread:
 		a.spread(unix.Signal(req.Signal))
+	case wire.Freeze:
+		answer = reply(a.freeze())
+	case wire.Thaw:
+		answer = reply(a.thaw(req.Machine))
 	case wire.Kill:
 		a.kill(req.ID)
 	case wire.Measure:

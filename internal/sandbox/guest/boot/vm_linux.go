@@ -13,9 +13,11 @@ import (
 	"path/filepath"
 	"strconv"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/agent"
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
 )
 
 // bootMachine is the init of a virtual machine. A snapshot is taken while it waits for its Params, so
@@ -31,8 +33,7 @@ func bootMachine() (p Params, err error) {
 		raiseLoopback,
 		func() error { return unix.Sethostname([]byte("brig")) },
 		func() error { return receive(port, &p) },
-		func() error { return reseed(p.Entropy) },
-		func() error { return unix.ClockSettime(unix.CLOCK_REALTIME, new(unix.NsecToTimespec(p.UnixNano))) },
+		func() error { return agent.Refresh(wire.Machine{Entropy: p.Entropy, UnixNano: p.UnixNano}) },
 		func() error { return limit(p) },
 		func() error {
 			return errors.Join(unix.Dup3(int(port.Fd()), 0, 0), unix.Dup3(int(port.Fd()), 1, 0), port.Close())
@@ -142,27 +143,6 @@ func receive(port *os.File, p *Params) error {
 		return err
 	}
 	return json.Unmarshal(text, p)
-}
-
-// reseed adds to the kernel's pool, and makes its generator start from there now and not within a minute.
-func reseed(entropy []byte) error {
-	var pool struct {
-		bits, bytes int32
-		data        [64]byte
-	}
-	if copy(pool.data[:], entropy) < len(pool.data) {
-		return errors.New("the host sent too little entropy")
-	}
-	pool.bits, pool.bytes = 8*int32(len(pool.data)), int32(len(pool.data))
-	random, err := unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(random)
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(random), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&pool))); errno != 0 {
-		return fmt.Errorf("adding entropy: %w", errno)
-	}
-	return os.NewSyscallError("reseeding", unix.IoctlSetInt(random, unix.RNDRESEEDCRNG, 0))
 }
 
 func limit(p Params) error {

@@ -28,6 +28,9 @@ const (
 	Measure Op = "measure" // the reply holds Usage
 	Inspect Op = "inspect" // samples the limits held inside; the reply holds the counts of Usage
 	Shed    Op = "shed"    // kills the process that holds the most memory
+	Freeze  Op = "freeze"  // stops every process of the code
+	Thaw    Op = "thaw"    // Machine; undoes Freeze, and lets go of the commands that nobody has adopted
+	Adopt   Op = "adopt"   // ID; goes on as Start does after its request
 )
 
 // A Request opens a stream from the host.
@@ -40,6 +43,14 @@ type Request struct {
 	Signal  int      `json:"signal,omitempty"`
 	Setup   *Setup   `json:"setup,omitempty"`
 	Command *Command `json:"command,omitempty"`
+	// Machine comes with a Thaw, and with the Hello after a Restart.
+	Machine *Machine `json:"machine,omitempty"`
+}
+
+// Machine is what a kernel that has been saved cannot know by itself.
+type Machine struct {
+	Entropy  []byte `json:"entropy"`
+	UnixNano int64  `json:"unix_nano"`
 }
 
 // Setup is what holds for all of a box's commands. A zero limit is left as the agent found it.
@@ -96,6 +107,8 @@ type Reply struct {
 	Exit    *Exit           `json:"exit,omitempty"`
 	Usage   *Usage          `json:"usage,omitempty"`
 	Path    string          `json:"path,omitempty"`
+	// LastID, after a Restart, is the highest ID that a command has had.
+	LastID uint32 `json:"last_id,omitempty"`
 }
 
 // An Exit is how a command ended.

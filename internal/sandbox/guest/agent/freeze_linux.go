@@ -1,0 +1,160 @@
+package agent
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
+)
+
+const (
+	// stopTime is how long the code may take to stop, and drainTime how long its output may take to leave.
+	stopTime, drainTime = 10 * time.Second, 200 * time.Millisecond
+	// callTime is the wait for a thread in a call that nothing interrupts. The parent of a vfork never leaves its call.
+	callTime = 250 * time.Millisecond
+)
+
+// A freezer holds the code's threads as a debugger does. SIGSTOP would not serve: the code can see it and undo it,
+// and gVisor hangs up on a process group in which one process is reaped while another is stopped.
+//
+// The agent's mu guards it.
+type freezer struct {
+	// tracer runs functions on the one thread that the kernel takes orders from.
+	tracer  chan func()
+	threads map[int]*thread
+}
+
+type thread struct {
+	stopped bool
+	// signal was on its way to the thread when that stopped.
+	signal unix.Signal
+}
+
+func newFreezer() *freezer {
+	f := &freezer{tracer: make(chan func()), threads: map[int]*thread{}}
+	go func() {
+		runtime.LockOSThread() // so the thread ends with this function, and the kernel frees whatever it still traces
+		for do := range f.tracer {
+			do()
+		}
+	}()
+	return f
+}
+
+func (f *freezer) trace(do func()) {
+	done := make(chan struct{})
+	f.tracer <- func() { do(); close(done) }
+	<-done
+}
+
+// seize reports whether there was nothing left to stop.
+func (f *freezer) seize(sparingCalls bool) (still bool) {
+	still = true
+	for _, p := range descendants(everyone) {
+		for id, state := range p.threadStates() {
+			t := f.threads[id]
+			if t == nil && unix.PtraceSeize(id) == nil {
+				_ = unix.PtraceInterrupt(id) // it fails only if the thread has ended
+				f.threads[id], still = &thread{}, false
+			}
+			// A thread that one of the code's own traces cannot be seized, and counts only while that holds it.
+			held := t != nil && t.stopped || t == nil && state == 't'
+			still = still && (held || state == 'Z' || state == 'X' || state == 'D' && t != nil && sparingCalls)
+		}
+	}
+	return still
+}
+
+// threadStates has the letter of each thread's state, by its id.
+func (p process) threadStates() map[int]byte {
+	states := map[int]byte{p.pid: p.state}
+	dir := "/proc/" + strconv.Itoa(p.pid) + "/task/"
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if id, _ := strconv.Atoi(entry.Name()); id != p.pid {
+			stat, _ := os.ReadFile(dir + entry.Name() + "/stat")
+			thread, _ := parseStat(id, stat)
+			states[id] = thread.state
+		}
+	}
+	return states
+}
+
+// notice takes in what a wait has said of a thread. A nil freezer holds none.
+func (f *freezer) notice(id int, status unix.WaitStatus) {
+	if f == nil {
+		return
+	}
+	if delete(f.threads, id); status.Stopped() {
+		t := &thread{stopped: true}
+		if event := status >> 16; event == 0 {
+			t.signal = status.StopSignal()
+		}
+		f.threads[id] = t
+	}
+}
+
+func (f *freezer) release() {
+	f.trace(func() {
+		for id, t := range f.threads {
+			_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(id), 0, uintptr(t.signal), 0, 0)
+		}
+	})
+	close(f.tracer)
+}
+
+// freeze stops the code until thaw, which must follow even an error.
+func (a *agent) freeze() error {
+	for began := time.Now(); !a.holdAll(time.Since(began) > callTime); time.Sleep(time.Millisecond) {
+		if time.Since(began) > stopTime {
+			return errors.New("one of the sandbox's processes cannot be stopped, perhaps because a debugger runs it")
+		}
+	}
+	// What has been printed belongs to this host alone, unless that is slow to take it.
+	for began := time.Now(); !a.drained() && time.Since(began) < drainTime; {
+		time.Sleep(time.Millisecond)
+	}
+	return nil
+}
+
+func (a *agent) holdAll(sparingCalls bool) (still bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.freezer == nil {
+		a.freezer = newFreezer()
+	}
+	for a.reapOne() {
+	}
+	a.freezer.trace(func() { still = a.freezer.seize(sparingCalls) })
+	return still
+}
+
+func (a *agent) drained() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, c := range a.commands {
+		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(c.relay.epoll), Events: unix.POLLIN}}, 0); ready != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func (a *agent) thaw(machine *wire.Machine) (err error) {
+	if machine != nil {
+		err = Refresh(*machine)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.abandon()
+	if a.freezer != nil {
+		a.freezer.release()
+		a.freezer = nil
+	}
+	return err
+}
