@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/base/lazy"
+	"github.com/brig-sandbox/brig/internal/egress/address"
 )
 
 // A package's author may choose the address that an index lists or redirects to. So a place other than a source
@@ -19,30 +20,8 @@ import (
 
 var errPrivate = &refusal{"address", "The index points to a private address for this file, which the package mirror does not follow."}
 
-var notPublic = []string{
-	"0.0.0.0/8", "100.64.0.0/10", "168.63.129.16/32", "192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "198.18.0.0/15",
-	"198.51.100.0/24", "203.0.113.0/24", "240.0.0.0/4", "2001::/23", "2001:db8::/32", "2002::/16",
-}
-
-func public(a netip.Addr) bool {
-	a = a.Unmap().WithZone("")
-	within := func(prefix string) bool { return netip.MustParsePrefix(prefix).Contains(a) }
-	if within("64:ff9b::/96") {
-		return public(netip.AddrFrom4([4]byte(a.AsSlice()[12:])))
-	}
-	return a.IsGlobalUnicast() && !a.IsPrivate() && (a.Is4() || within("2000::/3")) && !slices.ContainsFunc(notPublic, within)
-}
-
-func hostsOwn(a netip.Addr) bool {
-	own, _ := net.InterfaceAddrs()
-	return slices.ContainsFunc(own, func(o net.Addr) bool {
-		n, ok := o.(*net.IPNet)
-		return ok && n.IP.Equal(a.AsSlice())
-	})
-}
-
 func (u *upstream) mayReach(ctx context.Context, a netip.Addr, onPort string) bool {
-	if public(a) && !hostsOwn(a) {
+	if own, err := address.Own(); err == nil && address.Public(a, own) {
 		return true
 	}
 	sources, _ := u.sources(ctx)
@@ -56,15 +35,15 @@ func (u *upstream) mayReach(ctx context.Context, a netip.Addr, onPort string) bo
 }
 
 // dialGuarded checks the very address that is about to be dialled.
-func (u *upstream) dialGuarded(ctx context.Context, network, address string) (net.Conn, error) {
-	check := func(ctx context.Context, _, address string, _ syscall.RawConn) error {
-		host, onPort, _ := net.SplitHostPort(address)
+func (u *upstream) dialGuarded(ctx context.Context, network, target string) (net.Conn, error) {
+	check := func(ctx context.Context, _, resolved string, _ syscall.RawConn) error {
+		host, onPort, _ := net.SplitHostPort(resolved)
 		if a, err := netip.ParseAddr(host); err != nil || !u.mayReach(ctx, a, onPort) {
 			return errPrivate
 		}
 		return nil
 	}
-	return (&net.Dialer{Timeout: 10 * time.Second, ControlContext: check}).DialContext(ctx, network, address)
+	return (&net.Dialer{Timeout: 10 * time.Second, ControlContext: check}).DialContext(ctx, network, target)
 }
 
 var domainName = lazy.Regexp(`^([a-z0-9_-]+\.)+[a-z][a-z0-9-]*$`)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -25,7 +26,9 @@ type Box struct {
 	way    *Way
 	hosts  []*budget
 	mirror *budget
-	ledger ledger
+	// handlers are the mirror's, by ecosystem. Each bounds the requests that it serves at a time.
+	handlers map[string]http.Handler
+	ledger   ledger
 
 	life    context.Context
 	end     context.CancelFunc
@@ -46,7 +49,10 @@ func (s *Set) Box(who string, names []string) (*Box, error) {
 	b.life, b.end = context.WithCancel(context.Background())
 	for _, n := range networks {
 		if n.Mirror != nil {
-			b.mirror = &budget{network: n}
+			b.mirror, b.handlers = &budget{network: n}, map[string]http.Handler{}
+			for _, ecosystem := range mirror.Ecosystems {
+				b.handlers[ecosystem] = n.Mirror.Handler(ecosystem, b.ledger.fetched)
+			}
 		} else {
 			b.hosts = append(b.hosts, &budget{network: n})
 		}

@@ -15,6 +15,8 @@ import (
 	"net/url"
 	"slices"
 	"time"
+
+	"github.com/brig-sandbox/brig/internal/egress/address"
 )
 
 // dialTime bounds the look-up and the connection together.
@@ -93,8 +95,8 @@ func (w *Way) resolve(ctx context.Context, h host) ([]netip.Addr, *refusal) {
 	if err != nil || len(found) == 0 {
 		return nil, refuse(unresolved, "%s is allowed, and has no address", h)
 	}
-	own, err := ownAddresses()
-	if found = slices.DeleteFunc(found, func(a netip.Addr) bool { return err != nil || !public(a, own) }); len(found) == 0 {
+	own, err := address.Own()
+	if found = slices.DeleteFunc(found, func(a netip.Addr) bool { return err != nil || !address.Public(a, own) }); len(found) == 0 {
 		return nil, refuse("address", "%s leads to a private address, which the operator has not listed under addresses", h)
 	}
 	return found, nil

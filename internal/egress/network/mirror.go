@@ -25,7 +25,7 @@ func (b *Box) serveMirror(ecosystem string, conn net.Conn) {
 		}
 		return
 	}
-	mirror := b.mirror.Mirror.Handler(ecosystem, b.ledger.fetched)
+	mirror := b.handlers[ecosystem]
 	one := &oneConnection{conn: make(chan net.Conn, 1), closed: make(chan struct{})}
 	one.conn <- counted
 	server := &http.Server{

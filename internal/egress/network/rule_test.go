@@ -8,6 +8,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/config"
+
+	"github.com/brig-sandbox/brig/internal/egress/address"
 )
 
 func TestRulesMatchWholeLabelsOfOneCanonicalName(t *testing.T) {
@@ -42,12 +44,12 @@ func TestOnlyPublicAddressesArePublic(t *testing.T) {
 	for _, text := range strings.Fields(`0.0.0.0 127.0.0.1 127.9.9.9 10.1.2.3 172.31.0.1 192.168.0.1 169.254.169.254 100.100.100.200 168.63.129.16
 		224.0.0.1 255.255.255.255 :: ::1 ::127.0.0.1 ::ffff:127.0.0.1 ::ffff:a9fe:a9fe ::ffff:0:10.0.0.1 fe80::1 fd00:ec2::254 fec0::1 ff02::1
 		64:ff9b::7f00:1 64:ff9b:1::1 2002:7f00:1:: 2001::1 93.184.216.1 ::ffff:93.184.216.1 64:ff9b::93.184.216.1 2606:4700::1%eth0`) {
-		if public(netip.MustParseAddr(text), own) {
+		if address.Public(netip.MustParseAddr(text), own) {
 			t.Errorf("%s is public", text)
 		}
 	}
 	for _, text := range strings.Fields("93.184.216.2 ::ffff:93.184.216.2 64:ff9b::93.184.216.2 172.32.0.1 2606:4700::1") {
-		if !public(netip.MustParseAddr(text), own) {
+		if !address.Public(netip.MustParseAddr(text), own) {
 			t.Errorf("%s is not public", text)
 		}
 	}

@@ -1,4 +1,5 @@
-package network
+// Package address tells the addresses of the internet from those that lead to the host or its surroundings.
+package address
 
 import (
 	"net"
@@ -31,8 +32,8 @@ var specialPrefixes = sync.OnceValue(func() (prefixes []netip.Prefix) {
 	return prefixes
 })
 
-// public reports whether an address is on the internet, and is none of the host's own.
-func public(addr netip.Addr, own []netip.Addr) bool {
+// Public reports whether an address is on the internet, and is none of the host's own.
+func Public(addr netip.Addr, own []netip.Addr) bool {
 	if !addr.IsValid() || addr.Zone() != "" {
 		return false
 	}
@@ -43,8 +44,8 @@ func public(addr netip.Addr, own []netip.Addr) bool {
 	return !slices.Contains(own, addr) && !slices.ContainsFunc(specialPrefixes(), func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
-// ownAddresses asks each time, since interfaces come and go.
-func ownAddresses() (own []netip.Addr, err error) {
+// Own returns the addresses of the host. It asks each time, since interfaces come and go.
+func Own() (own []netip.Addr, err error) {
 	list, err := net.InterfaceAddrs()
 	for _, a := range list {
 		if prefix, err := netip.ParsePrefix(a.String()); err == nil {
