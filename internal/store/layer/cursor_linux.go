@@ -1,6 +1,7 @@
 package layer
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"strconv"
@@ -11,7 +12,7 @@ import (
 const (
 	// heldLevels is how many of a cursor's upper directories stay open. Deeper ones are found again by "..".
 	heldLevels = 32
-	dirFlags   = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	dirFlags   = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC
 	opaqueAttr = "user.overlay.opaque"
 )
 
@@ -69,11 +70,23 @@ func (c *cursor) start(dir int) error {
 	return nil
 }
 
+// down gives ENOTDIR for a link. It does without O_DIRECTORY, with which gVisor follows a link in spite
+// of O_NOFOLLOW.
 func (c *cursor) down(name string) error {
 	l := level{name: name}
-	var err error
-	if l.fd, l.lent, err = c.openOwn(name, dirFlags, c.need, &l.stat); err != nil {
+	err := unix.Fstatat(c.fd(), name, &l.stat, unix.AT_SYMLINK_NOFOLLOW)
+	if err != nil || l.stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+		return cmp.Or(err, error(unix.ENOTDIR))
+	}
+	if l.fd, l.lent, err = c.openOwn(name, c.need, &l.stat); err != nil {
 		return err
+	}
+	if l.stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+		if l.lent {
+			_ = unix.Fchmod(l.fd, l.stat.Mode&0o7777)
+		}
+		unix.Close(l.fd)
+		return unix.ENOTDIR
 	}
 	c.push(l)
 	return nil
@@ -134,10 +147,11 @@ func openParent(dir int, want *unix.Stat_t) (int, error) {
 
 // openOwn opens a name in the current directory. If only its own mode keeps the owner out, the owner is
 // lent access, which the caller must take back.
-func (c *cursor) openOwn(name string, flags int, need uint32, stat *unix.Stat_t) (fd int, lent bool, err error) {
+func (c *cursor) openOwn(name string, need uint32, stat *unix.Stat_t) (fd int, lent bool, err error) {
+	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
 	fd, err = c.open(c.fd(), name, flags)
 	if lent = errors.Is(err, unix.EACCES); lent {
-		fd, err = c.open(c.fd(), name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC|flags&unix.O_DIRECTORY)
+		fd, err = c.open(c.fd(), name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC)
 	}
 	if err != nil {
 		return -1, false, err

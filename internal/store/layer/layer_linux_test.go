@@ -3,6 +3,7 @@ package layer
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -90,7 +91,7 @@ func wantTree(t *testing.T, root string, want ...item) {
 		got = append(got, item{e, string(content)})
 	}
 	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %.60v\nwant %.60v", got, want)
+		t.Errorf("got  %.2000s\nwant %.2000s", fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
 

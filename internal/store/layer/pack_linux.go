@@ -220,7 +220,7 @@ func (p *packer) child(name string) error {
 
 func (p *packer) file(name string) error {
 	var stat unix.Stat_t
-	fd, lent, err := p.openOwn(name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0o400, &stat)
+	fd, lent, err := p.openOwn(name, 0o400, &stat)
 	if err != nil {
 		return unlessGone(err)
 	}
