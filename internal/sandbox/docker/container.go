@@ -42,13 +42,13 @@ type group interface {
 
 // describe returns a container's configuration and its memory limit, and the options for its agent.
 // Where memory is sampled, the limit leaves room for the sampler to act first.
-func (e *engine) describe(spec provider.Spec, sampled bool) (object, int64, guest.Options) {
+func (e *engine) describe(on prepared, spec provider.Spec, sampled bool) (object, int64, guest.Options) {
 	limits := spec.Limits
 	params, user := boot.Params{Filter: true}, fmt.Sprintf("%d:%[1]d", provider.UID)
 	memory, tasks := limits.MemoryBytes+spec.StdinBytes+guest.MemoryBytes, limits.Processes+guest.Tasks
 	options := guest.Options{Spec: spec, SampleDisk: true, Patience: runtimes.Patience}
 	tmpfs := map[string]string{}
-	for volume := range e.base.Config.Volumes { // or each would be a disk without a bound
+	for volume := range on.base.Config.Volumes { // or each would be a disk without a bound
 		tmpfs[path.Clean("/"+volume)] = "ro,size=4096"
 	}
 	var capabilities []string
@@ -65,7 +65,7 @@ func (e *engine) describe(spec provider.Spec, sampled bool) (object, int64, gues
 	}
 	// A name without a value removes the image's variable, which might steer the agent or the loader.
 	env := []string{"HOME=/", "GOMAXPROCS=1"}
-	for _, variable := range e.base.Config.Env {
+	for _, variable := range on.base.Config.Env {
 		if name, _, _ := strings.Cut(variable, "="); name != "HOME" && name != "GOMAXPROCS" {
 			env = append(env, name)
 		}
@@ -75,7 +75,7 @@ func (e *engine) describe(spec provider.Spec, sampled bool) (object, int64, gues
 		sysctls["net.ipv4.ip_unprivileged_port_start"] = "0"
 	}
 	return object{
-		"Image": e.image, "Entrypoint": []string{boot.Program}, "Cmd": []string{params.String()}, "Env": env, "User": user,
+		"Image": on.image, "Entrypoint": []string{boot.Program}, "Cmd": []string{params.String()}, "Env": env, "User": user,
 		"Hostname": rootfs.Hostname, "WorkingDir": "/", "StopSignal": "SIGKILL", "Healthcheck": object{"Test": []string{"NONE"}},
 		"OpenStdin": true, "StdinOnce": true, "AttachStdin": true, "AttachStdout": true, "AttachStderr": true,
 		"HostConfig": object{
@@ -96,9 +96,13 @@ func (p *docker) start(ctx context.Context, spec provider.Spec) (*container, err
 	if spec.Mounts != "" {
 		return nil, fmt.Errorf("a container cannot have the host's %s: put it in the image, and leave out `mounts`", spec.Mounts.List()[0])
 	}
+	on, err := e.imageFor(ctx, spec.Root)
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, runtimes.StartTime, errors.New("the container did not start in time"))
 	defer cancel()
-	config, memory, options := e.describe(spec, !e.nearby())
+	config, memory, options := e.describe(on, spec, !e.nearby())
 	c := &container{engine: e}
 	if c.id, err = e.createOwned(config); err != nil {
 		return nil, err
@@ -114,7 +118,7 @@ func (p *docker) start(ctx context.Context, spec provider.Spec) (*container, err
 		options.Meter = above
 		e.everMetered.Store(true)
 	} else {
-		_, memory, options = e.describe(spec, true)
+		_, memory, options = e.describe(on, spec, true)
 	}
 	options.Died, options.Container = c.whyDied, true
 	byEngine := &yielder{container: c}

@@ -64,7 +64,7 @@ func (p *docker) ready(ctx context.Context) (*engine, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := e.prepare(ctx, p.config.Home, image); err != nil {
+		if e.own, err = e.prepare(ctx, image); err != nil {
 			return nil, errors.Join(err, e.close())
 		}
 		return e, nil
@@ -82,7 +82,7 @@ func (p *docker) Identity() string {
 	for i, name := range []string{"pid", "mnt", "cgroup"} {
 		view[i], _ = os.Readlink("/proc/self/ns/" + name)
 	}
-	return fmt.Sprintln(view, e.host, e.info, e.runtime, e.gVisor, e.base.name, e.image, runtimes.Stamp(e.info.Runtimes[e.runtime].Path))
+	return fmt.Sprintln(view, e.host, e.info, e.runtime, e.gVisor, e.own.base.name, e.own.image, runtimes.Stamp(e.info.Runtimes[e.runtime].Path))
 }
 
 func (p *docker) Start(ctx context.Context, spec provider.Spec) (provider.Box, error) {
@@ -100,7 +100,7 @@ func (p *docker) look(ctx context.Context, programs []string) (*container, boot.
 		return nil, boot.Report{}, runtimes.Unready(err)
 	}
 	defer c.box.Close()
-	report, err := runtimes.Look(ctx, c.box, c.base.path, programs)
+	report, err := runtimes.Look(ctx, c.box, c.own.base.path, programs)
 	if err == nil && c.gVisor && report.Log == "" {
 		err = fmt.Errorf("the runtime %q is not gVisor", c.runtime)
 	}
@@ -123,7 +123,7 @@ func (p *docker) Probe(ctx context.Context) (provider.Evidence, error) {
 		brig.LimitCPU: brig.ByCgroup, brig.LimitMemory: brig.ByCgroup, brig.LimitProcesses: brig.ByCgroup, brig.LimitDisk: brig.BySampling,
 	}
 	e.Facts["engine"], e.Facts["runtime"] = "Docker "+c.info.ServerVersion, c.runtime
-	e.Facts["root"] = "image " + c.base.name + " " + c.base.ID
+	e.Facts["root"] = "image " + c.own.base.name + " " + c.own.base.ID
 	if c.gVisor {
 		e.Tier, e.Facts["kernel"] = brig.TierKernel, "gVisor's, calling itself Linux "+report.Kernel
 		e.Enforced[brig.LimitProcesses], e.Enforced[brig.LimitDisk] = brig.ByRlimit, brig.ByEngine
@@ -151,7 +151,7 @@ func (p *docker) Toolchain(ctx context.Context, lang *language.Language) (*langu
 	}
 	programs, err := p.programs.Get(func() (*map[string]string, error) {
 		wanted := lang.Set().Programs()
-		key := sha256.Sum256([]byte(strings.Join(slices.Concat([]string{e.base.ID}, wanted), "\x00")))
+		key := sha256.Sum256([]byte(strings.Join(slices.Concat([]string{e.own.base.ID}, wanted), "\x00")))
 		file, err := p.config.Home.Cache(name, fmt.Sprintf("programs-v1-%x.json", key[:8]))
 		var found map[string]string
 		if err != nil || readJSON(file, &found) == nil {
@@ -168,7 +168,7 @@ func (p *docker) Toolchain(ctx context.Context, lang *language.Language) (*langu
 	if err != nil {
 		return nil, err
 	}
-	return runtimes.Among(ctx, lang, fmt.Sprintf("image %q", e.base.name), *programs)
+	return runtimes.Among(ctx, lang, fmt.Sprintf("image %q", e.own.base.name), *programs)
 }
 
 func (p *docker) Close() error {

@@ -103,6 +103,13 @@ func TestEngine(t *testing.T) {
 		p := docker.New(docker.Config{Home: home.Home(t.TempDir()), Host: e.Host, Image: "test/root:1"})
 		walltest.KeptBoxIsGoverned(t, p, func() bool { return walltest.Idle(e.Cgroups()) })
 	})
+	t.Run("TakesAnyImage", func(t *testing.T) {
+		h := home.Home(t.TempDir())
+		walltest.TakesAnyImage(t, h, docker.New(docker.Config{Home: h, Host: e.Host, Image: "test/root:1"}))
+		if loaded := e.docker(t, "images", "-q", "--filter", "label=brig.base", "brig-image"); len(strings.Fields(loaded)) != 2 {
+			t.Errorf("the engine has the images %q", loaded)
+		}
+	})
 	t.Run("DiskLimitHoldsBetweenCalls", func(t *testing.T) {
 		session, err := walltest.Runner(t, e.config(image)).OpenSession(t.Context(), brig.SessionRequest{Limits: brig.Limits{DiskBytes: 4 << 20}})
 		testenv.Check(t, err)

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/brig-sandbox/brig/internal/sandbox/runtimes"
@@ -30,9 +31,10 @@ type engine struct {
 	// gVisor is set where the runtime is meant to be gVisor. Each container then has to show that it is.
 	gVisor bool
 
-	base baseImage
-	// image is the base with the agent in it.
-	image string
+	// own is the operator's image.
+	own prepared
+	// loading holds a channel for each of brig's images, which is full while that is being loaded.
+	loading sync.Map
 
 	lease *runtimes.Lease
 	// unsure is set once a container may have been left behind.

@@ -12,7 +12,6 @@ import (
 	"os"
 	"path"
 
-	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/boot"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 	"github.com/brig-sandbox/brig/internal/sandbox/runtimes"
@@ -33,6 +32,12 @@ type baseImage struct {
 	path []string
 }
 
+// A prepared image is a base, and the id of that base with the agent in it.
+type prepared struct {
+	base  baseImage
+	image string
+}
+
 func (e *engine) inspectImage(ctx context.Context, name string) (img baseImage, err error) {
 	err = e.call(ctx, "GET", "/images/"+url.PathEscape(name)+"/json", nil, &img)
 	img.name, img.path = name, image.SearchPath(img.Config.Env)
@@ -41,33 +46,33 @@ func (e *engine) inspectImage(ctx context.Context, name string) (img baseImage, 
 
 // prepare finds or makes the base image with the agent added. A bind mount would not reach an engine on
 // another machine or in a Mac's virtual one. The tag stands for both parts, so a new one of either is noticed.
-func (e *engine) prepare(ctx context.Context, h home.Home, base string) (err error) {
-	if e.base, err = e.inspectImage(ctx, base); hasStatus(err, http.StatusNotFound) {
-		return fmt.Errorf("the engine has no image %q: run \"brig setup docker\", or pull or build it", base)
+func (e *engine) prepare(ctx context.Context, base string) (p prepared, err error) {
+	if p.base, err = e.inspectImage(ctx, base); hasStatus(err, http.StatusNotFound) {
+		return p, fmt.Errorf("the engine has no image %q: run \"brig setup docker\", or pull or build it", base)
 	} else if err != nil {
-		return err
+		return p, err
 	}
-	agent, err := runtimes.FindAgent(e.base.Architecture)
+	agent, err := runtimes.FindAgent(p.base.Architecture)
 	if err != nil {
-		return err
+		return p, err
 	}
-	tag := fmt.Sprintf("%.10x", sha256.Sum256([]byte(e.base.ID+runtimes.Stamp(agent))))
+	tag := fmt.Sprintf("%.10x", sha256.Sum256([]byte(p.base.ID+runtimes.Stamp(agent))))
 	derived, err := e.inspectImage(ctx, repository+":"+tag)
 	if hasStatus(err, http.StatusNotFound) {
-		derived.ID, err = e.derive(ctx, agent, tag)
+		derived.ID, err = e.derive(ctx, p.base, agent, tag)
 	}
-	if e.image = derived.ID; err != nil {
-		return fmt.Errorf("adding the agent to image %q: %w", base, err)
+	if p.image = derived.ID; err != nil {
+		return p, fmt.Errorf("adding the agent to image %q: %w", base, err)
 	}
-	return nil
+	return p, nil
 }
 
-func (e *engine) derive(ctx context.Context, agent, tag string) (id string, err error) {
+func (e *engine) derive(ctx context.Context, base baseImage, agent, tag string) (id string, err error) {
 	layer, err := agentLayer(agent)
 	if err != nil {
 		return "", err
 	}
-	container, err := e.createOwned(object{"Image": e.base.ID, "Entrypoint": []string{boot.Program}, "NetworkDisabled": true})
+	container, err := e.createOwned(object{"Image": base.ID, "Entrypoint": []string{boot.Program}, "NetworkDisabled": true})
 	if err != nil {
 		return "", err
 	}
@@ -78,7 +83,7 @@ func (e *engine) derive(ctx context.Context, agent, tag string) (id string, err 
 	}
 	var made struct{ ID string }
 	query := url.Values{"container": {container}, "repo": {repository}, "tag": {tag}}
-	err = e.call(ctx, "POST", "/commit?"+query.Encode(), object{"Labels": object{ownerLabel: "", "brig.base": e.base.name}}, &made)
+	err = e.call(ctx, "POST", "/commit?"+query.Encode(), object{"Labels": object{ownerLabel: "", "brig.base": base.name}}, &made)
 	return made.ID, err
 }
 

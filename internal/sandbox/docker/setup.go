@@ -73,7 +73,7 @@ func Setup(ctx context.Context, c Config, image string, progress io.Writer) (err
 		return err
 	}
 	fmt.Fprintln(progress, "adding the agent to", image)
-	if err := e.prepare(ctx, c.Home, image); err != nil {
+	if _, err := e.prepare(ctx, image); err != nil {
 		return err
 	}
 	file, err := c.Home.State("docker.json")
@@ -94,7 +94,12 @@ func (e *engine) pull(ctx context.Context, image string, progress io.Writer) err
 		return err
 	}
 	defer resp.Body.Close()
-	for messages := json.NewDecoder(resp.Body); ; {
+	return follow(resp.Body, progress)
+}
+
+// follow reads the messages of an image's creation, among which a failure is reported.
+func follow(reply io.Reader, progress io.Writer) error {
+	for messages := json.NewDecoder(reply); ; {
 		var m struct{ Status, ID, Error string }
 		switch err := messages.Decode(&m); {
 		case errors.Is(err, io.EOF):

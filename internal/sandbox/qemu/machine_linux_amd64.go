@@ -224,6 +224,9 @@ func (p *qemu) start(ctx context.Context, spec provider.Spec) (*machine, error) 
 	if spec.Mounts != "" {
 		return nil, fmt.Errorf("a machine cannot have the host's %s: put it in the root, and leave out `mounts`", spec.Mounts.List()[0])
 	}
+	if h, err = h.on(ctx, spec.Root); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, runtimes.StartTime, errors.New("it took too long"))
 	defer cancel()
 	m, err := h.waitingMachine(ctx, ramFor(spec))

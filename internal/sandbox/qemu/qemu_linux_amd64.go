@@ -46,6 +46,8 @@ type host struct {
 	cgroups *cgroup.Host
 	// saving is held while an initramfs or a snapshot is made.
 	saving chan struct{}
+	// writing holds a channel for each image, which is full while its disk is being written.
+	writing *sync.Map
 }
 
 // New returns the provider.
@@ -68,7 +70,7 @@ func (c Config) command() (string, error) {
 }
 
 func (p *qemu) find() (_ *host, err error) {
-	h := &host{Config: p.config, saving: make(chan struct{}, 1)}
+	h := &host{Config: p.config, saving: make(chan struct{}, 1), writing: &sync.Map{}}
 	if h.Command, err = h.command(); err != nil {
 		return nil, err
 	}
@@ -174,9 +176,6 @@ func (p *qemu) Toolchain(ctx context.Context, lang *language.Language) (*languag
 }
 
 func (p *qemu) Start(ctx context.Context, spec provider.Spec) (provider.Box, error) {
-	if spec.Root != p.config.Root {
-		return nil, fault.Refuse(brig.ErrUnsupported, `qemu has only the root that "brig setup qemu" prepared`)
-	}
 	m, err := p.start(ctx, spec)
 	if err != nil {
 		return nil, runtimes.Unready(err)

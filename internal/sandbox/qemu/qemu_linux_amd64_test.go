@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/sandbox/qemu"
+	"github.com/brig-sandbox/brig/internal/store/image"
 	"github.com/brig-sandbox/brig/internal/testing/conformance"
 	"github.com/brig-sandbox/brig/internal/testing/testenv"
 	"github.com/brig-sandbox/brig/internal/testing/walltest"
@@ -24,11 +26,15 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func table(t *testing.T, root string) string {
 	walltest.UseAgent(t)
 	testenv.Tool(t, "qemu-system-x86_64", "apt install qemu-system-x86")
+	return fmt.Sprintf("providers = [\"qemu\"]\n[qemu]\naccel = \"tcg\"\nkernel = %q\nroot = %q\n", kernel(t), root)
+}
+
+func kernel(t *testing.T) string {
 	kernels, _ := filepath.Glob(cmp.Or(os.Getenv("BRIG_TEST_KERNEL"), "/var/cache/brig-test/kernel") + "/boot/vmlinuz-*")
 	if len(kernels) == 0 {
 		testenv.Missing(t, "a kernel is missing: .ci/setup/tiers.sh gets one")
 	}
-	return fmt.Sprintf("providers = [\"qemu\"]\n[qemu]\naccel = \"tcg\"\nkernel = %q\nroot = %q\n", kernels[0], root)
+	return kernels[0]
 }
 
 func setUp(t *testing.T, config string) error {
@@ -128,6 +134,19 @@ func TestImportedMuslImageIsTheRoot(t *testing.T) {
 	walltest.Refuses(t, walltest.Runner(t, config), brig.TierNone, "brig setup qemu")
 	testenv.Check(t, setUp(t, config))
 	walltest.RunsOnMusl(t, walltest.Runner(t, config), program)
+}
+
+func TestTakesAnyImage(t *testing.T) {
+	prepared(t)
+	root, err := image.Root("", walltest.Shared("root"))
+	testenv.Check(t, err)
+	walltest.TakesAnyImage(t, "", qemu.New(qemu.Config{Accel: qemu.Emulated, Kernel: kernel(t), Root: root}))
+	img, err := image.Find("", "one")
+	testenv.Check(t, err)
+	cache, _ := img.Cache("")
+	if disks, _ := filepath.Glob(cache + "/*/root.erofs"); len(disks) != 1 {
+		t.Errorf("the image's cache has the disks %q", disks)
+	}
 }
 
 func TestMissingOrBrokenQEMUNamesTheFix(t *testing.T) {

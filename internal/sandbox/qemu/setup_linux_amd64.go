@@ -54,7 +54,9 @@ var leftOut = []string{
 func (c Config) dir() (string, error) {
 	root := ""
 	if c.Root != nil {
-		root = c.Root.Dir
+		if root = c.Root.Dir; len(c.Root.Chain) > 0 { // its directory changes when it is replaced
+			root = c.Root.Name
+		}
 	}
 	return c.Home.Cache(name, fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{root, c.Kernel, c.Modules}))))
 }

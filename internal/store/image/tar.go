@@ -12,8 +12,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -184,4 +186,39 @@ func (ed *Editor) addMember(dir string, h *tar.Header, content io.Reader, adjust
 		adjust(&e)
 	}
 	return ed.Add(e, content)
+}
+
+// WriteTar writes Dir as an ordinary tar archive, in which root owns all.
+func (i *Image) WriteTar(ctx context.Context, w io.Writer) error {
+	dir, err := os.Open(i.Dir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return piped(func(stream io.Writer) error {
+		out := layer.NewWriter(stream)
+		if err := out.Pack(ctx, dir, layer.PackOptions{}); err != nil {
+			return err
+		}
+		return out.Close()
+	}, func(stream io.Reader) error {
+		flags := map[layer.Type]byte{layer.Dir: tar.TypeDir, layer.File: tar.TypeReg, layer.Link: tar.TypeSymlink, layer.HardLink: tar.TypeLink, layer.FIFO: tar.TypeFifo}
+		buffered := bufio.NewWriterSize(w, 1<<16)
+		for in, out := layer.NewReader(stream), tar.NewWriter(buffered); ; {
+			e, err := in.Next()
+			if errors.Is(err, io.EOF) {
+				return errors.Join(out.Close(), buffered.Flush())
+			}
+			if err == nil {
+				err = out.WriteHeader(&tar.Header{Typeflag: flags[e.Type], Name: e.Path, Linkname: e.Target, Size: e.Size,
+					Mode: int64(e.Mode.Perm()), ModTime: e.Modified.Truncate(time.Second)})
+			}
+			if err == nil {
+				_, err = io.Copy(out, in)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	})
 }
