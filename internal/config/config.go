@@ -36,6 +36,7 @@ type File struct {
 	Languages map[string]language.Config `toml:"languages"`
 	Pool      Pool                       `toml:"pool"`
 	Sessions  Sessions                   `toml:"sessions"`
+	Snapshots Snapshots                  `toml:"snapshots"`
 	Receipts  Receipts                   `toml:"receipts"`
 	Grants    map[string]Grant           `toml:"grants"`
 	Networks  map[string]Network         `toml:"networks"`

@@ -31,6 +31,14 @@ type Sessions struct {
 	BackgroundCPU  units.Time `toml:"background_cpu"`
 }
 
+// Snapshots places and bounds the store of snapshots and paused sessions.
+type Snapshots struct {
+	Dir          string     `toml:"dir"`
+	Quota        units.Size `toml:"quota"`
+	MaxPerCaller uint32     `toml:"max_per_caller"`
+	Lifetime     units.Time `toml:"lifetime"`
+}
+
 // Pool bounds the sandboxes that are prepared ahead.
 type Pool struct {
 	Enabled *bool      `toml:"enabled"`

@@ -1,0 +1,24 @@
+package setup
+
+import (
+	"cmp"
+
+	"github.com/brig-sandbox/brig/internal/config"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
+)
+
+// Snapshots returns the store that [snapshots] describes, and touches no disk. shared is nil outside a fleet.
+func Snapshots(s Settings, shared snapshot.Backend) (_ *snapshot.Store, err error) {
+	f := cmp.Or(s.File, &config.File{})
+	t := f.Snapshots
+	if t.Quota < 0 || t.Lifetime.Duration < 0 {
+		return nil, f.Mistake("in [snapshots], quota or lifetime is negative")
+	}
+	dir := f.Resolve(t.Dir)
+	if dir == "" {
+		if dir, err = s.Home.State("snapshots"); err != nil {
+			return nil, err
+		}
+	}
+	return snapshot.New(snapshot.Config{Dir: dir, Quota: int64(t.Quota), MaxPerCaller: int(t.MaxPerCaller), Lifetime: t.Lifetime.Duration, Shared: shared}), nil
+}
