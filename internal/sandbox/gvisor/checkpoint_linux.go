@@ -26,9 +26,6 @@ import (
 // canRestore is false for an ordinary user: "runsc restore" refuses --rootless.
 func canRestore() bool { return os.Geteuid() == 0 }
 
-// saveTime is how long runsc may take over a checkpoint.
-const saveTime = 10 * time.Minute
-
 // A saver checkpoints one sandbox, and checks one that has been restored.
 type saver struct {
 	*sandbox
@@ -86,7 +83,7 @@ func (s *saver) makeRoom() (undo func(), err error) {
 
 // checkpoint is not given up with ctx, since gVisor's kernel would go on writing.
 func (s *saver) checkpoint(ctx context.Context, dir string) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTime)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), runtimes.SaveTime)
 	defer cancel()
 	// Pages that are not compressed are kept apart, and read on all cores while the kernel's state is decoded.
 	cmd := exec.CommandContext(ctx, s.runsc, s.arguments("checkpoint", "--leave-running", "--compression=none", "--image-path="+dir)...)

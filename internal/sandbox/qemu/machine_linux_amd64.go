@@ -98,8 +98,8 @@ func (h *host) arguments(ram int64) []string {
 	}
 }
 
-// launch boots a machine, or restores it if snapshot is not nil. Either way it then waits for its Params.
-func (h *host) launch(ctx context.Context, ram int64, initramfs string, snapshot *os.File) (_ *machine, err error) {
+// launch boots a machine until that waits for its Params, or restores it if snapshot is not nil.
+func (h *host) launch(ctx context.Context, ram int64, initramfs string, snapshot io.Reader) (_ *machine, err error) {
 	spec := h.jail(ram)
 	for target, source := range map[string]string{"kernel": filepath.Join(h.dir, kernelFile), "disk": filepath.Join(h.dir, diskFile), "initramfs": initramfs} {
 		spec.Mounts = append(spec.Mounts, jail.Mount{Kind: jail.Bind, Target: "/vm/" + target, Source: source, IsFile: true, NoExec: true})
@@ -131,7 +131,7 @@ func (h *host) remedy() string {
 }
 
 // exec hands QEMU only sockets and pipes: with a file's descriptor it could open that file again, to write.
-func (m *machine) exec(ram int64, snapshot *os.File) error {
+func (m *machine) exec(ram int64, snapshot io.Reader) error {
 	program := jail.Program{Argv: m.arguments(ram), Files: map[int]int{}, Agent: true}
 	ours := map[int]*net.UnixConn{}
 	for _, fd := range []int{1, portFD, monitorFD, snapshotFD} {
@@ -229,37 +229,51 @@ func (p *qemu) start(ctx context.Context, spec provider.Spec) (*machine, error) 
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, runtimes.StartTime, errors.New("it took too long"))
 	defer cancel()
-	m, err := h.waitingMachine(ctx, ramFor(spec))
+	options := guest.Options{Spec: spec, UID: provider.UID, Cgroup: boot.CgroupDir, Patience: runtimes.Patience, Machine: true}
+	saver, restored := h.saver(options), spec.Restore.Dir != ""
+	var m *machine
+	var note runtimes.Note
+	if restored {
+		m, note, err = saver.restore(ctx, spec.Restore)
+	} else if m, err = h.waitingMachine(ctx, ramFor(spec)); err == nil {
+		m.sendParams(spec)
+	}
 	if err != nil {
 		return nil, err
 	}
+	above := &runtimes.Above{Meter: m.sandbox}
+	options.Meter, options.Died, options.Yield = above, m.whyDied, m.sandbox.Yield
+	options.Save = func(ctx context.Context, dir string) (string, error) { return saver.save(ctx, m, above, dir) }
+	options.Room = func(extra int64) error {
+		if spare := ramFor(spec) - kernelBytes - spec.Limits.MemoryBytes - spec.StdinBytes; extra > spare {
+			return fmt.Errorf("the machine has room for %d MiB of input: raise disk_bytes", spare>>20)
+		}
+		return nil
+	}
+	options.Destroy = func() error {
+		m.sandbox.Kill()
+		p.cleaner.Go(m.remove)
+		return nil
+	}
+	if m.box, err = guest.Connect(ctx, m.port, options); err != nil {
+		return nil, err
+	}
+	if restored {
+		above.Inherit(note.Levels)
+	} else {
+		above.Zero()
+	}
+	return m, nil
+}
+
+func (m *machine) sendParams(spec provider.Spec) {
 	params := boot.Params{
-		DiskBytes: spec.Limits.DiskBytes, Late: h.Late, MemoryBytes: spec.Limits.MemoryBytes, Processes: spec.Limits.Processes,
+		DiskBytes: spec.Limits.DiskBytes, Late: m.Late, MemoryBytes: spec.Limits.MemoryBytes, Processes: spec.Limits.Processes,
 		Entropy: make([]byte, 64), UnixNano: time.Now().UnixNano(),
 	}
 	_, _ = rand.Read(params.Entropy) // it cannot fail
 	text := params.String()
 	_, _ = m.port.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(text))), text...)) // if this fails, so does the greeting
-	above := &runtimes.Above{Meter: m.sandbox}
-	m.box, err = guest.Connect(ctx, m.port, guest.Options{
-		Spec: spec, Meter: above, UID: provider.UID, Cgroup: boot.CgroupDir, Patience: runtimes.Patience, Died: m.whyDied, Yield: m.sandbox.Yield,
-		Room: func(extra int64) error {
-			if spare := ramFor(spec) - kernelBytes - spec.Limits.MemoryBytes - spec.StdinBytes; extra > spare {
-				return fmt.Errorf("the machine has room for %d MiB of input: raise disk_bytes", spare>>20)
-			}
-			return nil
-		},
-		Destroy: func() error {
-			m.sandbox.Kill()
-			p.cleaner.Go(m.remove)
-			return nil
-		},
-	})
-	if err != nil {
-		return nil, err
-	}
-	above.Zero()
-	return m, nil
 }
 
 func (m *machine) whyDied() (brig.Limit, error) {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A monitor speaks QMP. It is used only before a machine has been given any code.
+// A monitor speaks QMP. Once a machine has been given code, it serves only for checkpoints.
 type monitor struct {
 	conn    *net.UnixConn
 	in      *json.Decoder
@@ -87,4 +87,15 @@ func (m *monitor) awaitMigration() error {
 			return errors.New("QEMU could not move the machine's state")
 		}
 	}
+}
+
+// resume starts a machine that has been stopped. QEMU refuses that for a moment at the end of a migration.
+func (m *monitor) resume() (err error) {
+	for range 100 {
+		if err = m.call("cont", nil, nil); err == nil {
+			break
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return err
 }

@@ -57,6 +57,7 @@ func (*qemu) Name() string { return name }
 
 func (*qemu) Capabilities() provider.Capabilities {
 	can := runtimes.Around(kernelBytes + qemuBytes)
+	can.Memory = true
 	can.DiskBesideMemory = true // the files that brig puts in a machine are outside the code's cgroup
 	return can
 }
@@ -178,7 +179,7 @@ func (p *qemu) Toolchain(ctx context.Context, lang *language.Language) (*languag
 func (p *qemu) Start(ctx context.Context, spec provider.Spec) (provider.Box, error) {
 	m, err := p.start(ctx, spec)
 	if err != nil {
-		return nil, runtimes.Unready(err)
+		return nil, runtimes.StartError(ctx, spec, err)
 	}
 	return m.box, nil
 }

@@ -1,6 +1,7 @@
 package qemu
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -114,11 +115,20 @@ func (h *host) writeSnapshot(ctx context.Context, ram int64, initramfs string, w
 	}
 	defer func() { err = errors.Join(err, m.remove()) }()
 	defer context.AfterFunc(ctx, m.sandbox.Kill)()
+	if err := m.migrate(ctx, w, ram); err != nil {
+		return fmt.Errorf("saving a snapshot (`snapshots = false` under [qemu] does without): %w", err)
+	}
+	return nil
+}
+
+// migrate writes the machine's state. QEMU has stopped sending it when this returns, also with an error.
+func (m *machine) migrate(ctx context.Context, w io.Writer, ram int64) error {
 	state, theirs, err := socketPair()
 	if err != nil {
 		return err
 	}
 	defer state.Close()
+	defer context.AfterFunc(ctx, func() { state.Close() })()
 	err = m.monitor.call("getfd", object{"fdname": "snapshot"}, nil, theirs)
 	unix.Close(theirs)
 	if err == nil {
@@ -127,14 +137,10 @@ func (h *host) writeSnapshot(ctx context.Context, ram int64, initramfs string, w
 	if err == nil {
 		err = m.monitor.call("migrate", object{"uri": "fd:snapshot"}, nil)
 	}
-	if err == nil {
-		_, err = io.Copy(w, state)
-	}
-	if err == nil {
-		err = m.monitor.awaitMigration()
-	}
 	if err != nil {
-		return fmt.Errorf("saving a snapshot (`snapshots = false` under [qemu] does without): %w", err)
+		return err
 	}
-	return nil
+	_, err = io.Copy(w, io.LimitReader(state, 2*ram))
+	state.Close() // which fails a migration that has more to send
+	return cmp.Or(context.Cause(ctx), err, m.monitor.awaitMigration())
 }

@@ -12,9 +12,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
+
+// SaveTime is how long a runtime may take over a checkpoint.
+const SaveTime = 10 * time.Minute
 
 // A Runtime lists all that must be the same where a checkpoint is restored.
 type Runtime []string

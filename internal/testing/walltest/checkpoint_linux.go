@@ -2,6 +2,7 @@ package walltest
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,6 +39,7 @@ func Kept(word string) provider.Spec {
 // Open starts a box that is closed when the test ends.
 func Open(t testing.TB, p provider.Provider, spec provider.Spec) provider.Box {
 	t.Helper()
+	spec.Root = cmp.Or(spec.Root, p.Root())
 	box, err := p.Start(t.Context(), spec)
 	testenv.Check(t, err)
 	t.Cleanup(func() { box.Close() })
@@ -279,6 +281,7 @@ func ForksKeepMemory(t *testing.T, p provider.Provider) {
 // OthersCannotRestore checks that a checkpoint is refused by name where it does not fit.
 func OthersCannotRestore(t *testing.T, p provider.Provider) {
 	fitting := Kept("")
+	fitting.Root = p.Root()
 	fitting.Restore = Save(t, Open(t, p, fitting))
 	cut := t.TempDir()
 	testenv.Check(t, exec.Command("sh", "-c", `cp "$0"/* "$1" && truncate -s 999 "$1"/*.img`, fitting.Restore.Dir, cut).Run())
