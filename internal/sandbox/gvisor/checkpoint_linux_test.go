@@ -37,6 +37,14 @@ func TestOthersCannotRestore(t *testing.T)        { walltest.OthersCannotRestore
 func TestFailedCheckpointsDoNoHarm(t *testing.T)  { walltest.FailedCheckpointsDoNoHarm(t, direct(t)) }
 func TestCheckpointsOfBusyProcesses(t *testing.T) { walltest.BusyProcessesNoticeNothing(t, direct(t)) }
 
+func TestForksHaveTheirOwnNetwork(t *testing.T) {
+	for _, box := range walltest.ForksHaveTheirOwnNetwork(t, direct(t)) {
+		if _, err := box.Checkpoint(t.Context(), t.TempDir(), nil); err == nil || !strings.Contains(err.Error(), "listed IP address") {
+			t.Errorf("want no checkpoint that runsc could not restore, got %v", err)
+		}
+	}
+}
+
 func TestCheckpointIsRefusedOnceAMappedFileHasChanged(t *testing.T) {
 	p, spec, dir := direct(t), walltest.Kept(""), t.TempDir()
 	library := filepath.Join(dir, "library")

@@ -102,7 +102,9 @@ func (p *gvisor) start(ctx context.Context, spec provider.Spec) (*sandbox, error
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, runtimes.StartTime, errors.New("it did not start in time"))
 	defer cancel()
-	if s.box, err = guest.Connect(ctx, guest.Join(from, to), options); err != nil {
+	if s.box, err = guest.Connect(ctx, guest.Join(from, to), options); err != nil && restored {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("%s gave no gVisor sandbox (%w): install a working runsc, or set `platform` under [gvisor]", m.runsc, err)
 	}
 	if !runtimes.HasCgroups(m.cgroups) && !processes.complete() {

@@ -20,5 +20,6 @@ func direct(t *testing.T) provider.Provider {
 }
 
 func TestForksKeepMemory(t *testing.T)           { walltest.ForksKeepMemory(t, direct(t)) }
+func TestForksHaveTheirOwnNetwork(t *testing.T)  { walltest.ForksHaveTheirOwnNetwork(t, direct(t)) }
 func TestOthersCannotRestore(t *testing.T)       { walltest.OthersCannotRestore(t, direct(t)) }
 func TestFailedCheckpointsDoNoHarm(t *testing.T) { walltest.FailedCheckpointsDoNoHarm(t, direct(t)) }

@@ -406,3 +406,41 @@ while os.path.getsize("ticks") < goal: time.sleep(0.01)
 [p.poll() for p in (*shells, counter)], spawner.is_alive()`, "([None, None, None, None], True)")
 	}
 }
+
+// networked is Kept with doors that answer with a word and their name. The second one's address is added to the
+// box's own loopback, and the third opens upon any query.
+func networked(word string) provider.Spec {
+	spec := Kept(word)
+	spec.Network = &provider.Network{
+		Doors: map[string]string{"127.0.0.1:3128": "first", "192.0.2.1:80": "added"},
+		Serve: func(door string, conn net.Conn) {
+			defer conn.Close()
+			_, _ = io.WriteString(conn, word+" "+door)
+			_, _ = io.Copy(io.Discard, conn)
+		},
+		Answer: func([]byte) ([]byte, map[string]string) {
+			return []byte(word), map[string]string{"127.9.9.9:443": "late"}
+		},
+	}
+	return spec
+}
+
+// ForksHaveTheirOwnNetwork checks that a restored box's doors and resolver lead to its own spec's.
+// It returns the box, which has just used the added address, and a fork that is still connected to it.
+func ForksHaveTheirOwnNetwork(t *testing.T, p provider.Provider) []provider.Box {
+	original := Python(t, Open(t, p, networked("old")))
+	original.Gives(`
+import socket
+def knock(*at):
+    with socket.create_connection(at) as s: return s.recv(99).decode()
+def query():
+    with socket.socket(type=socket.SOCK_DGRAM) as s: s.sendto(b"?", ("127.0.0.1", 53)); return s.recv(99).decode()
+query(), knock("127.0.0.1", 3128), knock("127.9.9.9", 443)`, "('old', 'old first', 'old late')")
+	spec := networked("new")
+	spec.Restore = Save(t, original.Box)
+	const all = `knock("127.9.9.9", 443), query(), knock("127.0.0.1", 3128), `
+	fork := original.Fork(p, spec)
+	fork.Gives(`added = socket.create_connection(("192.0.2.1", 80)); `+all+"added.recv(99).decode()", "('new late', 'new', 'new first', 'new added')")
+	original.Gives(all+`knock("192.0.2.1", 80)`, "('old late', 'old', 'old first', 'old added')")
+	return []provider.Box{original.Box, fork.Box}
+}

@@ -69,6 +69,7 @@ func (a *agent) rejoin(req wire.Request) wire.Reply {
 	if req.Machine != nil {
 		err = Refresh(*req.Machine)
 	}
+	a.restoreAddresses()
 	answer := reply(err)
 	counted := a.cgroupEvents()
 	a.mu.Lock()

@@ -119,7 +119,7 @@ func (a *agent) freeze() error {
 	for began := time.Now(); !a.drained() && time.Since(began) < drainTime; {
 		time.Sleep(time.Millisecond)
 	}
-	return nil
+	return a.checkAddresses()
 }
 
 func (a *agent) holdAll(sparingCalls bool) (still bool) {

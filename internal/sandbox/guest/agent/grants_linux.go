@@ -40,6 +40,7 @@ func (a *agent) listen(grant int, address string) error {
 
 func (a *agent) carry(dial wire.Dial, conn *net.TCPConn) {
 	defer conn.Close()
+	defer a.noteClosed(conn)
 	s, err := a.mux.OpenStream()
 	if err != nil {
 		return

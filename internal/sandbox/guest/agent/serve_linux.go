@@ -11,7 +11,9 @@ import (
 	"runtime/debug"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/xtaci/smux"
 	"golang.org/x/sys/unix"
@@ -28,6 +30,8 @@ type agent struct {
 	// chores run on the one thread that touches files.
 	chores chan func()
 	doors  doors
+	// addedUsed is when a connection to an address that was added to the loopback last closed.
+	addedUsed atomic.Pointer[time.Time]
 
 	// mu is held across a fork, so that no child is reaped before it is known.
 	mu       sync.Mutex
