@@ -57,9 +57,6 @@ func (s *sandbox) writeBundle(spec provider.Spec) error {
 	for _, c := range runtimes.GVisorCapabilities {
 		capabilities = append(capabilities, "CAP_"+c)
 	}
-	if spec.Kept {
-		capabilities = append(capabilities, "CAP_SYS_PTRACE") // with which the agent freezes the code
-	}
 	config, err := json.Marshal(object{
 		"ociVersion": "1.0.2", "hostname": rootfs.Hostname, "root": object{"path": root, "readonly": true}, "mounts": mounts,
 		"process": object{

@@ -6,7 +6,7 @@ import (
 )
 
 // GVisorCapabilities are the agent's under gVisor, where they mean nothing to the host. Commands get none.
-var GVisorCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "KILL", "NET_ADMIN", "NET_BIND_SERVICE", "SETGID", "SETPCAP", "SETUID", "SYS_ADMIN"}
+var GVisorCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "KILL", "NET_ADMIN", "NET_BIND_SERVICE", "SETGID", "SETPCAP", "SETUID", "SYS_ADMIN", "SYS_PTRACE"}
 
 const (
 	// gVisorBytes covers gVisor's kernel and file server when idle.

@@ -364,7 +364,7 @@ func smallDisk(t *testing.T, size string) string {
 	return fmt.Sprintf("/proc/%d/root%s", holder.Process.Pid, dir)
 }
 
-// BusyProcessesNoticeNothing freezes, many times over, a group of processes that start, reap and signal others.
+// BusyProcessesNoticeNothing freezes and stops, many times over, a group of processes that start, reap and signal others.
 func BusyProcessesNoticeNothing(t *testing.T, p provider.Provider) {
 	box := Open(t, p, Kept(""))
 	python := Python(t, box)
@@ -382,20 +382,24 @@ def spawn():
     while True: subprocess.run(["sh", "-c", "echo >>ticks"], check=True)
 spawner = threading.Thread(target=spawn); spawner.start()
 while not os.path.exists("ticks"): time.sleep(0.01)`)
+	wantStill := func() {
+		before, _ := box.Stat(t.Context(), "ticks")
+		time.Sleep(10 * time.Millisecond)
+		if after, err := box.Stat(t.Context(), "ticks"); err != nil || after.Size != before.Size {
+			t.Errorf("code that was to be still took a file from %d to %d bytes: %v", before.Size, after.Size, err)
+		}
+	}
+	const stop, proceed = 19, 18
 	done := errors.New("nothing is to be saved")
-	for range 20 {
-		_, err := box.Checkpoint(t.Context(), "", func() error {
-			before, _ := box.Stat(t.Context(), "ticks")
-			time.Sleep(10 * time.Millisecond)
-			if after, err := box.Stat(t.Context(), "ticks"); err != nil || after.Size != before.Size {
-				t.Errorf("frozen code took a file from %d to %d bytes: %v", before.Size, after.Size, err)
-			}
-			return done
-		})
-		if !errors.Is(err, done) {
+	for range 12 {
+		if _, err := box.Checkpoint(t.Context(), "", func() error { wantStill(); return done }); !errors.Is(err, done) {
 			t.Fatal(err)
 		}
-		time.Sleep(10 * time.Millisecond)
+		time.Sleep(5 * time.Millisecond)
+		testenv.Check(t, box.SignalAll(t.Context(), stop))
+		wantStill()
+		testenv.Check(t, box.SignalAll(t.Context(), proceed))
+		time.Sleep(5 * time.Millisecond)
 	}
 	spec := Kept("")
 	spec.Restore = Save(t, box)

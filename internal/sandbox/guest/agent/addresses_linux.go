@@ -40,7 +40,7 @@ func (a *agent) noteClosed(conn *net.TCPConn) {
 
 // checkAddresses refuses a checkpoint that could not be restored.
 func (a *agent) checkAddresses() error {
-	if gVisor := a.setup.ForksCountOnly; !gVisor {
+	if !a.onGVisor() {
 		return nil
 	}
 	inUse := false

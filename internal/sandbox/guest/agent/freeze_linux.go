@@ -110,16 +110,25 @@ func (f *freezer) release() {
 
 // freeze stops the code until thaw, which must follow even an error.
 func (a *agent) freeze() error {
-	for began := time.Now(); !a.holdAll(time.Since(began) > callTime); time.Sleep(time.Millisecond) {
-		if time.Since(began) > stopTime {
-			return errors.New("one of the sandbox's processes cannot be stopped, perhaps because a debugger runs it")
-		}
+	a.freezing.Lock()
+	defer a.freezing.Unlock()
+	if !a.holdWithin(stopTime) {
+		return errors.New("one of the sandbox's processes cannot be stopped, perhaps because a debugger runs it")
 	}
 	// What has been printed belongs to this host alone, unless that is slow to take it.
 	for began := time.Now(); !a.drained() && time.Since(began) < drainTime; {
 		time.Sleep(time.Millisecond)
 	}
 	return a.checkAddresses()
+}
+
+func (a *agent) holdWithin(most time.Duration) bool {
+	for began := time.Now(); !a.holdAll(time.Since(began) > callTime); time.Sleep(time.Millisecond) {
+		if time.Since(began) > most {
+			return false
+		}
+	}
+	return true
 }
 
 func (a *agent) holdAll(sparingCalls bool) (still bool) {
@@ -149,6 +158,8 @@ func (a *agent) thaw(machine *wire.Machine) (err error) {
 	if machine != nil {
 		err = Refresh(*machine)
 	}
+	a.freezing.Lock()
+	defer a.freezing.Unlock()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.abandon()
@@ -157,4 +168,33 @@ func (a *agent) thaw(machine *wire.Machine) (err error) {
 		a.freezer = nil
 	}
 	return err
+}
+
+// spreadAtOnce stops or continues the code while that is held, so that under gVisor no process reaps a child while
+// another of its group is stopped.
+func (a *agent) spreadAtOnce(signal unix.Signal) {
+	a.freezing.Lock()
+	defer a.freezing.Unlock()
+	a.mu.Lock()
+	frozen := a.freezer != nil
+	a.mu.Unlock()
+	if !frozen {
+		a.holdWithin(2 * callTime) // what it misses gets the signal all the same
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for a.reapOne() {
+	}
+	_ = unix.Kill(-1, signal)
+	if signal == unix.SIGSTOP { // or a process's other threads would run until one has taken the signal
+		for _, p := range descendants(func(p process) bool { return p.threads > 1 }) {
+			for id := range p.threadStates() {
+				_ = unix.Tgkill(p.pid, id, signal)
+			}
+		}
+	}
+	if !frozen {
+		a.freezer.release()
+		a.freezer = nil
+	}
 }

@@ -106,6 +106,10 @@ func stopDescendants(match func(process) bool) map[int]bool {
 // spread signals all the code's processes. For process 1 the kernel does it in one step, which no fork can
 // slip past.
 func (a *agent) spread(signal unix.Signal) {
+	if a.onGVisor() && os.Getpid() == 1 && (signal == unix.SIGSTOP || signal == unix.SIGCONT) {
+		a.spreadAtOnce(signal)
+		return
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	switch {

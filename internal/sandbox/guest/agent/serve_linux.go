@@ -33,6 +33,9 @@ type agent struct {
 	// addedUsed is when a connection to an address that was added to the loopback last closed.
 	addedUsed atomic.Pointer[time.Time]
 
+	// freezing is held, before mu, by whoever makes or ends the freezer.
+	freezing sync.Mutex
+
 	// mu is held across a fork, so that no child is reaped before it is known.
 	mu       sync.Mutex
 	commands map[uint32]*command
@@ -45,6 +48,8 @@ type agent struct {
 	// inherited is what the cgroup had counted when the sandbox was restored.
 	inherited wire.Usage
 }
+
+func (a *agent) onGVisor() bool { return a.setup.ForksCountOnly }
 
 func run() error {
 	a := &agent{chores: make(chan func()), commands: map[uint32]*command{}}
