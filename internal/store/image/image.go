@@ -53,9 +53,10 @@ type Image struct {
 	// Env holds variables as NAME=value.
 	Env     []string `json:"env,omitempty"`
 	WorkDir string   `json:"workdir,omitempty"`
-	// User and Shell are for the builds that start from this image.
-	User  string   `json:"user,omitempty"`
-	Shell []string `json:"shell,omitempty"`
+	// User, Shell and OnBuild are for the builds that start from this image.
+	User    string   `json:"user,omitempty"`
+	Shell   []string `json:"shell,omitempty"`
+	OnBuild []string `json:"onbuild,omitempty"`
 	// Chain describes Layers. Version 1 has none.
 	Chain []Layer `json:"layers,omitempty"`
 

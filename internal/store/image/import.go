@@ -142,6 +142,7 @@ func (im *importer) unpack(source layered) error {
 	}
 	c := config.Config
 	im.img.Digest, im.img.Path, im.img.User, im.img.Shell = digestOf(source.config), SearchPath(c.Env), c.User, c.Shell
+	im.img.OnBuild = c.OnBuild
 	im.img.Env = slices.DeleteFunc(c.Env, func(v string) bool { return strings.Index(v, "=") < 1 || strings.Contains(v, "\x00") })
 	if c.WorkingDir != "" {
 		im.img.WorkDir = path.Join("/", c.WorkingDir)

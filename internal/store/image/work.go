@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -277,7 +276,7 @@ func (w *Work) From(ctx context.Context, name string) (*Image, error) {
 	}
 	return w.Add(ctx, base, func(stream io.Writer) error {
 		out := layer.NewWriter(stream)
-		if err := out.Pack(ctx, held, layer.PackOptions{UIDBase: math.MaxInt32}); err != nil {
+		if err := out.Pack(ctx, held, layer.PackOptions{}); err != nil {
 			return err
 		}
 		// Version 1 kept no modes.

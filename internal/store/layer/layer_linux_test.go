@@ -80,7 +80,7 @@ func pack(t testing.TB, root string, o PackOptions) []byte {
 func wantTree(t *testing.T, root string, want ...item) {
 	t.Helper()
 	var got []item
-	for r := NewReader(bytes.NewReader(pack(t, root, PackOptions{Overlay: true, UIDBase: 1 << 30}))); ; {
+	for r := NewReader(bytes.NewReader(pack(t, root, PackOptions{Overlay: true}))); ; {
 		e, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			break
@@ -88,6 +88,7 @@ func wantTree(t *testing.T, root string, want ...item) {
 		must(t, err)
 		content, err := io.ReadAll(r)
 		must(t, err)
+		e.UID, e.GID = 0, 0
 		got = append(got, item{e, string(content)})
 	}
 	if !reflect.DeepEqual(got, want) {

@@ -13,7 +13,7 @@ var layers = []layer{
 		"nothing that is shipped or shown as an example may depend on them"},
 	{"programs", []string{"cmd", "examples", "site", "internal/release"},
 		"they only call a front end"},
-	{"front ends", []string{"local", "internal/cli", "internal/api", "internal/isolate", "internal/grading/batch"},
+	{"front ends", []string{"local", "internal/cli", "internal/api", "internal/builder", "internal/isolate", "internal/grading/batch"},
 		"each translates one way of asking, so nothing below knows how it was asked"},
 	{"wiring", []string{"internal/setup"},
 		"it alone joins the engine to particular providers"},
