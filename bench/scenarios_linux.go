@@ -14,6 +14,7 @@ var linuxScenarios = []scenario{
 	{"grants", "200 calls through the broker, and the same calls made directly", 30, grants},
 	{"gvisor", "a cold gvisor run of an empty program and of Python, against runsc run", 30, coldGVisor},
 	{"idle-session", "the memory of an idle session, beyond its interpreter", 20, idleSession},
+	{"install-cached", "pip and npm through the mirror's cache, against the same install outside from a local index", 10, cachedInstall},
 	{"isolate-cycle", "the same for --init, copying the program in, --run and --cleanup", 300, isolateCycles},
 	{"isolate-run", "brig's isolate --run beside each -isolate, whole process", 500, isolateRuns},
 	{"judge", "200 small tests on every core, against isolate's init, run and cleanup in a loop", 10, manyTests},

@@ -7,6 +7,7 @@ apt_install postgresql python3-pip python3-venv dpkg-dev gnupg xz-utils
 	[ ! -e "$dir/ready" ] || exit 0
 	work=$(mktemp -d)
 	trap 'GNUPGHOME=$work gpgconf --kill all; rm -rf "$work"' EXIT
+	rm -rf "$dir"
 	mkdir -p "$dir"/{pypi,npm,go,crates,apt/pool/main,tools}
 	cd "$work"
 
@@ -16,7 +17,7 @@ apt_install postgresql python3-pip python3-venv dpkg-dev gnupg xz-utils
 
 	npm pack --silent --pack-destination "$dir/npm" is-odd@3.0.1 is-number@6.0.0 is-number@7.0.0 semver@7.6.3 @types/semver@7.5.8 >/dev/null
 
-	GOMODCACHE=$work/go GOFLAGS=-modcacherw go mod download github.com/google/uuid@v1.6.0 github.com/BurntSushi/toml@v1.4.0
+	GOMODCACHE=$work/go GOFLAGS=-modcacherw go mod download github.com/inconshreveable/mousetrap@v1.1.0 github.com/BurntSushi/toml@v1.4.0
 	cp -r go/cache/download/github.com "$dir/go"
 
 	cargo new --quiet --vcs none crates
@@ -46,5 +47,9 @@ apt_install postgresql python3-pip python3-venv dpkg-dev gnupg xz-utils
 	gpg --export >"$dir/apt/key.gpg"
 
 	chmod -R a+rX "$dir"
+	# A user other than root cannot reach a toolchain in root's home.
+	rust=$(rustc --print sysroot)
+	mkdir "$dir/rust"
+	cp -al "$rust"/{bin,lib} "$dir/rust" 2>/dev/null || cp -a "$rust"/{bin,lib} "$dir/rust"
 	touch "$dir/ready"
 )

@@ -65,23 +65,24 @@ func (m *Mirror) Clients(url func(ecosystem string) string) (env, files map[stri
 		"/tmp/.cargo/config.toml": fmt.Sprintf(cargoConfig, url("crates"), patience),
 		"/tmp/.brig/apt.conf":     fmt.Sprintf(aptConfig, url("apt"), patience),
 	}
+	// Python looks in the user's directory only if it existed at the start, and a script may call pip and then import.
+	for minor := 9; minor <= 15; minor++ {
+		files[fmt.Sprintf("/tmp/.local/lib/python3.%d/site-packages/.keep", minor)] = ""
+	}
 	return env, files, []string{programs}
 }
 
 const cargoConfig = `[source.crates-io]
 replace-with = "brig"
 
-[source.brig]
-registry = "sparse+%[1]s/index/"
-
 [registries.brig]
-index = "sparse+%[1]s/index/"
+index = "sparse+%s/index/"
 
 [net]
 retry = 0
 
 [http]
-timeout = %[2]s
+timeout = %s
 `
 
 const aptConfig = `Acquire::http::Proxy "%s";

@@ -79,9 +79,9 @@ var installs = []struct {
 }
 
 func TestRealClientsInstallOnlineAndOfflineAndFailAtOnceWhenRefused(t *testing.T) {
-	t.Setenv("GOSUMDB", indextest.GoSumDB())
 	for _, c := range installs {
 		t.Run(c.client, func(t *testing.T) {
+			t.Parallel()
 			indexes := indextest.Start(t)
 			if c.client != "uv" {
 				testenv.Tool(t, c.client, "see docs/testing.md")
@@ -109,15 +109,13 @@ func TestRealClientsInstallOnlineAndOfflineAndFailAtOnceWhenRefused(t *testing.T
 			}
 
 			refusing := config
-			refusing.Only = config.Only[1:]
-			refusing.Only = append(slices.Clip(refusing.Only), "another")
+			refusing.Only = append([]string{"another"}, config.Only[1:]...)
 			s := serve(t, refusing)
 			out, err := s.user(t).try(c.script)
 			refusal := brig.Package{Ecosystem: c.ecosystem, Name: want[0].Name, Refused: "package"}
 			if times := len(slices.DeleteFunc(s.noted(), func(p brig.Package) bool { return p != refusal })); err == nil || times != 1 {
 				t.Errorf("refused %d times: %v\n%s", times, err, out)
 			}
-			t.Log(out)
 
 			config.Offline = true
 			x.Requests()
@@ -136,6 +134,18 @@ func TestNPMUsesAnotherRegistrysLockFileAndPutsProgramsOnThePath(t *testing.T) {
 			"node_modules/is-number": {"version": "6.0.0", "resolved": "%s/is-number/-/is-number-6.0.0.tgz"}}}' >package-lock.json
 		npm ci; npm install -g semver
 		semver -i $(node -p 'require("is-number/package.json").version')`, "https://registry.invalid/api/npm"), "6.0.1")
+}
+
+func TestGoInstallsAProgramOnThePath(t *testing.T) {
+	u := serve(t, Config{Upstreams: indextest.Start(t).Upstreams()}).user(t)
+	u.run(t, `go install github.com/BurntSushi/toml/cmd/tomlv@latest; echo a=1 >a.toml; tomlv -types a.toml`, "Integer")
+}
+
+func TestGoStillChecksAModuleAgainstTheChecksumDatabase(t *testing.T) {
+	indexes := indextest.Start(t)
+	indexes["go"].Put("/proxy/github.com/!burnt!sushi/toml/@v/v1.4.0.mod", "text/plain", []byte("module github.com/BurntSushi/toml // changed"))
+	u := serve(t, Config{Upstreams: indexes.Upstreams()}).user(t)
+	u.run(t, `go mod download github.com/inconshreveable/mousetrap@v1.1.0; ! go mod download github.com/BurntSushi/toml@v1.4.0`, "checksum mismatch")
 }
 
 func TestAptStillChecksTheSignature(t *testing.T) {

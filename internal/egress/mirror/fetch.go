@@ -87,6 +87,8 @@ type index struct {
 	key, accept string
 	// immutable is set for one that does not change after all.
 	immutable bool
+	// guess is set where clients try names that need not exist, which some upstreams forbid. That counts as missing.
+	guess bool
 	// urls lists the places to try, in order.
 	urls func([]source) []*url.URL
 	// convert writes the parts that are kept. Without it, the one part is the document.
@@ -130,6 +132,8 @@ func (q *request) index(x index) (*entry, error) {
 			res, err := q.upstream.get(q.ctx, u, header)
 			if errors.Is(err, errMissing) {
 				continue
+			} else if x.guess && errors.Is(err, errDenied) {
+				break
 			} else if err != nil {
 				return nil, err
 			}

@@ -59,6 +59,7 @@ func (q *request) serveGo(urlPath string) error {
 		if kind == "info" {
 			x = goInfo(urlPath, exact)
 		}
+		x.guess = !isFile // Go asks about each prefix of an import path
 		return q.sendIndex(x)
 	}
 	// The protocol lists no digests. The go command checks the file against go.sum or the checksum database.

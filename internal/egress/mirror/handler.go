@@ -83,7 +83,7 @@ func (q *request) admit(name, version string) error {
 }
 
 func (q *request) fail(err error) {
-	status, why := http.StatusNotFound, "The index has no such package or version."
+	status, why := http.StatusNotFound, "The index does not offer this package or version."
 	if !errors.Is(err, errMissing) {
 		r, worded := errors.AsType[*refusal](err)
 		if !worded {

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -15,7 +16,10 @@ import (
 	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	os.Setenv("GOSUMDB", indextest.GoSumDB())
+	testenv.Main(m)
+}
 
 // A served mirror has a server for each ecosystem, as in a sandbox, and keeps its notes.
 type served struct {

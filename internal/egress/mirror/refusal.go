@@ -33,6 +33,7 @@ var (
 	// errMissing is the upstream's answer, and no refusal of the mirror's.
 	errMissing = errors.New("the index has no such package or version")
 
+	errDenied   = &refusal{"upstream", "The package mirror's upstream answered 403 Forbidden."}
 	errPath     = &refusal{"path", "The package mirror serves only indexes and the files that they list."}
 	errUnlisted = &refusal{"path", "The index does not list this file."}
 	errFull     = &refusal{"cache_full", "The package mirror's cache has no room for this file: its operator can raise max_cache."}

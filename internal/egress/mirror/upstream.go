@@ -190,6 +190,8 @@ func (u *upstream) get(ctx context.Context, address *url.URL, header http.Header
 	_ = body.Close()
 	if code == http.StatusNotFound || code == http.StatusGone {
 		return nil, errMissing
+	} else if code == http.StatusForbidden {
+		return nil, errDenied
 	}
 	return nil, refuse("upstream", "The package mirror's upstream answered %d %s.", code, http.StatusText(code))
 }

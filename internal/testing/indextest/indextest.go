@@ -24,6 +24,8 @@ const (
 	Dir = "/var/cache/brig-test/packages"
 	// UV is that program.
 	UV = Dir + "/tools/bin/uv"
+	// Rustc is a compiler that every user can run, with cargo beside it.
+	Rustc = Dir + "/rust/bin/rustc"
 	// AptKey verifies the apt index, which has the suite "test" and the component "main".
 	AptKey = Dir + "/apt/key.gpg"
 )
