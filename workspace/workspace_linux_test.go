@@ -276,3 +276,19 @@ func TestPackIsReadByTar(t *testing.T) {
 	testenv.Check(t, cmd.Run())
 	want.is(t, to)
 }
+
+func FuzzApply(f *testing.F) {
+	f.Add("l", "../outside", "l/x")
+	f.Add("l", ".git", "d/x")
+	f.Fuzz(func(t *testing.T, link, target, file string) {
+		dir := tree{"outside/canary": "f1", "work/.git/config": "f2"}.make(t)
+		if strings.HasPrefix(target, "/") || strings.Count(target, "..") > 1 {
+			t.Skip("links stay within the test's own directory")
+		}
+		if workspace.Apply(dir+"/work", tree{}.to(tree{link: "l" + target, file: "fx"})) != nil {
+			tree{".git/config": "f2"}.is(t, dir+"/work")
+		}
+		tree{"canary": "f1"}.is(t, dir+"/outside")
+		tree{"config": "f2"}.is(t, dir+"/work/.git")
+	})
+}

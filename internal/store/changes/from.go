@@ -137,9 +137,9 @@ func (u *upload) Read(p []byte) (int, error) {
 	switch u.left -= int64(n); {
 	case u.left < 0:
 		return 0, u.tooLarge()
-	case err == nil || err == io.EOF && u.mayEnd: //nolint:errorlint // as a Reader returns it
+	case err == nil || err == io.EOF && u.mayEnd:
 		return n, err
-	case err != io.EOF: //nolint:errorlint // as above
+	case err != io.EOF:
 		return n, notTar(err)
 	case n == 0:
 		return 0, notTar(io.ErrUnexpectedEOF)

@@ -288,6 +288,42 @@ func TestForksAddNoDisk(t *testing.T) {
 	wantError(t, second(os.Stat(earlierBoot)), fs.ErrNotExist, "")
 }
 
+// Each store stands for a process. All save the same layers, so they share what is unpacked.
+func TestStoresRaceOnOneFolder(t *testing.T) {
+	s, ctx := newStore(t, Config{}), t.Context()
+	var racers sync.WaitGroup
+	for range 4 {
+		own := newStore(t, s.config)
+		racers.Go(func() {
+			for range 15 {
+				h, err := trySave(own, nil, Record{}, "a", "1")
+				if err != nil {
+					t.Error(err)
+					return
+				}
+				err = errors.Join(holds(h, "a", "1"), own.Sweep(ctx), holds(h, "a", "1"))
+				h.Release()
+				list, _ := own.List(ctx, ada, "")
+				for _, snapshot := range list {
+					if h, failed := own.Open(ctx, ada, "", snapshot.ID); failed == nil {
+						_ = own.Remove(ctx, ada, "", h.ID)
+						err = errors.Join(err, holds(h, "a", "1"))
+						h.Release()
+					} else if !errors.Is(failed, brig.ErrNotFound) {
+						err = failed
+					}
+				}
+				if err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	racers.Wait()
+	check(t, s.Sweep(ctx))
+	wantEmpty(t, s)
+}
+
 func TestPauses(t *testing.T) {
 	s, ctx := newStore(t, Config{}), t.Context()
 	other, r := newStore(t, s.config), Record{Snapshot: brig.Snapshot{Owner: "o"}, Session: "s1", SessionKey: "chat", State: []byte(`{"n":1}`)}
