@@ -11,6 +11,7 @@ package brig
 
 import (
 	"context"
+	"io"
 
 	"github.com/brig-sandbox/brig/internal/base/sealed"
 )
@@ -27,8 +28,18 @@ type Runner interface {
 	// OpenSession starts a sandbox that keeps its files and interpreters between calls.
 	OpenSession(ctx context.Context, req SessionRequest) (Session, error)
 
-	// Session finds a live session. Another caller's or owner's is ErrNotFound.
+	// Session finds a live or paused session. Another caller's or owner's is ErrNotFound.
 	Session(ctx context.Context, id, owner string) (Session, error)
+
+	// Snapshots lists the caller's snapshots that have this owner, the oldest first.
+	Snapshots(ctx context.Context, owner string) ([]Snapshot, error)
+	// SnapshotReceipts returns the receipts that lead to a snapshot: the chain of each session up to the
+	// snapshot that the next one started from, the root's first.
+	SnapshotReceipts(ctx context.Context, id, owner string) ([]Receipt, error)
+	// RemoveSnapshot deletes a snapshot. What has started from it goes on.
+	RemoveSnapshot(ctx context.Context, id, owner string) error
+	// Upload makes a snapshot whose /box is a tar archive's tree, such as workspace.Pack writes. It goes with any image.
+	Upload(ctx context.Context, owner string, tree io.Reader) (*Snapshot, error)
 
 	// Grade carries out a judgement or an exam beside the sandboxes. Call it through judge.Run and exam.Run.
 	Grade(ctx context.Context, g Grading) error

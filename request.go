@@ -32,7 +32,7 @@ type Request struct {
 	// Workspace is a directory of this machine that the code sees at /box. The code may change anything
 	// there, and the directory stays untouched. A daemon takes one only if it is private.
 	Workspace string `json:"workspace,omitempty"`
-	// Changes asks for Result.Changes. A Workspace implies it.
+	// Changes asks for Result.Changes. A run's Workspace implies it. In a session it needs no program.
 	Changes bool `json:"changes,omitempty"`
 
 	// Files are written to /box.

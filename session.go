@@ -65,7 +65,10 @@ func (r SessionRequest) Validate() error {
 	case len(r.Key) > maxLabelBytes:
 		return invalid("a session's key may have %d bytes", maxLabelBytes)
 	}
-	return Request{Language: "any", Limits: r.Limits, MinimumIsolation: r.MinimumIsolation, Owner: r.Owner}.Validate()
+	return Request{
+		Language: "any", Limits: r.Limits, MinimumIsolation: r.MinimumIsolation, Owner: r.Owner,
+		Image: r.Image, Snapshot: r.Snapshot, Workspace: r.Workspace,
+	}.Validate()
 }
 
 // A Session is a sandbox that keeps its files and interpreters between calls. Its runs execute one at a
@@ -117,6 +120,14 @@ type Session interface {
 	// ReadProcess returns a background command's state, and the output that nobody has taken yet.
 	ReadProcess(ctx context.Context, id int) (*Process, error)
 
+	// Changes says how /box differs from the workspace or snapshot that the session started with. It is short
+	// for a Run that asks for Changes and names no program.
+	Changes(ctx context.Context) ([]FileChange, error)
+	// Snapshot saves the session between two runs, and keeps as much as its provider can. The session goes on.
+	Snapshot(ctx context.Context, req SnapshotRequest) (*Snapshot, error)
+	// Pause saves the session and destroys its sandbox. Any call but Info, Receipts and Close resumes it.
+	Pause(ctx context.Context) error
+
 	// Receipts returns the chain so far. It works for a while after the session's end.
 	Receipts(ctx context.Context) ([]Receipt, error)
 	// Close destroys the sandbox, and returns the receipt that ends the chain.
@@ -134,6 +145,14 @@ type SessionInfo struct {
 	// Deadline is the end of its lifetime.
 	Opened   time.Time `json:"opened"`
 	Deadline time.Time `json:"deadline"`
+	// These are as it was opened. A fork that names the same grants and networks can have its memory.
+	Grants   []string `json:"grants,omitempty"`
+	Networks []string `json:"networks,omitempty"`
+	Image    string   `json:"image,omitempty"`
+	Writable bool     `json:"writable,omitempty"`
+	Persist  bool     `json:"persist,omitempty"`
+	// Restored is what it got back when it started from a snapshot or last resumed, or if it is paused, what is saved.
+	Restored Kept `json:"restored,omitempty"`
 }
 
 // A SessionState says whether a session takes calls. Later releases may add states.
@@ -142,6 +161,7 @@ type SessionState string
 // The states.
 const (
 	Running SessionState = "running"
+	Paused  SessionState = "paused"
 	Ended   SessionState = "ended"
 )
 

@@ -1,6 +1,9 @@
 package brig
 
-import "time"
+import (
+	"time"
+	"unicode/utf8"
+)
 
 // A Kept says how much of a session a snapshot holds.
 type Kept string
@@ -36,4 +39,15 @@ type Snapshot struct {
 	Expires  time.Time `json:"expires"`
 	// Receipt is a link in its session's chain. A listing leaves it out.
 	Receipt *Receipt `json:"receipt,omitempty"`
+}
+
+// Validate reports what makes the request malformed on any Runner. Session.Snapshot calls it for you.
+func (r SnapshotRequest) Validate() error {
+	switch {
+	case r.MinimumKept != "" && r.MinimumKept != KeptFiles && r.MinimumKept != KeptMemory:
+		return invalid("min_kept is %.80q: use %q or %q", r.MinimumKept, KeptFiles, KeptMemory)
+	case len(r.Name) > maxLabelBytes || !utf8.ValidString(r.Name):
+		return invalid("a snapshot's name must be UTF-8 of at most %d bytes", maxLabelBytes)
+	}
+	return nil
 }

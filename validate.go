@@ -36,7 +36,9 @@ func (r Request) checkProgram() error {
 		return invalid("argv cannot be combined with language, code or args")
 	case len(r.Argv) > 0 && r.Argv[0] == "":
 		return invalid("argv[0] is empty: name a program")
-	case len(r.Argv) == 0 && r.Language == "":
+	case r.Snapshot != "" && r.Workspace != "":
+		return invalid("snapshot and workspace both say what /box holds: use one")
+	case len(r.Argv) == 0 && r.Language == "" && (!r.Changes || r.Code != ""):
 		return invalid("there is nothing to run: give language and code, or argv")
 	case several(r.Stdin != "", len(r.StdinBytes) > 0, r.SpooledStdin != nil, r.Live.Stdin != nil):
 		return invalid("stdin is given twice: use one of stdin, stdin_base64 and a live stream")
@@ -126,8 +128,10 @@ func checkPath(kind, name string) error {
 }
 
 func (r Request) checkLabels() error {
-	if len(r.Cwd) > 1024 || !utf8.ValidString(r.Cwd) || strings.ContainsRune(r.Cwd, 0) {
-		return invalid("cwd must be UTF-8 of at most 1024 bytes, with no NUL")
+	for name, text := range map[string]string{"cwd": r.Cwd, "workspace": r.Workspace, "image": r.Image, "snapshot": r.Snapshot, "user": r.User} {
+		if len(text) > maxPathBytes || !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+			return invalid("%s must be UTF-8 of at most %d bytes, with no NUL", name, maxPathBytes)
+		}
 	}
 	for _, label := range []string{r.Owner, r.Nonce, r.Interpreter} {
 		if len(label) > maxLabelBytes || !utf8.ValidString(label) {

@@ -13,6 +13,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"io"
 	"net/http"
 	"os"
 	"time"
@@ -124,6 +125,26 @@ func (c *Client) OpenSession(ctx context.Context, req brig.SessionRequest) (brig
 // Session finds a session of this caller and owner.
 func (c *Client) Session(ctx context.Context, id, owner string) (brig.Session, error) {
 	return c.runner.Session(ctx, id, owner)
+}
+
+// Snapshots lists the caller's snapshots that have this owner.
+func (c *Client) Snapshots(ctx context.Context, owner string) ([]brig.Snapshot, error) {
+	return c.runner.Snapshots(ctx, owner)
+}
+
+// SnapshotReceipts returns the receipts that lead to a snapshot, verified.
+func (c *Client) SnapshotReceipts(ctx context.Context, id, owner string) ([]brig.Receipt, error) {
+	return c.runner.SnapshotReceipts(ctx, id, owner)
+}
+
+// RemoveSnapshot deletes a snapshot.
+func (c *Client) RemoveSnapshot(ctx context.Context, id, owner string) error {
+	return c.runner.RemoveSnapshot(ctx, id, owner)
+}
+
+// Upload makes a snapshot of a tar archive.
+func (c *Client) Upload(ctx context.Context, owner string, tree io.Reader) (*brig.Snapshot, error) {
+	return c.runner.Upload(ctx, owner, tree)
 }
 
 // Grade has the daemon judge or examine. Call it through judge.Run and exam.Run.

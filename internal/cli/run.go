@@ -63,6 +63,7 @@ The default limits are 10s of CPU, 30s by the clock, 512MiB of memory, 256 proce
 	flags.StringVar(&f.stdin, "stdin", "", "read the program's input from `FILE`; with - a daemon's run waits for all of stdin")
 	flags.StringArrayVar(&f.env, "env", nil, "set a variable in the sandbox, as `K=V` (repeatable)")
 	flags.StringArrayVar(&f.req.Grants, "grant", nil, "let the code call the grant `NAME` (repeatable)")
+	flags.BoolVar(&f.req.Writable, "writable", false, "let the whole root take writes, in a private layer")
 	flags.StringVar(&f.req.Owner, "owner", "", "the `CUSTOMER` on whose behalf the code runs")
 	flags.StringVar(&f.req.Nonce, "nonce", "", "`TEXT` to put in the receipt")
 	flags.BoolVar(&a.json, "json", false, "print one result or error as JSON, in place of the program's output")

@@ -40,6 +40,7 @@ type File struct {
 	Receipts  Receipts                   `toml:"receipts"`
 	Grants    map[string]Grant           `toml:"grants"`
 	Networks  map[string]Network         `toml:"networks"`
+	Images    map[string]Image           `toml:"images"`
 	Egress    Egress                     `toml:"egress"`
 
 	Native      Native      `toml:"native"`

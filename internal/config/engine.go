@@ -52,6 +52,11 @@ type Receipts struct {
 	Log string `toml:"log"`
 }
 
+// An Image says who may use the images whose names match its key, beside the caller "local".
+type Image struct {
+	Callers []string `toml:"callers"`
+}
+
 // A Grant lets code call some routes of an API.
 type Grant struct {
 	Description      string            `toml:"description"`

@@ -11,6 +11,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // build makes a job ready for a box, compiling its code if that has not been done already.
@@ -46,7 +47,7 @@ func (e *Engine) buildCommand(ctx context.Context, j *job) *program {
 		return inBox(f.Path) == inBox(prog.argv[0]) && isELF(f)
 	}
 	if shell, err := e.config.Languages.Lookup("bash"); err == nil && !slices.ContainsFunc(j.req.Files, isBinary) {
-		if t, err := toolchainOf(ctx, j.provider, shell); err == nil {
+		if t, err := j.toolchainOf(ctx, shell); err == nil {
 			prog.path, prog.mounts = t.Path, t.Mounts
 		}
 	}
@@ -57,7 +58,7 @@ func (e *Engine) buildCommand(ctx context.Context, j *job) *program {
 // subverted compiler's output nor the speed of a hit can cross between them.
 func buildKey(j *job, plan language.Plan, inputs []brig.File) (key [sha256.Size]byte) {
 	h, b := sha256.New(), plan.Build
-	fmt.Fprintf(h, "%q %q %q %q %q %q %q", []string{j.caller, j.callerID}, j.req.Owner, j.provider.Name(), b.Version, b.Argv, b.Env, b.Artifacts)
+	fmt.Fprintf(h, "%q %q %q %q %q %q %q", []string{j.caller, j.callerID}, j.req.Owner, []string{j.provider.Name(), j.rootIdentity()}, b.Version, b.Argv, b.Env, b.Artifacts)
 	for _, f := range append([]brig.File{plan.Source}, inputs...) {
 		fmt.Fprintf(h, " %q %t %x", f.Path, f.Executable, digestOfFile(f).sum)
 	}
@@ -80,8 +81,11 @@ func (e *Engine) compile(ctx context.Context, j *job, plan language.Plan, inputs
 	if err := b.Prepare(ctx); err != nil {
 		return nil, err
 	}
-	compiler := &job{id: j.id, caller: j.caller, started: j.started, choice: j.choice, limits: b.Limits,
+	compiler := &job{id: j.id, caller: j.caller, started: j.started, choice: j.choice, limits: b.Limits, ground: &ground{image: j.ground.image},
 		req: brig.Request{Owner: j.req.Owner, Files: inputs, Collect: b.Artifacts, Cold: true}}
+	if j.ground.image != nil {
+		compiler.req.Cwd = provider.WorkDir // and not the image's
+	}
 	need := j.need(b.Limits, inputs)
 	need.Pair = j.req.Live.Peer.Pair // or it could wait for room that its own run holds
 	ctx, hold, err := e.reserve(ctx, need)
@@ -138,4 +142,11 @@ func blameHeap(j *job, res *brig.Result) {
 		res.Status, res.LimitsHit = brig.MemoryLimit, append(res.LimitsHit, brig.LimitMemory)
 		slices.Sort(res.LimitsHit)
 	}
+}
+
+func (c *choice) rootIdentity() string {
+	if c.root == nil {
+		return ""
+	}
+	return c.root.String()
 }

@@ -51,6 +51,30 @@ func (c *chain) room() error {
 	return nil
 }
 
+// freeze keeps anything more from being signed, where the chain goes on elsewhere or nowhere.
+func (c *chain) freeze() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.broken = fault.New(brig.ErrNotFound, "the session is no longer here")
+}
+
+// resume takes over the receipts of a paused session.
+func (c *chain) resume(h home.Home, links []brig.Receipt) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range links {
+		c.add(h, &links[i])
+	}
+}
+
+// add needs mu.
+func (c *chain) add(h home.Home, signed *brig.Receipt) {
+	size := len(signed.Payload) + 256
+	c.links, c.last = append(c.links, *copyOf(*signed)), receipt.Digest(signed)
+	c.count, c.bytes, c.recentBytes = c.count+1, c.bytes+size, c.recentBytes+size
+	c.shelve(h)
+}
+
 // size is about the room that the chain holds.
 func (c *chain) size() int {
 	c.mu.Lock()
@@ -113,10 +137,8 @@ func (e *Engine) link(c *chain, record *receipt.Record) (*brig.Receipt, error) {
 		c.broken = fault.Hint(fault.After(err), "the session's chain of receipts is broken: open another session")
 		return nil, c.broken
 	}
-	c.links, c.last, c.closed = append(c.links, *copyOf(*signed)), receipt.Digest(signed), record.Kind == receipt.Close
-	size := len(signed.Payload) + 256
-	c.count, c.bytes, c.recentBytes = c.count+1, c.bytes+size, c.recentBytes+size
-	c.shelve(e.config.Home)
+	c.closed = record.Kind == receipt.Close
+	c.add(e.config.Home, signed)
 	return signed, nil
 }
 

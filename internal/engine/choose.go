@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
+	"github.com/brig-sandbox/brig/internal/store/image"
 )
 
 const doctorHint = `"brig doctor" shows what each provider and tier needs`
@@ -24,6 +26,7 @@ type needs struct {
 	sessions bool
 	grants   bool
 	networks bool
+	ground   *ground
 }
 
 // A choice is a provider that meets some needs.
@@ -32,6 +35,8 @@ type choice struct {
 	evidence  *provider.Evidence
 	toolchain *language.Toolchain // nil where no language was needed
 	floor     brig.Tier           // the higher of the request's and the operator's
+	root      *image.Image        // nil for the provider's own
+	writable  bool
 }
 
 // choose returns the first provider that meets the floor and can carry the request.
@@ -44,7 +49,7 @@ func (e *Engine) choose(ctx context.Context, n needs) (choice, error) {
 	strongest := brig.TierNone
 	var unfit error
 	var broken []string
-	for _, o := range e.offers {
+	for _, o := range e.offersFor(n) {
 		evidence, err := o.probed(ctx)
 		if ctx.Err() != nil {
 			return choice{}, fault.Before(context.Cause(ctx))
@@ -57,9 +62,12 @@ func (e *Engine) choose(ctx context.Context, n needs) (choice, error) {
 		if evidence.Tier < floor {
 			continue
 		}
-		toolchain, err := fit(ctx, o, evidence, n)
+		c := choice{provider: o.Provider, evidence: evidence, floor: floor, root: cmp.Or(n.ground.image, o.Root())}
+		if err = c.standOn(ctx, o, n.ground); err == nil {
+			c.toolchain, err = c.fit(ctx, n)
+		}
 		if err == nil {
-			return choice{o.Provider, evidence, toolchain, floor}, nil
+			return c, nil
 		}
 		if unfit == nil {
 			unfit = err
@@ -79,10 +87,50 @@ func (e *Engine) choose(ctx context.Context, n needs) (choice, error) {
 	return choice{}, fault.Hint(refusal, doctorHint)
 }
 
-func fit(ctx context.Context, p provider.Provider, evidence *provider.Evidence, n needs) (*language.Toolchain, error) {
-	lacks := func(format string, args ...any) error {
-		return fault.Hint(fault.Refuse(brig.ErrUnsupported, "provider %s %s", p.Name(), fmt.Sprintf(format, args...)), doctorHint)
+// offersFor tries first the provider that could restore a snapshot's memory.
+func (e *Engine) offersFor(n needs) []*offer {
+	held := n.ground.held
+	if !n.sessions || held == nil || held.Kept != brig.KeptMemory {
+		return e.offers
 	}
+	offers := slices.Clone(e.offers)
+	if i := slices.IndexFunc(offers, func(o *offer) bool { return o.Name() == held.Provider }); i > 0 {
+		offers = slices.Insert(slices.Delete(offers, i, i+1), 0, e.offers[i])
+	}
+	return offers
+}
+
+func (c *choice) lacks(format string, args ...any) error {
+	return fault.Hint(fault.Refuse(brig.ErrUnsupported, "provider %s %s", c.provider.Name(), fmt.Sprintf(format, args...)), doctorHint)
+}
+
+// standOn takes the evidence of a writable sandbox where the ground needs one. A workspace gets one if it can,
+// and otherwise is copied.
+func (c *choice) standOn(ctx context.Context, o *offer, g *ground) error {
+	can := o.Capabilities()
+	if g.image != nil && !can.Images {
+		return c.lacks("takes no images")
+	}
+	if !g.writable && g.workspace == "" {
+		return nil
+	}
+	var evidence *provider.Evidence
+	err := c.lacks("has no writable root")
+	if can.Writable {
+		if err = g.suits(c.root); err == nil {
+			evidence, err = o.probedWritable(ctx)
+		}
+	}
+	if err == nil {
+		c.evidence, c.writable = evidence, true
+	} else if g.writable || ctx.Err() != nil {
+		return err
+	}
+	return nil
+}
+
+func (c *choice) fit(ctx context.Context, n needs) (*language.Toolchain, error) {
+	p, evidence, lacks := c.provider, c.evidence, c.lacks
 	switch can := p.Capabilities(); {
 	case n.commands && !can.Commands:
 		return nil, lacks("runs code but not commands")
@@ -103,17 +151,18 @@ func fit(ctx context.Context, p provider.Provider, evidence *provider.Evidence, 
 	if n.language == nil {
 		return nil, nil
 	}
-	return toolchainOf(ctx, p, n.language)
+	return c.toolchainOf(ctx, n.language)
 }
 
-// toolchainOf says how a language runs in the root that the provider's boxes get.
-func toolchainOf(ctx context.Context, p provider.Provider, lang *language.Language) (*language.Toolchain, error) {
-	if root := p.Root(); root != nil {
-		return root.Toolchain(ctx, lang)
+// toolchainOf says how a language runs in the root that the boxes get.
+func (c *choice) toolchainOf(ctx context.Context, lang *language.Language) (*language.Toolchain, error) {
+	if c.root != nil {
+		return c.root.Toolchain(ctx, lang)
 	}
-	return p.Toolchain(ctx, lang)
+	return c.provider.Toolchain(ctx, lang)
 }
 
-func (c choice) spec(limits brig.Limits, mounts []string) provider.Spec {
-	return provider.Spec{Root: c.provider.Root(), Limits: limits, Mounts: provider.PathsOf(mounts)}
+// spec is that of a box with a read-only root.
+func (c *choice) spec(limits brig.Limits, mounts []string) provider.Spec {
+	return provider.Spec{Root: c.root, Limits: limits, Mounts: provider.PathsOf(mounts)}
 }

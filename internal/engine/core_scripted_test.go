@@ -113,3 +113,5 @@ func runScripted(t *testing.T, p *scripted, req brig.Request) (*brig.Result, err
 	req.Argv = []string{"program"}
 	return scriptedEngine(t, engine.Config{}, p).Run(t.Context(), req)
 }
+
+func (scriptedProcess) ID() uint32 { return 0 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/engine/pool"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
+	"github.com/brig-sandbox/brig/internal/store/image"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
 
 // Config is the operator's policy. A request can only narrow it.
@@ -44,6 +47,10 @@ type Config struct {
 	Sessions SessionConfig
 	Grants   GrantConfig
 	Networks network.Set
+	// ImageCallers lists, for each pattern of names, who may use those images beside the local caller.
+	ImageCallers map[string][]string
+	// Snapshots is by default a folder in Home. The engine closes it.
+	Snapshots *snapshot.Store
 }
 
 // An Engine is a brig.Runner. The caller's name comes from each call's context.
@@ -53,6 +60,7 @@ type Engine struct {
 	offers []*offer
 
 	builds builds
+	images *image.Store
 	// uncache takes builds out of the budget.
 	uncache  func()
 	sessions sessions
@@ -74,7 +82,12 @@ func New(config Config) *Engine {
 	if config.Patience = cmp.Or(config.Patience, 5*time.Minute); config.Budget == nil {
 		config.Budget = budget.Machine()
 	}
-	e := &Engine{config: config}
+	if config.Snapshots == nil {
+		dir, _ := config.Home.State("snapshots") // without a home, the store says so when it is used
+		config.Snapshots = snapshot.New(snapshot.Config{Dir: dir})
+	}
+	e := &Engine{config: config, images: image.NewStore(config.Home)}
+	e.sessions.saving = make(chan struct{}, 2*runtime.NumCPU())
 	e.uncache = config.Budget.AddCache(&e.builds)
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.closed = sync.OnceValue(e.shutDown)
@@ -100,7 +113,7 @@ func (e *Engine) enter(ctx context.Context) (_ context.Context, leave func(), er
 	return ctx, func() { stop(); cancel(nil); e.active.Done() }, nil
 }
 
-// Close kills what is running, and returns when every sandbox is gone.
+// Close kills what is running, saves the sessions that are to last, and returns when every sandbox is gone.
 func (e *Engine) Close() error { return e.closed() }
 
 func (e *Engine) shutDown() error {
@@ -118,5 +131,6 @@ func (e *Engine) shutDown() error {
 	}
 	e.config.Grants.Close()
 	e.config.Networks.Close()
+	e.config.Snapshots.Close()
 	return errors.Join(append(errs, e.closeReceipts())...)
 }

@@ -54,7 +54,7 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 	}
 	streams, peer := newStreams(j), j.req.Live.Peer
 	process, err := box.Start(ctx, provider.Command{
-		Argv: argvFrom(j.req.Cwd, prog, len(j.req.Args)), Dir: workDir(j.req.Cwd), Builtin: prog.builtin, Env: environ(j, prog),
+		Argv: argvFrom(j.cwd(), prog, len(j.req.Args)), Dir: workDir(j.cwd()), User: j.req.User, Builtin: prog.builtin, Env: environ(j, prog),
 		Stdin: streams.stdin(), StdinFile: j.stdinIsFile(), Stdout: &streams.stdout, Stderr: &streams.stderr,
 		CPU: j.limits.CPU + j.limits.ExtraCPU, Wall: j.limits.Wall, Resume: prog.resume, Side: peer.Side, Shortcut: streams.shortcut(peer.Shortcut),
 	})
@@ -94,12 +94,17 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 // environ is the program's whole environment. Nothing of brig's own is in it.
 func environ(j *job, prog *program) []string {
 	env := map[string]string{
-		"PATH": strings.Join(slices.Concat(prog.path, []string{provider.Path}, prog.latePath), ":"),
 		"HOME": "/tmp",
 		"LANG": "C.UTF-8",
 		// AddressSanitizer's check for leaks needs ptrace, and without it fails a correct program at its exit.
 		"LSAN_OPTIONS": "detect_leaks=0",
 	}
+	if j.req.User != "" {
+		delete(env, "HOME") // the box knows that user's
+	}
+	maps.Copy(env, j.ground.variables())
+	first := strings.FieldsFunc(env["PATH"], func(r rune) bool { return r == ':' })
+	env["PATH"] = strings.Join(union(first, slices.Concat(prog.path, strings.Split(provider.Path, ":"), prog.latePath)), ":")
 	maps.Copy(env, prog.env)
 	maps.Copy(env, j.req.Env)
 	keepClients(env, prog)

@@ -9,6 +9,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/version"
+	"github.com/brig-sandbox/brig/internal/store/image"
 )
 
 // A Report is the state of one provider.
@@ -20,6 +21,8 @@ type Report struct {
 	Advice []string
 	// Missing says, for each language that it cannot run, why not.
 	Missing map[string]error
+	// Packages are the notable ones in its own root.
+	Packages map[string][]string
 }
 
 // Survey probes every provider that has not been probed, and looks for its toolchains.
@@ -35,12 +38,25 @@ func (e *Engine) Survey(ctx context.Context) []Report {
 		r.Tier, r.Advice = evidence.Tier, evidence.Advice
 		r.Evidence, r.Enforced = maps.Clone(evidence.Facts), maps.Clone(evidence.Enforced)
 		r.Languages, r.Missing = []string{}, map[string]error{}
+		can, c, commands := o.Capabilities(), choice{provider: o.Provider, root: o.Root()}, map[string]string{}
+		if r.Images, r.Writable = can.Images, can.Writable; can.Memory {
+			r.Keeps = brig.KeptMemory
+		} else if can.Sessions {
+			r.Keeps = brig.KeptFiles
+		}
 		for _, lang := range e.config.Languages.All() {
-			if _, err := toolchainOf(ctx, o.Provider, lang); err != nil {
+			if t, err := c.toolchainOf(ctx, lang); err != nil {
 				r.Missing[lang.Name] = err
 			} else {
-				r.Languages = append(r.Languages, lang.Name)
+				if r.Languages = append(r.Languages, lang.Name); !t.Builtin {
+					commands[lang.Name] = t.Command
+				}
 			}
+		}
+		if c.root != nil {
+			r.Packages = c.root.Packages()
+		} else if can.HostRoot {
+			r.Packages = image.HostPackages(commands[python], commands[javascript])
 		}
 	}
 	return reports
@@ -61,12 +77,19 @@ func (e *Engine) Info(ctx context.Context) (*brig.Info, error) {
 	}
 	for _, r := range e.Survey(ctx) {
 		if r.Err == nil && r.Tier >= e.config.MinTier {
-			info.Providers = append(info.Providers, r.ProviderInfo)
+			if info.Providers = append(info.Providers, r.ProviderInfo); len(info.Providers) == 1 {
+				info.Packages = r.Packages
+			}
 			info.Languages = append(info.Languages, r.Languages...)
 		}
 	}
 	if ctx.Err() != nil {
 		return nil, fault.Before(context.Cause(ctx))
+	}
+	if slices.ContainsFunc(info.Providers, func(p brig.ProviderInfo) bool { return p.Images }) {
+		for _, img := range e.imagesOf(caller.From(ctx)) {
+			info.Images = append(info.Images, brig.ImageInfo{Name: img.Name, Digest: img.Digest, Packages: img.Packages()})
+		}
 	}
 	slices.Sort(info.Languages)
 	info.Languages = slices.Compact(info.Languages)

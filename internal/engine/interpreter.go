@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -97,16 +98,23 @@ func (s *session) interpreterIn(ctx context.Context, box *sessionBox, j *job, c 
 	if err := writeFiles(ctx, box, j.limits, prog.files, nil); err != nil {
 		return nil, false, err
 	}
+	env := environ(&job{req: brig.Request{Env: c.preset, User: c.user}, ground: s.ground}, prog)
+	c.running, err = newInterpreter(box, c.preset, func(cmd provider.Command) (provider.Process, error) {
+		cmd.Argv, cmd.Builtin, cmd.Env, cmd.Dir, cmd.User = prog.argv, prog.builtin, env, cmp.Or(c.dir, s.ground.cwd(s.writable)), c.user
+		return box.Start(ctx, cmd)
+	})
+	return c.running, true, err
+}
+
+// newInterpreter has start make the process, given its streams.
+func newInterpreter(box *sessionBox, preset map[string]string, start func(provider.Command) (provider.Process, error)) (in *interpreter, err error) {
 	in = &interpreter{
-		box: box, preset: c.preset, ready: make(chan struct{}), exited: make(chan struct{}),
+		box: box, preset: preset, ready: make(chan struct{}), exited: make(chan struct{}),
 		stdout: unread{size: maxBetweenCells}, stderr: unread{size: maxBetweenCells},
 	}
 	in.channel = channel{requests: make(chan io.Reader, 1), closed: make(chan struct{}), onLine: in.hear}
-	if in.process, err = box.Start(ctx, provider.Command{
-		Argv: prog.argv, Builtin: prog.builtin, Env: environ(&job{req: brig.Request{Env: c.preset}}, prog), Dir: c.dir, Channel: &in.channel,
-		Stdout: printed{in, false}, Stderr: printed{in, true},
-	}); err != nil {
-		return nil, false, err
+	if in.process, err = start(provider.Command{Channel: &in.channel, Stdout: printed{in, false}, Stderr: printed{in, true}}); err != nil {
+		return nil, err
 	}
 	go func() {
 		in.exit, in.err = in.process.Wait()
@@ -114,8 +122,7 @@ func (s *session) interpreterIn(ctx context.Context, box *sessionBox, j *job, c 
 		close(in.exited)
 		in.process.Kill() // whatever it left running
 	}()
-	c.running = in
-	return in, true, nil
+	return in, nil
 }
 
 // printed sends one of the interpreter's streams to the running cell, or keeps it for the next.

@@ -130,6 +130,14 @@ func (k *keeper) runBegins() (since between) {
 	return since
 }
 
+// standBack leaves the sandbox's processes to the caller, and running, until it calls runEnds.
+func (k *keeper) standBack() {
+	since := k.runBegins()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.between = since
+}
+
 func (k *keeper) runEnds() {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -50,8 +50,10 @@ func fill(l, from brig.Limits) brig.Limits {
 }
 
 // defaults are the built-in ones, lowered to the operator's ceilings.
-func (e *Engine) defaults() brig.Limits {
-	return combine(builtinDefaults, e.config.Ceilings, func(a, b int64) int64 { return min(a, b) })
+func (e *Engine) defaults() brig.Limits { return e.withinCeilings(builtinDefaults) }
+
+func (e *Engine) withinCeilings(l brig.Limits) brig.Limits {
+	return combine(l, e.config.Ceilings, func(a, b int64) int64 { return min(a, b) })
 }
 
 // resolve checks the limits that were asked for against the ceilings, and fills in the rest from base.

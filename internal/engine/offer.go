@@ -25,6 +25,11 @@ type offer struct {
 	provider.Provider
 	cacheDir string
 
+	plain, writable finding
+}
+
+// A finding is the outcome of one probe.
+type finding struct {
 	mu       sync.Mutex
 	evidence *provider.Evidence
 	err      error
@@ -33,12 +38,25 @@ type offer struct {
 
 // probed returns the provider's evidence, which the caller must not change.
 func (o *offer) probed(ctx context.Context) (*provider.Evidence, error) {
+	return o.plain.find(ctx, func() (provider.Evidence, error) { return o.cachedProbe(ctx, ".json", o.Probe) })
+}
+
+// probedWritable is for a provider whose own probe has passed.
+func (o *offer) probedWritable(ctx context.Context) (*provider.Evidence, error) {
+	return o.writable.find(ctx, func() (provider.Evidence, error) {
+		return o.cachedProbe(ctx, "-writable.json", func(ctx context.Context) (provider.Evidence, error) {
+			return o.ProbeWritable(ctx, *o.plain.evidence)
+		})
+	})
+}
+
+func (o *finding) find(ctx context.Context, probe func() (provider.Evidence, error)) (*provider.Evidence, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.evidence != nil || time.Since(o.failedAt) < reprobeAfter {
 		return o.evidence, o.err
 	}
-	evidence, err := o.cachedProbe(ctx)
+	evidence, err := probe()
 	if err == nil && evidence.Tier == brig.TierNone {
 		err = fault.New(brig.ErrInternal, "the probe established no tier")
 	}
@@ -64,17 +82,17 @@ type cachedEvidence struct {
 }
 
 // cachedProbe spares a one-shot command the probe. Trouble with the cache only costs that time.
-func (o *offer) cachedProbe(ctx context.Context) (provider.Evidence, error) {
+func (o *offer) cachedProbe(ctx context.Context, suffix string, probe func(context.Context) (provider.Evidence, error)) (provider.Evidence, error) {
 	key := o.cacheKey()
 	if key == "" {
-		return o.Probe(ctx)
+		return probe(ctx)
 	}
-	name := filepath.Join(o.cacheDir, o.Name()+".json")
+	name := filepath.Join(o.cacheDir, o.Name()+suffix)
 	var cached cachedEvidence
 	if data, err := os.ReadFile(name); err == nil && json.Unmarshal(data, &cached) == nil && cached.Key == key {
 		return cached.Evidence, nil
 	}
-	evidence, err := o.Probe(ctx)
+	evidence, err := probe(ctx)
 	if err != nil {
 		return evidence, err
 	}

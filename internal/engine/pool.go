@@ -19,7 +19,7 @@ func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *
 	defer refill()
 	if box == nil {
 		var err error
-		if box, err = j.provider.Start(ctx, spec); err != nil {
+		if box, err = j.ground.start(ctx, e, j.provider, spec); err != nil {
 			return nil, fault.Before(err)
 		}
 	}
@@ -37,6 +37,9 @@ func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *
 	out, err := execute(ctx, box, j, prog)
 	if err == nil {
 		out.result.Warm = isWarm
+		if err = e.takeFiles(ctx, box, j, prog, out.result); err != nil {
+			return nil, fault.After(err)
+		}
 	}
 	return out, err
 }
@@ -54,7 +57,7 @@ type shelfKey struct {
 // claim takes a box from the pool, if one is waiting.
 func (e *Engine) claim(ctx context.Context, j *job, spec provider.Spec, prog *program) (box provider.Box, isWarm bool, refill func()) {
 	can := j.provider.Capabilities()
-	if e.config.Pool == nil || can.Paid || spec.Grants != nil || spec.Network != nil || spec.StdinBytes > 0 {
+	if e.config.Pool == nil || can.Paid || spec.Grants != nil || spec.Network != nil || spec.Writable || spec.Agent || spec.StdinBytes > 0 {
 		return nil, false, func() {}
 	}
 	l := &spec.Limits // a box does not apply these
@@ -62,7 +65,7 @@ func (e *Engine) claim(ctx context.Context, j *job, spec provider.Spec, prog *pr
 	key := shelfKey{provider: j.provider.Name(), spec: spec}
 
 	cold := prog.argv[:len(prog.argv)-len(j.req.Args)]
-	if recipe := warm.For(j.toolchain, cold, &j.req); recipe != nil && can.Linux {
+	if recipe := warm.For(j.toolchain, cold, &j.req); recipe != nil && can.Linux && j.cwd() == j.req.Cwd {
 		env := environ(j, prog)
 		key.caller, key.owner, key.command, key.env = caller.Identity{Name: j.caller, ID: j.callerID}, j.req.Owner, provider.PathsOf(cold), provider.PathsOf(env)
 		box, refill = e.config.Pool.Take(ctx, key, func() pool.Source {

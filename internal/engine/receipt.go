@@ -18,6 +18,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/spool"
 	"github.com/brig-sandbox/brig/internal/grading"
+	"github.com/brig-sandbox/brig/internal/store/image"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -65,12 +66,28 @@ func (e *Engine) sealFailed(j *job, c *chain, failure error) error {
 func describe(kind receipt.Kind, j *job) *receipt.Record {
 	return &receipt.Record{
 		Kind: kind, ID: j.id, Time: j.started, Caller: j.caller, Owner: j.req.Owner, Nonce: j.req.Nonce,
-		Request: receipt.DescribeRequest(j.req),
-		Sandbox: &receipt.Sandbox{
-			Provider: j.provider.Name(), Tier: j.evidence.Tier, Floor: max(j.floor, j.req.MinimumIsolation),
-			Evidence: j.evidence.Facts, Enforced: j.evidence.Enforced, Limits: j.limits, Allowed: j.networks.allowed(),
-		},
+		Request: receipt.DescribeRequest(j.req), Sandbox: describeSandbox(j),
 	}
+}
+
+func describeSandbox(j *job) *receipt.Sandbox {
+	s := &receipt.Sandbox{
+		Provider: j.provider.Name(), Tier: j.evidence.Tier, Floor: max(j.floor, j.req.MinimumIsolation),
+		Evidence: j.evidence.Facts, Enforced: j.evidence.Enforced, Limits: j.limits, Allowed: j.networks.allowed(),
+		Image: describeImage(j.root), Writable: j.writable, Snapshot: j.ground.origin,
+	}
+	if s.Image != nil && j.root != j.provider.Root() { // the probe ran on the provider's own
+		s.Evidence = maps.Clone(s.Evidence)
+		s.Evidence["root"] = j.root.String()
+	}
+	return s
+}
+
+func describeImage(root *image.Image) *receipt.ImageRef {
+	if root == nil || root.Name == "" {
+		return nil
+	}
+	return &receipt.ImageRef{Name: root.Name, Digest: root.Digest}
 }
 
 // setWhole records the stream as the program wrote it, where the result holds something else.
@@ -108,6 +125,8 @@ func subjects(r *receipt.Record) []dsse.Subject {
 		return []dsse.Subject{dsse.NewSubject("code", r.Request.Code)}
 	case r.File != nil && r.File.SHA256 != "":
 		return []dsse.Subject{dsse.NewSubject("file", r.File.SHA256)}
+	case r.Snapshot != nil:
+		return []dsse.Subject{dsse.NewSubject("snapshot", r.Snapshot.SHA256)}
 	case r.Session != nil:
 		return []dsse.Subject{dsse.NewSubject("session", dsse.Sum([]byte(r.Session.ID)))}
 	}

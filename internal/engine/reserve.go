@@ -20,7 +20,7 @@ const (
 
 // need is the most that a sandbox may hold of this machine. The files that brig writes into it are not
 // charged to its limit.
-func (c choice) need(limits brig.Limits, files ...[]brig.File) budget.Need {
+func (c *choice) need(limits brig.Limits, files ...[]brig.File) budget.Need {
 	can := c.provider.Capabilities()
 	if can.Paid {
 		return budget.Need{Descriptors: sandboxDescriptors}

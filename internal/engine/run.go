@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"time"
@@ -20,20 +21,39 @@ type job struct {
 	limits   brig.Limits // with the defaults filled in
 	calls    []brig.Call // those made to grants, once the run is over
 	networks *boxNetworks
+	ground   *ground
 	choice
 }
 
 // stdinIsFile holds for the runs that can never be warm. The others get a pipe, warm or not.
 func (j *job) stdinIsFile() bool { return j.req.Cold && j.req.Live.Stdin == nil }
 
+func (j *job) wantsChanges() bool { return j.req.Changes || j.req.Workspace != "" }
+
+// cwd is the directory that the program starts in, or empty for /box.
+func (j *job) cwd() string { return cmp.Or(j.req.Cwd, j.ground.cwd(j.writable)) }
+
 // Run runs one request in a sandbox of its own.
 func (e *Engine) Run(ctx context.Context, req brig.Request) (*brig.Result, error) {
+	return e.run(ctx, req, nil)
+}
+
+// run takes the request's own ground unless it is given one.
+func (e *Engine) run(ctx context.Context, req brig.Request, g *ground) (*brig.Result, error) {
 	ctx, leave, err := e.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
-	j, err := e.admit(ctx, req)
+
+	if err = req.Validate(); err == nil && g == nil {
+		g, err = e.findGround(ctx, req)
+	}
+	if err != nil {
+		return nil, fault.Before(err)
+	}
+	defer g.release()
+	j, err := e.admit(ctx, req, g)
 	if err != nil {
 		return nil, fault.Before(err)
 	}
@@ -47,22 +67,25 @@ func (e *Engine) Run(ctx context.Context, req brig.Request) (*brig.Result, error
 			return nil, err
 		}
 	}
-	out.result.Fresh, out.result.CompileOutput = true, prog.compileOutput
+	out.result.Fresh, out.result.CompileOutput = g.held == nil, prog.compileOutput
 	if err := e.seal(j, out, nil); err != nil {
 		return nil, fault.After(err)
 	}
 	return out.result, nil
 }
 
-func (e *Engine) admit(ctx context.Context, req brig.Request) (j *job, err error) {
-	if err := req.Validate(); err != nil {
-		return nil, err
-	}
-	if req.Interpreter != "" || req.Interactive {
+func (e *Engine) admit(ctx context.Context, req brig.Request, g *ground) (j *job, err error) {
+	switch {
+	case req.Interpreter != "" || req.Interactive:
 		return nil, fault.New(brig.ErrInvalidRequest, "interpreter and interactive apply only in a session")
+	case namesNoProgram(req):
+		return nil, fault.New(brig.ErrInvalidRequest, "there is nothing to run: give language and code, or argv")
+	case req.User != "" && !g.writable:
+		return nil, userNeedsWritable()
 	}
 	j = newJob(ctx, req)
-	if j.limits, err = e.resolve(req.Limits, e.defaults()); err != nil {
+	j.ground = g
+	if _, err = e.resolve(req.Limits, brig.Limits{}); err != nil {
 		return nil, err
 	}
 	if err := e.checkGrants(j.caller, req.Owner, req.Grants); err != nil {
@@ -71,7 +94,7 @@ func (e *Engine) admit(ctx context.Context, req brig.Request) (j *job, err error
 	if err := e.config.Networks.Check(j.caller, req.Networks); err != nil {
 		return nil, err
 	}
-	n := needs{floor: req.MinimumIsolation, strict: req.Strict, commands: len(req.Argv) > 0, grants: len(req.Grants) > 0, networks: len(req.Networks) > 0}
+	n := needs{floor: req.MinimumIsolation, strict: req.Strict, commands: len(req.Argv) > 0, grants: len(req.Grants) > 0, networks: len(req.Networks) > 0, ground: g}
 	if req.Language != "" {
 		if n.language, err = e.config.Languages.Lookup(req.Language); err != nil {
 			return nil, err
@@ -80,7 +103,14 @@ func (e *Engine) admit(ctx context.Context, req brig.Request) (j *job, err error
 	if j.choice, err = e.choose(ctx, n); err != nil {
 		return nil, err
 	}
+	j.limits = fill(req.Limits, e.limitsOn(g, j.writable))
 	return j, e.ReadyToSign()
+}
+
+func namesNoProgram(req brig.Request) bool { return req.Language == "" && len(req.Argv) == 0 }
+
+func userNeedsWritable() error {
+	return fault.New(brig.ErrInvalidRequest, "user applies only in a writable sandbox: set writable")
 }
 
 func newJob(ctx context.Context, req brig.Request) *job {
@@ -97,6 +127,9 @@ func (e *Engine) runWithEgress(ctx context.Context, j *job, prog *program) (*out
 	}
 	defer hold.Release()
 	spec := j.spec(j.limits, prog.mounts)
+	if spec.Writable, spec.Agent = j.writable, j.wantsChanges() || j.ground.held != nil; spec.Agent && j.toolchain != nil {
+		hide(prog, j) // /box is not empty, and may have a file of that name
+	}
 	// A small input fits in any box's spare room, and leaves the box like others in the pool.
 	if _, size := open(stdinOf(j.req)); j.stdinIsFile() && size > 1<<20 {
 		spec.StdinBytes = size

@@ -2,23 +2,20 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/budget"
-	"github.com/brig-sandbox/brig/internal/base/change"
 	"github.com/brig-sandbox/brig/internal/base/fault"
-	"github.com/brig-sandbox/brig/internal/base/sealed"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // A session is a kept box, replaced if it dies, and the chain of all that was done in it.
 type session struct {
-	sealed.Type
-	change.Short
 	e                        *Engine
 	config                   SessionConfig
 	id, caller, owner, key   string
@@ -26,18 +23,25 @@ type session struct {
 	grantNames, networkNames []string
 	limits                   brig.Limits
 	idle, lifetime           time.Duration
+	// persist makes it pause when idle, and sliding then moves its deadline on with each use.
+	persist, sliding bool
+	strict           bool
 	choice
-	chain  *chain
-	keeper *keeper
-	tenant *budget.Tenant
+	ground *ground
+	// restored is what it got back from its ground's snapshot.
+	restored brig.Kept
+	chain    *chain
+	keeper   *keeper
+	tenant   *budget.Tenant
 
 	// These are set before settled is closed.
-	boxSpec  provider.Spec
-	path     []string
-	grants   *boxGrants
-	networks *boxNetworks
-	opened   time.Time
-	settled  chan struct{}
+	boxSpec      provider.Spec
+	path         []string
+	grants       *boxGrants
+	networks     *boxNetworks
+	opened       time.Time
+	failedToOpen bool
+	settled      chan struct{}
 
 	life  context.Context
 	kill  context.CancelCauseFunc
@@ -46,7 +50,14 @@ type session struct {
 	turn, boxTurn chan struct{}
 	box           *sessionBox
 
-	mu           sync.Mutex
+	mu sync.Mutex
+	// awake ends the calls in progress for a pause. pausing is closed when that has succeeded or failed.
+	awake   context.Context
+	lull    context.CancelCauseFunc
+	pausing chan struct{}
+	left    bell
+	// news is for the next result's hint.
+	news         string
 	busy         int
 	lastUse      time.Time
 	deadline     time.Time
@@ -58,71 +69,85 @@ type session struct {
 	starting     int
 
 	// These are set before done is closed.
-	closing              *brig.Receipt
-	closeErr, destroyErr error
-	forgotten            time.Time
-	done                 chan struct{}
+	closing                       *brig.Receipt
+	closeErr, destroyErr, saveErr error
+	forgotten                     time.Time
+	done                          chan struct{}
 }
 
-func (s *session) ID() string      { return s.id }
 func (s *session) Tier() brig.Tier { return s.evidence.Tier }
 
 func (s *session) Info(context.Context) (*brig.SessionInfo, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	info := &brig.SessionInfo{ID: s.id, Tier: s.Tier(), State: brig.Running, Limits: s.limits, Opened: s.opened.UTC(), Deadline: s.deadline.UTC()}
+	info := &brig.SessionInfo{
+		ID: s.id, Tier: s.Tier(), State: brig.Running, Limits: s.limits, Opened: s.opened.UTC(), Deadline: s.deadline.UTC(),
+		Grants: s.grantNames, Networks: s.networkNames, Writable: s.writable, Persist: s.persist, Restored: s.restored,
+	}
+	if s.ground.image != nil {
+		info.Image = s.ground.image.Name
+	}
 	if s.life.Err() != nil {
 		info.State = brig.Ended
 	}
 	return info, nil
 }
 
-func (s *session) SetLifetime(_ context.Context, left time.Duration) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.life.Err() != nil:
-		return fault.Before(context.Cause(s.life))
-	case left < 0 || left > s.config.MaxLifetime-time.Since(s.opened):
-		return fault.Refuse(brig.ErrInvalidRequest, "the operator lets a session live for at most %s", s.config.MaxLifetime)
+func (s *session) SetLifetime(ctx context.Context, left time.Duration) error {
+	if err := s.lockAwake(ctx); err != nil {
+		return err
 	}
-	s.deadline, s.lastUse = time.Now().Add(left), time.Now()
+	defer s.mu.Unlock()
+	if left < 0 || time.Now().Add(left).After(s.latest()) {
+		return fault.Refuse(brig.ErrInvalidRequest, "the operator lets a session live for at most %s", s.config.longest(s.persist))
+	}
+	s.deadline, s.lastUse, s.sliding = time.Now().Add(left), time.Now(), false
 	s.alarm.Reset(0)
 	return nil
 }
 
-// open starts the first box. If that fails, the session gives up its place and leaves no trace.
-func (s *session) open(ctx context.Context) (err error) {
+// latest is the furthest that the deadline can be moved now.
+func (s *session) latest() time.Time {
+	if s.persist && !s.config.bounded {
+		return time.Now().Add(s.config.longest(true))
+	}
+	return s.opened.Add(s.config.MaxLifetime)
+}
+
+// open starts the first box, and calls commit before any call can be made. If that fails, the session gives up its place and leaves no trace.
+func (s *session) open(ctx context.Context, commit func() error) (err error) {
 	defer close(s.settled)
 	s.keeper = newKeeper(s.config.BackgroundCPU, &s.e.background)
 	s.tenant = s.e.config.Budget.Lodge(s.keeper)
 	mounts, path := s.toolchains(ctx)
 	s.boxSpec, s.path = s.spec(s.limits, mounts), path
-	s.boxSpec.Kept = true
+	s.boxSpec.Kept, s.boxSpec.Writable = true, s.writable
 	if s.grants, err = s.e.attachGrants(s.caller, s.owner, s.grantNames, &s.boxSpec); err == nil {
 		s.networks, err = s.e.attachNetworks(s.caller, s.networkNames, &s.boxSpec)
 	}
 	if err == nil {
 		err = s.firstBox(ctx)
 	}
+	if err == nil {
+		err = commit()
+	}
 	if err != nil {
-		s.networks.close()
-		s.dismissKeeper()
+		s.failedToOpen = true
 		s.kill(noSession(s.id))
+		s.chain.freeze()
+		s.destroy()
 		s.e.sessions.retire(s, false)
 		close(s.done)
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.opened = time.Now()
-	s.lastUse, s.deadline = s.opened, s.opened.Add(s.lifetime)
-	s.alarm = time.AfterFunc(min(s.idle, s.lifetime), s.expire)
-	s.unhook = context.AfterFunc(s.e.life, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.end("shutdown", "the runner was closed")
-	})
+	if s.lastUse = time.Now(); s.opened.IsZero() {
+		s.opened, s.deadline = s.lastUse, s.lastUse.Add(s.lifetime)
+	}
+	s.slide()
+	s.alarm = time.AfterFunc(min(s.idle, time.Until(s.deadline)), s.expire)
+	s.unhook = context.AfterFunc(s.e.life, s.shutDown)
 	return nil
 }
 
@@ -133,7 +158,7 @@ func (s *session) toolchains(ctx context.Context) (mounts, path []string) {
 	var searches sync.WaitGroup
 	for i, l := range languages {
 		searches.Go(func() {
-			if t, err := toolchainOf(ctx, s.provider, l); err == nil {
+			if t, err := s.toolchainOf(ctx, l); err == nil {
 				found[i] = t
 			}
 		})
@@ -164,31 +189,58 @@ func (s *session) meets(ctx context.Context, n needs) (*language.Toolchain, erro
 		return nil, fault.Hint(fault.Refuse(brig.ErrInsufficientIsolation, "the floor is %q and this session's tier is %q", n.floor, s.Tier()),
 			"open a session with that min_tier")
 	}
-	return fit(ctx, s.provider, s.evidence, n)
+	return s.fit(ctx, n)
 }
 
 // enter registers a call. The session is not idle, and its chain stays open, until leave is called.
 func (s *session) enter(ctx context.Context) (_ context.Context, leave func(), err error) {
-	s.mu.Lock()
-	if s.life.Err() != nil {
-		s.mu.Unlock()
-		return nil, nil, fault.Before(context.Cause(s.life))
+	if err := s.lockAwake(ctx); err != nil {
+		return nil, nil, err
 	}
+	awake := s.awake
 	s.busy++
 	s.calls.Add(1)
 	s.mu.Unlock()
 	s.keeper.callBegins()
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(s.life, func() { cancel(context.Cause(s.life)) })
+	stop := context.AfterFunc(awake, func() { cancel(context.Cause(awake)) })
 	return ctx, func() {
 		stop()
 		cancel(nil)
 		s.keeper.callEnds()
 		s.mu.Lock()
 		s.busy, s.lastUse = s.busy-1, time.Now()
+		s.slide()
 		s.mu.Unlock()
+		s.left.ring()
 		s.calls.Done()
 	}, nil
+}
+
+// lockAwake takes mu once no pause is being made, unless the session has ended or is paused by then.
+func (s *session) lockAwake(ctx context.Context) error {
+	for {
+		s.mu.Lock()
+		pausing := s.pausing
+		if pausing == nil && s.life.Err() == nil {
+			return nil
+		}
+		if s.mu.Unlock(); pausing == nil {
+			return fault.Before(context.Cause(s.life))
+		}
+		select {
+		case <-pausing:
+		case <-ctx.Done():
+			return fault.Before(context.Cause(ctx))
+		}
+	}
+}
+
+// slide needs mu.
+func (s *session) slide() {
+	if s.sliding {
+		s.deadline = s.latest()
+	}
 }
 
 // blame names the session's end, where that is what made a call fail.
@@ -202,11 +254,13 @@ func (s *session) blame(err error) error {
 }
 
 // touch restarts the idle time, and reports whether the session lives.
-func (s *session) touch() bool {
-	s.mu.Lock()
+func (s *session) touch(ctx context.Context) bool {
+	if s.lockAwake(ctx) != nil {
+		return false
+	}
 	defer s.mu.Unlock()
 	s.lastUse = time.Now()
-	return s.life.Err() == nil
+	return true
 }
 
 // expire ends the session if it is due, and otherwise comes back when it could be.
@@ -218,8 +272,11 @@ func (s *session) expire() {
 	}
 	idleLeft, lifeLeft := s.idle-time.Since(s.lastUse), time.Until(s.deadline)
 	switch {
+	case s.pausing != nil:
 	case lifeLeft <= 0:
 		s.end("lifetime", "it reached its lifetime")
+	case idleLeft <= 0 && s.busy == 0 && s.persist:
+		go s.pauseIdle()
 	case idleLeft <= 0 && s.busy == 0:
 		s.end("idle", "it was idle for "+s.idle.String())
 	case s.life.Err() == nil:
@@ -236,28 +293,37 @@ func (s *session) end(reason, explanation string) {
 	s.alarm.Stop()
 	s.unhook()
 	go func() {
-		s.boxTurn <- struct{}{}
-		s.dismissKeeper()
-		if s.box != nil {
-			s.destroyErr, s.box = s.box.Close(), nil
-		}
-		<-s.boxTurn
-		s.networks.close()
-		s.calls.Wait()
-		s.mu.Lock()
-		s.interpreters, s.processes = nil, nil
-		s.mu.Unlock()
+		s.destroy()
 		s.closing, s.closeErr = s.e.sealClose(s.chain, reason, s.networks)
 		s.e.sessions.retire(s, true)
 		close(s.done)
 	}()
 }
 
+// destroy returns when the sandbox is gone and every call has returned. The session's life must have ended.
+func (s *session) destroy() {
+	s.boxTurn <- struct{}{}
+	s.dismissKeeper()
+	if s.box != nil {
+		s.destroyErr, s.box = s.box.Close(), nil
+	}
+	<-s.boxTurn
+	s.networks.close()
+	s.calls.Wait()
+	s.ground.release()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.interpreters, s.processes = nil, nil
+}
+
 // Close returns the same receipt however often it is called, and however the session ended.
 func (s *session) Close(ctx context.Context) (*brig.Receipt, error) {
-	s.mu.Lock()
-	s.end("closed", "it was closed")
-	s.mu.Unlock()
+	if err := s.lockAwake(ctx); err == nil {
+		s.end("closed", "it was closed")
+		s.mu.Unlock()
+	} else if errors.Is(err, errPaused) {
+		return nil, err
+	}
 	select {
 	case <-s.done:
 	case <-ctx.Done():

@@ -3,8 +3,11 @@ package engine
 import (
 	"cmp"
 	"context"
+	"io"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/fault"
@@ -28,6 +31,11 @@ type background struct {
 	stdout, stderr unread
 	// input is nil unless the command is interactive.
 	input *input
+	// settle ends its input and its use of grants, and puts both in the chain.
+	settle    func()
+	keep      int
+	started   time.Time
+	cpu, wall time.Duration
 	// patient makes the command wait while its output is unread. stirred tells of any change in that output.
 	patient atomic.Bool
 	stirred bell
@@ -42,7 +50,7 @@ type background struct {
 // newBackground returns a command whose unread output counts against its caller, until forget is called or
 // the session ends.
 func (s *session) newBackground(argv []string, size int) *background {
-	b := &background{argv: slices.Clone(argv), announced: make(chan struct{}), done: make(chan struct{})}
+	b := &background{argv: slices.Clone(argv), keep: size, settle: func() {}, announced: make(chan struct{}), done: make(chan struct{})}
 	for _, u := range []*unread{&b.stdout, &b.stderr} {
 		u.size, u.shared, u.caller = size, backlogs(), s.caller
 	}
@@ -78,7 +86,7 @@ func (s *session) Start(ctx context.Context, req brig.Request) (*brig.Process, e
 	case err != nil:
 	case live.Stdin != nil || live.Stdout != nil || live.Stderr != nil:
 		err = fault.New(brig.ErrInvalidRequest, "a background command has no live streams: set Interactive, and use Attach")
-	case len(req.Collect) > 0 || req.Interpreter != "":
+	case len(req.Collect) > 0 || req.Interpreter != "" || req.Changes:
 		err = fault.New(brig.ErrInvalidRequest, "a background command has no interpreter, and collects nothing: read its files from the session")
 	default:
 		err = s.chain.room()
@@ -136,55 +144,67 @@ func (s *session) launch(ctx context.Context, j *job, prog *program) (*backgroun
 		size = maxUnread
 	}
 	b := s.newBackground(prog.argv, size)
+	b.cpu, b.wall = j.limits.CPU, j.limits.Wall
 	stdin, doneWithInput := lastingStdin(j.req)
-	endGrants := func() []brig.Call { return nil }
-	if j.req.Interactive {
-		b.input = newInput(stdin)
-		b.patient.Store(true)
-		stdin = b.input
-		whole := &job{id: j.id, started: j.started, limits: brig.Limits{Wall: cmp.Or(j.limits.Wall, s.config.MaxLifetime)}}
-		if endGrants, err = s.grants.begin(s.life, whole); err != nil {
-			b.forget()
-			doneWithInput()
-			return nil, fault.Before(err)
-		}
-	}
-	b.process, err = box.Start(ctx, provider.Command{
-		Argv: argvFrom(j.req.Cwd, prog, len(j.req.Args)), Builtin: prog.builtin, Env: environ(j, prog), Dir: workDir(j.req.Cwd),
-		CPU: j.limits.CPU, Wall: j.limits.Wall, UntilOutputEnds: j.req.Interactive,
-		Stdin: stdin, Stdout: backgroundOutput{b, &b.stdout}, Stderr: backgroundOutput{b, &b.stderr},
-	})
-	if err != nil {
-		b.forget()
+	if err := s.connect(b, j.id, j.req.Interactive, stdin, func(cmd provider.Command) (provider.Process, error) {
+		cmd.Argv, cmd.Builtin, cmd.Env = argvFrom(j.cwd(), prog, len(j.req.Args)), prog.builtin, environ(j, prog)
+		cmd.Dir, cmd.User = workDir(j.cwd()), j.req.User
+		return box.Start(ctx, cmd)
+	}); err != nil {
 		doneWithInput()
-		s.account(b, endGrants()) // the grants were open for whatever else runs in the sandbox
-		return nil, fault.From(err)
+		return nil, err
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastID++
 	b.id, s.processes = s.lastID, append(s.processes, b)
-	s.calls.Go(func() { // which keeps the chain open
+	s.follow(b, func() {
+		doneWithInput()
+		s.tidy(box, prog)
+	})
+	return b, nil
+}
+
+// connect has start make a command's process, given its streams and limits.
+func (s *session) connect(b *background, run string, interactive bool, stdin io.Reader, start func(provider.Command) (provider.Process, error)) (err error) {
+	if b.started = time.Now(); interactive {
+		endGrants, err := s.grants.begin(s.life, &job{id: run, started: b.started, limits: brig.Limits{Wall: cmp.Or(b.wall, s.config.MaxLifetime)}})
+		if err != nil {
+			b.forget()
+			return fault.Before(err)
+		}
+		b.input = newInput(stdin)
+		b.patient.Store(true)
+		stdin, b.settle = b.input, sync.OnceFunc(func() { s.account(b, endGrants()) })
+	}
+	if b.process, err = start(provider.Command{
+		CPU: b.cpu, Wall: b.wall, UntilOutputEnds: interactive, Stdin: stdin, Stdout: backgroundOutput{b, &b.stdout}, Stderr: backgroundOutput{b, &b.stderr},
+	}); err != nil {
+		b.forget()
+		b.settle() // the grants were open for whatever else runs in the sandbox
+		return fault.From(err)
+	}
+	return nil
+}
+
+// follow keeps the chain open until the command has ended.
+func (s *session) follow(b *background, tidy func()) {
+	s.calls.Go(func() {
 		var err error
 		if b.exit, err = b.process.Wait(); err != nil {
 			b.exit = provider.Exit{Signal: sigKill} // it went with its sandbox
 		}
-		doneWithInput()
-		calls := endGrants()
 		<-b.announced
-		s.account(b, calls)
-		s.tidy(box, prog)
+		b.settle()
+		tidy()
 		close(b.done)
 	})
-	return b, nil
 }
 
 // account records what an interactive command was sent, and what it asked of grants. An error breaks the chain,
 // which the next call reports.
 func (s *session) account(b *background, calls []brig.Call) {
-	if b.input == nil {
-		return
-	}
 	if sent := b.input.end(); sent.size > 0 {
 		_, _ = s.e.note(s.chain, &receipt.Record{Kind: receipt.Input, Process: b.id, File: describeFile("", sent)}, nil)
 	}

@@ -37,12 +37,18 @@ func closed(c <-chan struct{}) bool {
 // firstBox waits for the room that an idle sandbox takes, and for the descriptors that a call would.
 func (s *session) firstBox(ctx context.Context) error {
 	need := s.need(brig.Limits{})
+	if s.ground.held != nil && (!s.writable || s.ground.held.Kept == brig.KeptMemory) || s.ground.workspace != "" && !s.writable {
+		need = s.need(s.limits) // what it starts with is in its memory
+	}
 	need.Descriptors *= 2
 	ctx, hold, err := s.e.reserve(ctx, need)
 	if err != nil {
 		return err
 	}
 	defer hold.Release()
+	if s.ground.held != nil {
+		return s.restore(ctx)
+	}
 	_, err = s.currentBox(ctx)
 	return err
 }
@@ -83,17 +89,25 @@ func (s *session) currentBox(ctx context.Context) (*sessionBox, error) {
 		}
 		old.Close()
 	}
-	box, err := s.provider.Start(ctx, s.boxSpec)
-	if err != nil {
+	if err := s.startBox(ctx, s.boxSpec); err != nil {
 		return nil, fault.Before(err)
+	}
+	return s.box, nil
+}
+
+// startBox needs boxTurn, once the session takes calls.
+func (s *session) startBox(ctx context.Context, spec provider.Spec) error {
+	box, err := s.ground.start(ctx, s.e, s.provider, spec)
+	if err != nil {
+		return err
 	}
 	if err := s.networks.furnish(ctx, box, s.limits); err != nil {
 		box.Close()
-		return nil, fault.Before(err)
+		return err
 	}
-	s.box = &sessionBox{Box: box, replacement: old != nil}
+	s.box = &sessionBox{Box: box, replacement: s.box != nil}
 	s.keeper.keep(s.box)
-	return s.box, nil
+	return nil
 }
 
 // program makes a job ready to run beside the session's files.
@@ -103,7 +117,7 @@ func (s *session) program(ctx context.Context, j *job) (*program, error) {
 		return nil, err
 	}
 	prog.path = union(prog.path, s.path)
-	if len(prog.files) == 1 && j.toolchain != nil {
+	if j.toolchain != nil {
 		hide(prog, j)
 	}
 	s.networks.equip(j, prog)
@@ -116,6 +130,9 @@ const hiddenPrefix = ".brig-"
 // hide renames a program's one file, which would otherwise replace a main.sh of the session's own, or
 // another program that is just starting. It stays in /box, where its imports are looked for.
 func hide(prog *program, j *job) {
+	if len(prog.files) != 1 {
+		return
+	}
 	file := prog.files[0]
 	own := prog.argv[:len(prog.argv)-len(j.req.Args)]
 	// Shell code needs no file at all, so it can still clear a disk that is full.

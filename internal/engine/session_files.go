@@ -160,7 +160,9 @@ func (s *session) write(c fileCall, asked brig.Change) (*brig.Receipt, error) {
 		mode = 0o755
 	}
 	u := &upload{ctx: c.ctx, source: content, sent: hasher{hash: sha256.New()}}
-	err = c.box.WriteFile(c.ctx, c.path, u, mode)
+	if err = c.box.WriteFile(c.ctx, c.path, u, mode); err == nil {
+		err = c.box.CheckDisk()
+	}
 	switch _, classified := errors.AsType[*brig.Error](u.err); {
 	case u.err != nil && !classified:
 		err = fault.New(brig.ErrInvalidRequest, "the content of %q broke off: %w", c.path, u.err)

@@ -17,16 +17,22 @@ import (
 type handle struct {
 	sealed.Type
 	ctx     context.Context
-	session *session
+	session *reference
 	id      int
 }
 
-func (s *session) Attach(ctx context.Context, id int) brig.Handle {
-	return &handle{ctx: ctx, session: s, id: id}
+func (r *reference) Attach(ctx context.Context, id int) brig.Handle {
+	return &handle{ctx: ctx, session: r, id: id}
+}
+
+func (h *handle) withProcess(call func(context.Context, *session, *background) error) error {
+	return h.session.do(h.ctx, func(ctx context.Context, s *session) error {
+		return s.withProcess(ctx, h.id, func(ctx context.Context, b *background) error { return call(ctx, s, b) })
+	})
 }
 
 func (h *handle) withInput(call func(context.Context, *input) error) error {
-	return h.session.withProcess(h.ctx, h.id, func(ctx context.Context, b *background) error {
+	return h.withProcess(func(ctx context.Context, _ *session, b *background) error {
 		if b.input == nil {
 			return fault.Refuse(brig.ErrInvalidRequest, "process %d takes no input: start it as interactive", h.id)
 		}
@@ -49,7 +55,7 @@ func (h *handle) Close() error {
 func (h *handle) Signal(signal int) error { return h.session.Signal(h.ctx, h.id, signal) }
 
 func (h *handle) Wait(stdout, stderr io.Writer) (p *brig.Process, err error) {
-	err = h.session.withProcess(h.ctx, h.id, func(ctx context.Context, b *background) error {
+	err = h.withProcess(func(ctx context.Context, s *session, b *background) error {
 		var dropped int64
 		for ctx.Err() == nil {
 			stirred := b.stirred.listen()
@@ -64,7 +70,7 @@ func (h *handle) Wait(stdout, stderr io.Writer) (p *brig.Process, err error) {
 				return fault.New(brig.ErrInternal, "passing on the program's output: %w", err)
 			}
 			if p.DroppedBytes = dropped; !p.Running {
-				return h.session.blame(context.Cause(h.session.life))
+				return s.blame(context.Cause(s.life))
 			}
 			select {
 			case <-stirred:

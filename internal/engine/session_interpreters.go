@@ -20,12 +20,12 @@ type interpreterSlot struct {
 	name string
 
 	mu sync.Mutex
-	// kind is fixed by the first cell.
-	kind    string
-	dir     string
-	preset  map[string]string
-	running *interpreter
-	removed bool
+	// kind and user are fixed by the first cell.
+	kind, user string
+	dir        string
+	preset     map[string]string
+	running    *interpreter
+	removed    bool
 }
 
 // stop kills the interpreter, so that the next cell starts another.
@@ -55,16 +55,25 @@ func (s *session) slot(name string) (*interpreterSlot, error) {
 	return c, nil
 }
 
-// slotFor returns the slot that a cell of this kind runs in.
-func (s *session) slotFor(name, kind string) (*interpreterSlot, error) {
+// slotFor returns the slot that a cell of this kind runs in. Each user has interpreters of their own.
+func (s *session) slotFor(name, kind, user string) (*interpreterSlot, error) {
+	if name == "" && user != "" {
+		name = kind + "@" + user
+	}
 	c, err := s.slot(cmp.Or(name, kind))
 	if err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.kind = cmp.Or(c.kind, kind); c.kind != kind {
+	if c.kind == "" {
+		c.kind, c.user = kind, user
+	}
+	if c.kind != kind {
 		return nil, fault.New(brig.ErrInvalidRequest, "the interpreter %q runs %s", name, c.kind)
+	}
+	if c.user != user {
+		return nil, fault.New(brig.ErrInvalidRequest, "the interpreter %q was started by another user: name another, or none", name)
 	}
 	return c, nil
 }

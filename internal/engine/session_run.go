@@ -7,6 +7,7 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 func (s *session) Run(ctx context.Context, req brig.Request) (*brig.Result, error) {
@@ -54,7 +55,7 @@ func (s *session) admitRun(ctx context.Context, req brig.Request) (j *job, cells
 	case req.Live.Stdin != nil:
 		err = fault.New(brig.ErrInvalidRequest, "a cell takes its input whole: use stdin, or set cold to run the code as a program")
 	default:
-		cells, err = s.slotFor(req.Interpreter, kind)
+		cells, err = s.slotFor(req.Interpreter, kind, req.User)
 	}
 	return j, cells, err
 }
@@ -77,9 +78,15 @@ func (s *session) admit(ctx context.Context, req brig.Request) (j *job, err erro
 			return nil, fault.New(brig.ErrInvalidRequest, "the session was opened without the network %.80q: name it when you open one", name)
 		}
 	}
+	switch g := s.ground; {
+	case req.User != "" && !s.writable:
+		return nil, userNeedsWritable()
+	case req.Writable && !s.writable, req.Image != "" && (g.image == nil || req.Image != g.image.Name), req.Snapshot != "", req.Workspace != "":
+		return nil, fault.New(brig.ErrInvalidRequest, "image, writable, snapshot and workspace are fixed when a session is opened: leave them out, or open another")
+	}
 	req.Owner, req.Grants, req.Networks = s.owner, s.grantNames, s.networkNames
 	j = newJob(ctx, req)
-	j.caller, j.choice, j.networks = s.caller, s.choice, s.networks
+	j.caller, j.choice, j.networks, j.ground = s.caller, s.choice, s.networks, s.ground
 	if j.limits, err = s.e.resolve(req.Limits, s.limits); err != nil {
 		return nil, err
 	}
@@ -106,8 +113,8 @@ func (s *session) admit(ctx context.Context, req brig.Request) (j *job, err erro
 
 // perform runs a cell or a program, with the grants live for no longer than that.
 func (s *session) perform(ctx context.Context, j *job, cells *interpreterSlot) (out *outcome, err error) {
-	var prog *program
-	if cells == nil {
+	prog := &program{}
+	if cells == nil && !namesNoProgram(j.req) {
 		if prog, err = s.program(ctx, j); err != nil {
 			return nil, fault.Before(err)
 		}
@@ -117,7 +124,10 @@ func (s *session) perform(ctx context.Context, j *job, cells *interpreterSlot) (
 		return nil, err
 	}
 	defer hold.Release()
-	if prog != nil && prog.failed != nil {
+	if namesNoProgram(j.req) {
+		return s.listChanges(ctx, box, j)
+	}
+	if prog.failed != nil {
 		prog.failed.result.Fresh, prog.failed.result.CompileOutput = !box.used.Load(), prog.compileOutput
 		return prog.failed, nil
 	}
@@ -134,15 +144,36 @@ func (s *session) perform(ctx context.Context, j *job, cells *interpreterSlot) (
 		}
 	} else if out, err = execute(ctx, box, j, prog); err == nil {
 		out.result.Fresh, out.result.CompileOutput = fresh, prog.compileOutput
-		out.result.Files = slices.DeleteFunc(out.result.Files, func(f brig.File) bool { return strings.HasPrefix(f.Path, hiddenPrefix) })
 	}
 	if calls := endGrants(); err == nil {
 		out.result.Calls = calls
 		between.report(out.result)
-		s.networks.report(out.result)
+		if err = s.e.takeFiles(ctx, box, j, prog, out.result); err != nil {
+			err = fault.After(err)
+		} else {
+			s.networks.report(out.result)
+			s.tellNews(out.result)
+		}
 	}
-	if prog != nil {
-		s.tidy(box, prog)
-	}
+	s.tidy(box, prog)
 	return out, err
+}
+
+// listChanges is the outcome of a request that runs nothing.
+func (s *session) listChanges(ctx context.Context, box *sessionBox, j *job) (*outcome, error) {
+	if len(j.req.Files)+len(j.req.Collect) > 0 {
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "there is nothing to run: give language and code, or argv")
+	}
+	out := &outcome{result: newResult(j, provider.Exit{Usage: brig.Usage{Source: box.Source()}})}
+	out.result.Fresh = !box.used.Load()
+	if err := s.e.takeFiles(ctx, box, j, &program{}, out.result); err != nil {
+		return nil, fault.Before(err)
+	}
+	return out, nil
+}
+
+func (s *session) tellNews(res *brig.Result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	res.Hint, s.news = strings.TrimSpace(s.news+" "+res.Hint), ""
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/budget"
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/receipt"
 )
 
 // SessionConfig bounds sessions. A zero field takes its default.
@@ -29,11 +30,18 @@ type SessionConfig struct {
 	KeepReceipts time.Duration
 	// BackgroundCPU is what a session may use while no call is in progress, before it is paused until the next.
 	BackgroundCPU time.Duration
+	// Persist is how long a session with persist lasts after its last use, where MaxLifetime is not set.
+	Persist time.Duration
+	// SaveAll makes Close save every session, and not only those with persist.
+	SaveAll bool
 	// IDPrefix begins each id, so that a gateway can tell which worker has the session.
 	IDPrefix string
+
+	bounded bool
 }
 
 func (c SessionConfig) withDefaults() SessionConfig {
+	c.bounded, c.Persist = c.MaxLifetime > 0, cmp.Or(c.Persist, 7*24*time.Hour)
 	c.MaxLifetime = cmp.Or(c.MaxLifetime, max(24*time.Hour, c.Lifetime))
 	c.Lifetime = min(cmp.Or(c.Lifetime, time.Hour), c.MaxLifetime)
 	c.Idle = cmp.Or(c.Idle, 15*time.Minute)
@@ -45,12 +53,20 @@ func (c SessionConfig) withDefaults() SessionConfig {
 	return c
 }
 
+// longest is the longest lifetime that a session may ask for.
+func (c SessionConfig) longest(persist bool) time.Duration {
+	if persist && !c.bounded {
+		return max(c.Persist, c.MaxLifetime)
+	}
+	return c.MaxLifetime
+}
+
 // The oldest chains are dropped early past this many, or past maxEndedBytes.
 const maxEndedSessions = 4096
 
 func maxEndedBytes() int { return int(min(256<<20, budget.Machine().InFlight())) }
 
-// sessions holds the sessions. Its zero value is ready.
+// sessions holds the sessions.
 type sessions struct {
 	mu sync.Mutex
 	// live holds each session from before its box starts until its chain is closed.
@@ -59,6 +75,8 @@ type sessions struct {
 	ended      []*session
 	endedBytes int
 	sweeper    *time.Timer
+	// saving bounds how many are saved at once when the engine closes.
+	saving chan struct{}
 }
 
 // OpenSession starts a session, or finds it by its key.
@@ -67,7 +85,7 @@ func (e *Engine) OpenSession(ctx context.Context, req brig.SessionRequest) (brig
 	if err != nil {
 		return nil, fault.Before(err)
 	}
-	return s, nil
+	return e.refer(ctx, s.id, s.owner, s.Tier(), s), nil
 }
 
 func (e *Engine) openSession(ctx context.Context, req brig.SessionRequest) (*session, error) {
@@ -76,64 +94,82 @@ func (e *Engine) openSession(ctx context.Context, req brig.SessionRequest) (*ses
 		return nil, err
 	}
 	defer leave()
-	s, err := e.admitSession(ctx, req)
-	if err != nil {
+	if err := req.Validate(); err != nil {
 		return nil, err
 	}
 	for {
-		twin, err := e.sessions.add(s)
+		twin, err := e.findByKey(ctx, req.Owner, req.Key)
+		if err == nil && twin == nil {
+			var s *session
+			if s, twin, err = e.openNew(ctx, req); twin == nil {
+				return s, err
+			}
+		}
 		if err != nil {
 			return nil, err
-		}
-		if twin == nil {
-			return s, s.open(ctx)
 		}
 		select {
 		case <-twin.settled:
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
-		if twin.touch() {
+		if twin.touch(ctx) {
 			return twin, twin.suits(ctx, req)
 		}
 	}
 }
 
-func (e *Engine) admitSession(ctx context.Context, req brig.SessionRequest) (_ *session, err error) {
-	if err := req.Validate(); err != nil {
-		return nil, err
+// openNew returns the twin instead, if one has taken the key meanwhile.
+func (e *Engine) openNew(ctx context.Context, req brig.SessionRequest) (s, twin *session, err error) {
+	g, err := e.findGround(ctx, brig.Request{Owner: req.Owner, Image: req.Image, Writable: req.Writable, Snapshot: req.Snapshot, Workspace: req.Workspace})
+	if err != nil {
+		return nil, nil, err
 	}
+	if s, err = e.admitSession(ctx, e.config.Sessions.IDPrefix+strings.ToLower(rand.Text()), req, g); err == nil {
+		twin, err = e.sessions.add(s)
+	}
+	if err != nil || twin != nil {
+		g.release()
+		return nil, twin, err
+	}
+	return s, nil, s.open(ctx, func() (err error) {
+		if g.origin != nil {
+			g.origin.Kept = s.restored
+			_, err = e.link(s.chain, s.record(receipt.Fork, g.origin))
+		}
+		return err
+	})
+}
+
+func (e *Engine) admitSession(ctx context.Context, id string, req brig.SessionRequest, g *ground) (_ *session, err error) {
 	config := e.config.Sessions.withDefaults()
-	if most := config.MaxLifetime; req.Lifetime > most {
+	if most := config.longest(req.Persist); req.Lifetime > most {
 		return nil, fault.New(brig.ErrInvalidRequest, "lifetime_ms is %d and the operator's ceiling is %d", req.Lifetime.Milliseconds(), most.Milliseconds())
 	}
 	s := &session{
-		e: e, config: config, id: config.IDPrefix + strings.ToLower(rand.Text()), caller: caller.From(ctx), callerID: caller.ID(ctx),
-		owner: req.Owner, key: req.Key,
-		grantNames: slices.Clone(req.Grants), networkNames: slices.Clone(req.Networks),
-		idle: cmp.Or(req.Idle, config.Idle), lifetime: cmp.Or(req.Lifetime, config.Lifetime),
+		e: e, config: config, id: id, caller: caller.From(ctx), callerID: caller.ID(ctx), owner: req.Owner, key: req.Key, ground: g,
+		grantNames: slices.Clone(req.Grants), networkNames: slices.Clone(req.Networks), strict: req.Strict,
+		idle: cmp.Or(req.Idle, config.Idle), lifetime: cmp.Or(req.Lifetime, config.Lifetime), persist: req.Persist, sliding: req.Persist && req.Lifetime == 0,
 		settled: make(chan struct{}), done: make(chan struct{}), turn: make(chan struct{}, 1), boxTurn: make(chan struct{}, 1),
 	}
-	s.Short = s.Apply
 	s.life, s.kill = context.WithCancelCause(context.Background())
-	if s.limits, err = e.resolve(req.Limits, e.defaults()); err != nil {
+	s.awake, s.lull = context.WithCancelCause(s.life)
+	if _, err = e.resolve(req.Limits, brig.Limits{}); err != nil {
 		return nil, err
 	}
-	if err := e.checkGrants(s.caller, s.owner, req.Grants); err != nil {
+	if err := cmp.Or(e.checkGrants(s.caller, s.owner, req.Grants), e.config.Networks.Check(s.caller, req.Networks)); err != nil {
 		return nil, err
 	}
-	if err := e.config.Networks.Check(s.caller, req.Networks); err != nil {
-		return nil, err
-	}
-	n := needs{floor: req.MinimumIsolation, strict: req.Strict, sessions: true, grants: len(req.Grants) > 0, networks: len(req.Networks) > 0}
+	n := needs{floor: req.MinimumIsolation, strict: req.Strict, sessions: true, grants: len(req.Grants) > 0, networks: len(req.Networks) > 0, ground: g}
 	if s.choice, err = e.choose(ctx, n); err != nil {
 		return nil, err
 	}
+	s.limits = fill(req.Limits, e.limitsOn(g, s.writable))
 	s.chain, err = e.newChain(s.id, s.caller, s.owner)
 	return s, err
 }
 
-// suits refuses to hand out, for its key, a session with a weaker wall or other grants or networks than were asked for.
+// suits refuses to hand out, for its key, a session with a weaker wall or other grants, networks or files than were asked for.
 func (s *session) suits(ctx context.Context, req brig.SessionRequest) error {
 	asSet := func(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 	if !slices.Equal(asSet(req.Grants), asSet(s.grantNames)) {
@@ -141,6 +177,13 @@ func (s *session) suits(ctx context.Context, req brig.SessionRequest) error {
 	}
 	if !slices.Equal(asSet(req.Networks), asSet(s.networkNames)) {
 		return fault.New(brig.ErrInvalidRequest, "the live session with this key has the networks %q: close it, or use another key", s.networkNames)
+	}
+	workspace := ""
+	if req.Workspace != "" {
+		workspace, _ = findWorkspace(ctx, req.Workspace)
+	}
+	if info, _ := s.Info(ctx); req.Snapshot == "" && req.Image != info.Image && s.ground.origin == nil || req.Writable && !s.writable || workspace != s.ground.workspace {
+		return fault.New(brig.ErrInvalidRequest, "the live session with this key has another image, workspace or writable: close it, or use another key")
 	}
 	_, err := s.meets(ctx, needs{floor: req.MinimumIsolation, strict: req.Strict})
 	return err
@@ -180,7 +223,9 @@ func (all *sessions) add(s *session) (twin *session, err error) {
 func (all *sessions) retire(s *session, keep bool) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	delete(all.live, s.id)
+	if all.live[s.id] == s {
+		delete(all.live, s.id)
+	}
 	if keep {
 		s.forgotten = time.Now().Add(s.config.KeepReceipts)
 		all.ended, all.endedBytes = append(all.ended, s), all.endedBytes+s.chain.size()
@@ -209,14 +254,18 @@ func (all *sessions) sweep() {
 
 // Session finds a session of this caller and owner, also for as long as its receipts outlast it.
 func (e *Engine) Session(ctx context.Context, id, owner string) (brig.Session, error) {
-	s, err := e.sessions.find(ctx, owner, id)
-	if err != nil {
+	s, pause, err := e.locate(ctx, id, owner)
+	switch {
+	case err != nil:
 		return nil, err
+	case s != nil:
+		return e.refer(ctx, id, owner, s.Tier(), s), nil
 	}
-	return s, nil
+	return e.refer(ctx, id, owner, pause.info.Tier, nil), nil
 }
 
-func (all *sessions) find(ctx context.Context, owner, id string) (*session, error) {
+// find returns nil where this engine has no such session.
+func (all *sessions) find(ctx context.Context, owner, id string) *session {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	s := all.live[id]
@@ -226,9 +275,9 @@ func (all *sessions) find(ctx context.Context, owner, id string) (*session, erro
 		}
 	}
 	if s == nil || !s.belongsTo(ctx) || s.owner != owner {
-		return nil, noSession(id)
+		return nil
 	}
-	return s, nil
+	return s
 }
 
 // noSession does not tell a stranger's session from none.
@@ -236,47 +285,62 @@ func noSession(id string) error {
 	return fault.Hint(fault.Refuse(brig.ErrNotFound, "no session %.80q", id), "it may have expired; a session with an owner is found only with that owner")
 }
 
-func (all *sessions) snapshot() []*session {
+func (all *sessions) list() []*session {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	return slices.Collect(maps.Values(all.live))
 }
 
-// HasSessionKey reports whether opening with this key would find a live session.
+// HasSessionKey reports whether opening with this key would find a session that is live here.
 func (e *Engine) HasSessionKey(ctx context.Context, owner, key string) bool {
-	return slices.ContainsFunc(e.sessions.snapshot(), func(s *session) bool {
-		return s.key == key && s.owner == owner && s.belongsTo(ctx) && s.life.Err() == nil
-	})
+	return e.sessions.withKey(ctx, owner, key) != nil
+}
+
+// HasSession reports whether the session is live here, or has lately ended here.
+func (e *Engine) HasSession(ctx context.Context, id, owner string) bool {
+	s := e.sessions.find(ctx, owner, id)
+	return s != nil && !s.isPaused()
+}
+
+func (all *sessions) withKey(ctx context.Context, owner, key string) *session {
+	for _, s := range all.list() {
+		if s.key == key && s.owner == owner && s.belongsTo(ctx) && s.life.Err() == nil {
+			return s
+		}
+	}
+	return nil
 }
 
 func (s *session) belongsTo(ctx context.Context) bool {
 	return caller.Who(ctx) == caller.Identity{Name: s.caller, ID: s.callerID}
 }
 
-// EndCaller ends the sessions of the context's caller, whose token has been revoked.
+// EndCaller ends the sessions and removes the snapshots of the context's caller, whose token has been revoked.
 func (e *Engine) EndCaller(ctx context.Context) {
-	for _, s := range e.sessions.snapshot() {
+	for _, s := range e.sessions.list() {
 		if s.belongsTo(ctx) {
 			<-s.settled
-			s.mu.Lock()
-			s.end("revoked", "its caller's token was revoked")
-			s.mu.Unlock()
+			if s.lockAwake(context.Background()) == nil {
+				s.end("revoked", "its caller's token was revoked")
+				s.mu.Unlock()
+			}
 		}
 	}
+	_ = e.config.Snapshots.RemoveCaller(ctx, caller.Who(ctx)) // nobody can open them now, and they expire
 }
 
 // BackgroundCPU is the CPU time that sessions have used between their runs.
 func (e *Engine) BackgroundCPU() time.Duration { return time.Duration(e.background.Load()) }
 
 // LiveSessions counts the sessions that hold a sandbox.
-func (e *Engine) LiveSessions() int { return len(e.sessions.snapshot()) }
+func (e *Engine) LiveSessions() int { return len(e.sessions.list()) }
 
 // closeSessions waits for the sessions, which end with the engine's life.
 func (e *Engine) closeSessions() error {
 	var errs []error
-	for _, s := range e.sessions.snapshot() {
+	for _, s := range e.sessions.list() {
 		<-s.done
-		errs = append(errs, s.destroyErr)
+		errs = append(errs, s.destroyErr, s.saveErr)
 	}
 	e.sessions.mu.Lock()
 	defer e.sessions.mu.Unlock()

@@ -110,6 +110,14 @@ func (u *unread) take(more bool) (data []byte, dropped int64) {
 	return data, dropped
 }
 
+// peek returns a copy of what take would.
+func (u *unread) peek() []byte {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.trim()
+	return slices.Clone(u.data)
+}
+
 // lose counts what was taken and could not be delivered.
 func (u *unread) lose(bytes int64) {
 	u.mu.Lock()

@@ -52,7 +52,7 @@ func (s *Sandbox) follow(program Program) (seccomp.Filter, error) {
 		Limit: spec.Limits.MemoryBytes, Program: s.program, Agent: program.Agent,
 		Tmpfs: s.tmpfs, IPC: s.ipc, OwnNetwork: !spec.ShareNetwork,
 	}
-	if s.dir >= 0 {
+	if s.scratchInMemory() {
 		count.Tmpfs = append([]int{s.dir}, s.tmpfs...)
 	}
 	t, err := tracer.Follow(s.program, func(t *tracer.Tracer) tracer.Hook {

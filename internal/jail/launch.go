@@ -87,10 +87,12 @@ func (l *launch) enterStub(s *script.Script, socket, stub int) {
 		p.Strings([]string{"brig-init"}), p.Strings(nil), unix.AT_EMPTY_PATH)
 }
 
-// mapIDs gives a new user namespace its one user and group. Neither is root, inside or out.
+// mapIDs gives a new user namespace its one user and group. Neither is the host's root.
 func (l *launch) mapIDs(p *plan) {
 	innerUID, innerGID := l.uid, l.gid
-	if l.spec.InnerID != 0 {
+	if l.spec.Root != nil {
+		innerUID, innerGID = 0, 0
+	} else if l.spec.InnerID != 0 {
 		innerUID, innerGID = l.spec.InnerID, l.spec.InnerID
 	}
 	p.writeFile("/proc/self/setgroups", "deny", 0)
@@ -147,6 +149,10 @@ func (l *launch) becomeUser() {
 	if !l.privileged {
 		return
 	}
+	if l.spec.Root != nil {
+		l.becomeInnerRoot()
+		return
+	}
 	l.takeIDs()
 	if l.spec.InnerID == 0 {
 		// A new uid brings back fs.suid_dumpable, and this memory is also process 1's.
@@ -175,11 +181,14 @@ func (l *launch) takeIDs() {
 func (l *launch) dropCapabilities() {
 	// The kernel says EINVAL past the last capability that it knows.
 	done := new(script.Label)
+	kept := l.keptCapabilities()
 	for c := range uintptr(unix.CAP_LAST_CAP + 8) {
-		l.prctl("empty the bounding set", unix.PR_CAPBSET_DROP, c).OnErrno(unix.EINVAL, done)
+		if kept>>c&1 == 0 {
+			l.prctl("empty the bounding set", unix.PR_CAPBSET_DROP, c).OnErrno(unix.EINVAL, done)
+		}
 	}
 	l.Mark(done)
-	l.setCapabilities(0, 0)
+	l.setCapabilities(kept, 0)
 	l.prctl("forbid new privileges", unix.PR_SET_NO_NEW_PRIVS, 1)
 }
 
@@ -199,7 +208,9 @@ func (l *launch) loadFilter() {
 	if filter == nil {
 		filter = seccomp.DefaultFilter()
 	}
-	l.addFilter(filter)
+	if l.addFilter(filter); l.spec.Root != nil && !l.privileged {
+		l.addFilter(seccomp.OneUser())
+	}
 }
 
 func (p *plan) addFilter(filter seccomp.Filter) {

@@ -28,6 +28,9 @@ type rootBuilder struct {
 }
 
 func (l *launch) buildRoot() error {
+	if l.spec.Root != nil {
+		l.trees = append(l.trees, l.spec.Root.Tree)
+	}
 	for _, m := range l.spec.Mounts {
 		if m.Kind == Bind && m.Tree != 0 {
 			l.trees = append(l.trees, m.Tree)
@@ -37,7 +40,12 @@ func (l *launch) buildRoot() error {
 	l.Call("make mounts private", "", unix.SYS_MOUNT, 0, l.String("/"), 0, unix.MS_REC|unix.MS_PRIVATE)
 	l.Call("set the umask", "", unix.SYS_UMASK, 0)
 
-	root := b.newFileSystem("tmpfs", b.rootOptions(), unix.MOUNT_ATTR_NOSUID)
+	var root uintptr
+	if l.spec.Root == nil {
+		root = b.newFileSystem("tmpfs", b.rootOptions(), unix.MOUNT_ATTR_NOSUID)
+	} else {
+		root, b.trees, b.made["/dev"], b.made["/proc"] = b.trees[0], b.trees[1:], true, true
+	}
 	l.Call("mount the root", "", unix.SYS_MOVE_MOUNT, root, l.String(""), cwd, l.String("/"), unix.MOVE_MOUNT_F_EMPTY_PATH)
 	l.Call("enter the root", "", unix.SYS_FCHDIR, root)
 	l.close(root)
@@ -238,11 +246,13 @@ func (b *rootBuilder) attach(mount uintptr, m Mount, nested bool) {
 	b.close(mount)
 }
 
-// pivot makes the new root read-only, moves into it, and lets go of the host's.
+// pivot makes the new root read-only unless it is a WritableRoot, moves into it, and lets go of the host's.
 func (l *launch) pivot() {
 	here := l.String(".")
-	l.Call("make the root read-only", "", unix.SYS_MOUNT_SETATTR, cwd, here, 0,
-		script.Value(l.Script, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}), unix.MOUNT_ATTR_SIZE_VER0)
+	if l.spec.Root == nil {
+		l.Call("make the root read-only", "", unix.SYS_MOUNT_SETATTR, cwd, here, 0,
+			script.Value(l.Script, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}), unix.MOUNT_ATTR_SIZE_VER0)
+	}
 	l.Call("change the root", "", unix.SYS_PIVOT_ROOT, here, here)
 	l.Call("detach the host's root", "", unix.SYS_UMOUNT2, here, unix.MNT_DETACH)
 	l.Call("enter the root", "", unix.SYS_CHDIR, l.String("/"))

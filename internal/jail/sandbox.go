@@ -129,7 +129,10 @@ func (s *Sandbox) start() (err error) {
 	if err != nil {
 		return err
 	}
-	return s.sendFDs(doors)
+	if err := s.sendFDs(doors); err != nil || l.spec.Root == nil || !l.privileged {
+		return err
+	}
+	return s.sendFDs([]int{l.spec.Root.Users})
 }
 
 func (s *Sandbox) chooseUser() (err error) {

@@ -25,6 +25,8 @@ import (
 type Spec struct {
 	// Mounts make the root, in order. The rest of it is empty and read-only.
 	Mounts []Mount
+	// Root, if set, is what the Mounts go on, in place of an empty one. It takes no Scratch.
+	Root *WritableRoot
 	// ScratchBytes is the room that the Scratch mounts share.
 	ScratchBytes int64
 	// WorkDir, if set, is the Scratch mount that Sandbox.Dir opens.
@@ -60,6 +62,17 @@ type Spec struct {
 	Addresses []netip.Addr
 	// ShareSession keeps the caller's controlling terminal; the sandbox is then process group Sandbox.Pid.
 	ShareSession bool
+}
+
+// A WritableRoot has the directories /dev and /proc, and the WorkDir. The program is its root user,
+// with the capabilities that the ownership of files needs.
+type WritableRoot struct {
+	// Tree is a detached mount.
+	Tree int
+	// Users, under root, is a user namespace whose ids start at HostUID. An ordinary user's root has that user alone.
+	Users int
+	// OnDisk says that its files take no memory.
+	OnDisk bool
 }
 
 // A Kind is a way to fill a path.

@@ -227,8 +227,12 @@ func (s *Sandbox) DiskFull() bool {
 // scratchBytes is what the files in the Scratch mounts take, with those that no longer have a name.
 func (s *Sandbox) scratchBytes() int64 {
 	var fs unix.Statfs_t
-	if s.dir < 0 || unix.Fstatfs(s.dir, &fs) != nil {
+	if !s.scratchInMemory() || unix.Fstatfs(s.dir, &fs) != nil {
 		return 0
 	}
 	return int64(fs.Blocks-fs.Bfree) * fs.Bsize
+}
+
+func (s *Sandbox) scratchInMemory() bool {
+	return s.dir >= 0 && (s.launch.spec.Root == nil || !s.launch.spec.Root.OnDisk)
 }

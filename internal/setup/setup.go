@@ -3,6 +3,7 @@ package setup
 
 import (
 	"cmp"
+	"path"
 	"time"
 
 	"github.com/brig-sandbox/brig"
@@ -15,6 +16,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/engine/pool"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/store/keys"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
 
 // Settings are what a front end adds to the configuration file.
@@ -30,6 +32,9 @@ type Settings struct {
 	OneShot bool
 	// Daemon is set by a long-lived server: sandboxes are prepared ahead unless the file says otherwise.
 	Daemon bool
+	// SaveSessions makes the engine save its live sessions when it closes. SharedSnapshots is a fleet's store.
+	SaveSessions    bool
+	SharedSnapshots snapshot.Backend
 	// Patience is how long a call waits for room on the machine while nobody gets any. Zero takes the default.
 	Patience time.Duration
 	// InProcess lets the wasm provider run code inside this process. The stored key is then never loaded.
@@ -71,6 +76,13 @@ func engineConfig(s Settings) (c engine.Config, err error) {
 	if c.Networks, err = network.Load(s.File, s.Home); err != nil {
 		return c, err
 	}
+	if c.ImageCallers, err = imageCallers(s.File); err != nil {
+		return c, err
+	}
+	if c.Snapshots, err = Snapshots(s, s.SharedSnapshots); err != nil {
+		return c, err
+	}
+	c.Sessions.Persist, c.Sessions.SaveAll = s.File.Snapshots.Lifetime.Duration, s.SaveSessions
 	made, err := ForProviders(s)
 	if err != nil {
 		return c, err
@@ -139,6 +151,17 @@ func sessions(f *config.File) (engine.SessionConfig, error) {
 		PerCaller: int(t.PerCaller), Total: int(t.Total),
 		InterruptGrace: t.InterruptGrace.Duration, KeepReceipts: t.KeepReceipts.Duration, BackgroundCPU: t.BackgroundCPU.Duration,
 	}, nil
+}
+
+func imageCallers(f *config.File) (map[string][]string, error) {
+	callers := map[string][]string{}
+	for pattern, table := range f.Images {
+		if _, err := path.Match(pattern, ""); err != nil || len(table.Callers) == 0 {
+			return nil, fault.Refuse(brig.ErrInvalidRequest, `%s:%d: write an image's name or a pattern such as "python*", and list its callers`, f.Path, f.Line("images", pattern))
+		}
+		callers[pattern] = table.Callers
+	}
+	return callers, nil
 }
 
 // newPool returns nil where nothing is to be prepared ahead.

@@ -16,9 +16,7 @@ func Snapshots(s Settings, shared snapshot.Backend) (_ *snapshot.Store, err erro
 	}
 	dir := f.Resolve(t.Dir)
 	if dir == "" {
-		if dir, err = s.Home.State("snapshots"); err != nil {
-			return nil, err
-		}
+		dir, _ = s.Home.State("snapshots") // without a home, the store says so when it is used
 	}
 	return snapshot.New(snapshot.Config{Dir: dir, Quota: int64(t.Quota), MaxPerCaller: int(t.MaxPerCaller), Lifetime: t.Lifetime.Duration, Shared: shared}), nil
 }

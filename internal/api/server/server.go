@@ -97,7 +97,7 @@ func New(c Config) *Server {
 	s.queue, s.spools = newQueue(s.settings), newSpools(c.Home, s.settings)
 	s.callers = callers{revoked: c.Revoked, end: c.EndCaller, log: c.Log, known: map[caller.Identity]*presence{}}
 	s.idle.most, s.idle.place = int(s.settings.IdleConnections), map[net.Conn]*list.Element{}
-	for _, route := range slices.Concat(s.runRoutes(), s.sessionRoutes(), s.fileRoutes(), s.processRoutes(), s.operationRoutes()) {
+	for _, route := range slices.Concat(s.runRoutes(), s.sessionRoutes(), s.snapshotRoutes(), s.fileRoutes(), s.processRoutes(), s.operationRoutes()) {
 		s.Handle(route)
 	}
 	s.mux.HandleFunc("/", s.unrouted)

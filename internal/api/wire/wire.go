@@ -43,6 +43,11 @@ type Chain struct {
 	Receipts []brig.Receipt `json:"receipts"`
 }
 
+// SnapshotList is a caller's snapshots.
+type SnapshotList struct {
+	Snapshots []brig.Snapshot `json:"snapshots"`
+}
+
 // Listing is a directory.
 type Listing struct {
 	Entries []brig.FileInfo `json:"entries"`

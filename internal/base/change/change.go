@@ -59,3 +59,12 @@ func MoveDetail(to string) json.RawMessage {
 func Terms(next brig.Interpreter) brig.Request {
 	return brig.Request{Interpreter: next.Name, Cwd: next.Cwd, Env: next.Env}
 }
+
+// List is brig.Session's Changes.
+func List(ctx context.Context, s brig.Session) ([]brig.FileChange, error) {
+	res, err := s.Run(ctx, brig.Request{Changes: true})
+	if err != nil {
+		return nil, err
+	}
+	return res.Changes, nil
+}

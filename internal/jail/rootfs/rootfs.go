@@ -41,6 +41,15 @@ var (
 	tmpLink  = Entry{Path: "/var/tmp", Link: "/tmp"}
 )
 
+// OverImage returns what a writable image gets in place of its own, which describe the machine that built it.
+func OverImage() []Entry {
+	entries := slices.DeleteFunc(slices.Clone(madeUp), func(e Entry) bool { return !strings.HasPrefix(e.Path, "/etc/host") })
+	return append(entries, Resolver)
+}
+
+// Resolver names the one in a sandbox that has a network. A root without the file uses it too.
+var Resolver = Entry{Path: "/etc/resolv.conf", Text: "nameserver 127.0.0.1\n"}
+
 var system = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"}
 
 // Host returns the default root: the host's /usr and what that needs.

@@ -15,3 +15,5 @@ var native = []uint32{
 	unix.SYS_FORK, unix.SYS_VFORK, unix.SYS_GETPGRP, unix.SYS_PAUSE, unix.SYS_ALARM, unix.SYS_TIME,
 	unix.SYS_ARCH_PRCTL,
 }
+
+var olderChowns = []uint32{unix.SYS_CHOWN, unix.SYS_LCHOWN}

@@ -4,5 +4,5 @@ import "golang.org/x/sys/unix"
 
 const arch = unix.AUDIT_ARCH_AARCH64
 
-// native is empty: arm64 has only the common calls.
-var native []uint32
+// These are empty: arm64 has only the common calls.
+var native, olderChowns []uint32

@@ -63,6 +63,10 @@ type Options struct {
 
 	// UID, for an agent that starts as root, is the user that commands run as and that files belong to.
 	UID int
+	// SharesTasks is set where the process limit covers the agent's threads, although there is a UID.
+	SharesTasks bool
+	// Layer is the private layer of a writable box.
+	Layer Layer
 	// LimitProcesses sets RLIMIT_NPROC for commands. Without UID, it allows for the agent's threads.
 	LimitProcesses bool
 	// ForksCountOnly allows for a kernel that, like gVisor, does not count a process that became the user.
@@ -159,13 +163,14 @@ func (b *Box) setup() *wire.Setup {
 	o, limits := b.options, b.options.Spec.Limits
 	setup := &wire.Setup{
 		Version: wire.Version, WorkDir: cmp.Or(o.WorkDir, provider.WorkDir), Kept: o.Spec.Kept, UID: o.UID,
+		Writable: o.Spec.Writable, SharesTasks: o.SharesTasks,
 		Cgroup: o.Cgroup, Container: o.Container, ForksCountOnly: o.ForksCountOnly, StackBytes: limits.StackBytes, OpenFiles: limits.OpenFiles, FileBytes: limits.FileBytes,
 	}
 	if o.SampleDisk {
 		setup.DiskBytes = limits.DiskBytes
 	}
 	if o.LimitProcesses {
-		if setup.Processes = limits.Processes; o.UID == 0 {
+		if setup.Processes = limits.Processes; o.UID == 0 || o.SharesTasks {
 			setup.Processes += Tasks
 		}
 	}

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,11 @@ func (b *Box) filePatience() time.Duration { return 6 * b.options.Patience }
 
 // WriteFile changes the file only once all of the content has arrived.
 func (b *Box) WriteFile(ctx context.Context, path string, content io.Reader, mode fs.FileMode) error {
-	c, err := b.call(ctx, wire.Request{Op: wire.Write, Path: path, Mode: uint32(mode.Perm())}, b.filePatience())
+	return b.upload(ctx, wire.Request{Op: wire.Write, Path: path, Mode: uint32(mode.Perm())}, content)
+}
+
+func (b *Box) upload(ctx context.Context, req wire.Request, content io.Reader) error {
+	c, err := b.call(ctx, req, b.filePatience())
 	if err != nil {
 		return err
 	}
@@ -45,7 +50,7 @@ func (b *Box) WriteFile(ctx context.Context, path string, content io.Reader, mod
 	}()
 	readErr, writeErr := wire.SendData(c, content)
 	if readErr != nil {
-		return fmt.Errorf("reading the content of %q: %w", path, readErr)
+		return fmt.Errorf("reading the content of %q: %w", cmp.Or(req.Path, "/"), readErr)
 	}
 	done := c.await()
 	defer done()

@@ -102,7 +102,7 @@ func (p *process) attach(c *call, cmd provider.Command) {
 func (p *process) launch(ctx context.Context, cmd provider.Command) (c *call, err error) {
 	b, file := p.box, cmd.Stdin != nil && cmd.StdinFile
 	request := wire.Request{Op: wire.Start, ID: p.id, Command: &wire.Command{
-		Argv: cmd.Argv, Env: cmd.Env, Dir: cmd.Dir, Builtin: cmd.Builtin, Stdin: cmd.Stdin != nil && !file, StdinFile: file,
+		Argv: cmd.Argv, Env: cmd.Env, Dir: cmd.Dir, User: cmd.User, Builtin: cmd.Builtin, Stdin: cmd.Stdin != nil && !file, StdinFile: file,
 		Channel: cmd.Channel != nil, HangUp: cmd.Side != nil, UntilOutputEnds: cmd.UntilOutputEnds,
 	}}
 	defer func() {

@@ -19,6 +19,9 @@ type object = map[string]any
 
 // writeBundle writes an OCI bundle whose root holds only mount points, links and the made-up files.
 func (s *sandbox) writeBundle(spec provider.Spec) error {
+	if spec.Writable {
+		return s.writeWritableBundle(spec)
+	}
 	entries, err := s.roots.Entries(spec.Root)
 	if err == nil {
 		entries, err = rootfs.With(entries, spec.Mounts.List())
@@ -53,12 +56,16 @@ func (s *sandbox) writeBundle(spec provider.Spec) error {
 	if err != nil {
 		return err
 	}
+	return s.writeConfig(spec, mounts, params)
+}
+
+func (s *sandbox) writeConfig(spec provider.Spec, mounts []object, params boot.Params) error {
 	var capabilities []string
 	for _, c := range runtimes.GVisorCapabilities {
 		capabilities = append(capabilities, "CAP_"+c)
 	}
 	config, err := json.Marshal(object{
-		"ociVersion": "1.0.2", "hostname": rootfs.Hostname, "root": object{"path": root, "readonly": true}, "mounts": mounts,
+		"ociVersion": "1.0.2", "hostname": rootfs.Hostname, "root": object{"path": filepath.Join(s.dir, "root"), "readonly": s.writable == nil}, "mounts": mounts,
 		"process": object{
 			"args": []string{boot.Program, params.String()}, "env": []string{"HOME=/", "GOMAXPROCS=1"}, "cwd": "/", "noNewPrivileges": true,
 			"oomScoreAdj":  runtimes.OOMScore,

@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/jail/cgroup"
 	"github.com/brig-sandbox/brig/internal/jail/scope"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/boot"
@@ -35,6 +36,7 @@ type gvisor struct {
 
 // A machine is what the provider found here.
 type machine struct {
+	home         home.Home
 	runsc, agent string
 	flags        []string
 	roots        runtimes.Roots
@@ -51,11 +53,12 @@ func (*gvisor) Name() string { return name }
 func (*gvisor) Capabilities() provider.Capabilities {
 	can := runtimes.Around(runtimes.GVisorRuntimeBytes)
 	can.Memory = canRestore()
+	can.Images, can.Writable, can.HostRoot = true, true, true
 	return can
 }
 
 func (p *gvisor) find() (_ *machine, err error) {
-	m := &machine{}
+	m := &machine{home: p.config.Home}
 	if m.runsc, err = runtimes.Locate(cmp.Or(p.config.Runsc, "runsc")); err != nil {
 		return nil, fmt.Errorf("%w: install gVisor (on Debian, \"apt-get install runsc\"; on Debian 12, from the backports), or set `runsc` under [gvisor]", err)
 	}
@@ -123,8 +126,8 @@ func (p *gvisor) Probe(ctx context.Context) (provider.Evidence, error) {
 	}
 	defer s.box.Close()
 	report, err := runtimes.Look(ctx, s.box, nil, nil)
-	if err == nil && (report.Log == "" || agentOnHost(s.id())) {
-		err = fmt.Errorf("%s is not gVisor: the host's kernel runs its sandboxes", s.runsc)
+	if err == nil {
+		err = s.wantGVisor(report)
 	}
 	if err != nil {
 		return provider.Evidence{}, runtimes.Unready(err)
@@ -142,6 +145,13 @@ func (p *gvisor) Probe(ctx context.Context) (provider.Evidence, error) {
 		e.Advice = append(e.Advice, runtimes.CgroupAdvice(s.cgroups, name))
 	}
 	return e, nil
+}
+
+func (s *sandbox) wantGVisor(report boot.Report) error {
+	if report.Log == "" || agentOnHost(s.id()) {
+		return fmt.Errorf("%s is not gVisor: the host's kernel runs its sandboxes", s.runsc)
+	}
+	return nil
 }
 
 // agentOnHost reports whether a sandbox's agent, whose arguments hold its id, is among the host's processes.

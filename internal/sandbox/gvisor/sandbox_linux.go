@@ -42,6 +42,8 @@ type sandbox struct {
 		sync.Mutex
 		input, saving int64
 	}
+	// writable is nil for a read-only root.
+	writable *runtimes.Writable
 }
 
 // pidFile names the process that is gVisor's kernel.
@@ -87,6 +89,12 @@ func (p *gvisor) start(ctx context.Context, spec provider.Spec) (*sandbox, error
 	options.Room = func(bytes int64) error { return s.stretch(&s.room.input, bytes) }
 	if canRestore() {
 		options.Save = saver.save
+	}
+	if s.writable != nil {
+		options.Layer, options.UID = s.writable, s.writable.User()
+	}
+	if spec.Network != nil {
+		runtimes.Widen(from, to)
 	}
 	options.Died = s.whyDied
 	byStopping := &brake.Brake{CPU: processes.cpu, Hold: processes.hold}
@@ -159,6 +167,9 @@ func (s *sandbox) launch(spec provider.Spec, limits cgroup.Limits) (from, to *os
 	}
 	defer line.Close()
 	cmd.ExtraFiles = []*os.File{line}
+	if s.writable != nil {
+		s.writable.Enter(cmd, filepath.Join(s.dir, "root"))
+	}
 	if err := s.group.Start(cmd); err != nil {
 		return nil, nil, errors.Join(err, from.Close(), to.Close(), holder.Close())
 	}
@@ -201,5 +212,6 @@ func (s *sandbox) remove() error {
 	if s.cmd != nil {
 		<-s.exited
 	}
+	s.writable.Close()
 	return errors.Join(s.group.Remove(), os.RemoveAll(s.dir))
 }

@@ -14,12 +14,15 @@ import (
 	"github.com/brig-sandbox/brig/internal/jail/meter"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
+	"github.com/brig-sandbox/brig/internal/sandbox/runtimes"
 )
 
-// startAgent starts a jail whose program is the guest agent.
-func (p *Provider) startAgent(ctx context.Context, spec provider.Spec, js jail.Spec) (provider.Box, error) {
+// startAgent starts a jail whose program is the guest agent. It calls release when the jail has ended, or failed.
+func (p *Provider) startAgent(ctx context.Context, js jail.Spec, options guest.Options, release func()) (provider.Box, error) {
+	spec := options.Spec
 	executable, err := p.executable(spec.Root)
 	if err != nil {
+		release()
 		return nil, refusal(err)
 	}
 	js.Agent = true
@@ -27,6 +30,7 @@ func (p *Provider) startAgent(ctx context.Context, spec provider.Spec, js jail.S
 	js.Limits.Processes += guest.Tasks
 	sandbox, err := jail.Start(js)
 	if err != nil {
+		release()
 		return nil, refusal(err)
 	}
 	ends, err := withPipes(sandbox, true, func(files map[int]int) error {
@@ -34,6 +38,7 @@ func (p *Provider) startAgent(ctx context.Context, spec provider.Spec, js jail.S
 	})
 	if err != nil {
 		sandbox.Close()
+		release()
 		return nil, refusal(err)
 	}
 
@@ -44,29 +49,31 @@ func (p *Provider) startAgent(ctx context.Context, spec provider.Spec, js jail.S
 		defer close(ended)
 		exit, waitErr = sandbox.Wait()
 	}()
-	box, err := guest.Connect(ctx, guest.Join(ends[1], ends[0]), guest.Options{
-		Spec: spec, Meter: sandbox, Yield: sandbox.Yield, Room: sandbox.Stretch,
-		Destroy: func() error {
-			p.discard(sandbox, func() { <-ended; ends[2].Close() })
-			return nil
-		},
-		Died: func() (brig.Limit, error) {
-			sandbox.Kill()
-			<-ended
-			if errors.Is(waitErr, meter.ErrEvicted) {
-				return "", waitErr
-			}
-			if exit.OutOfMemory {
-				return brig.LimitMemory, nil
-			}
-			if waitErr == nil && exit.Status.Signaled() {
-				return "", guest.ErrSlain
-			}
-			_ = ends[2].SetReadDeadline(time.Now().Add(time.Second))
-			said, _ := io.ReadAll(io.LimitReader(ends[2], 512))
-			return "", errors.Join(waitErr, fmt.Errorf("the agent ended, saying %q", said))
-		},
-	})
+	if spec.Network != nil {
+		runtimes.Widen(ends[0], ends[1])
+	}
+	options.Meter, options.Yield, options.Room = sandbox, sandbox.Yield, sandbox.Stretch
+	options.Destroy = func() error {
+		p.discard(sandbox, func() { <-ended; ends[2].Close(); release() })
+		return nil
+	}
+	options.Died = func() (brig.Limit, error) {
+		sandbox.Kill()
+		<-ended
+		if errors.Is(waitErr, meter.ErrEvicted) {
+			return "", waitErr
+		}
+		if exit.OutOfMemory {
+			return brig.LimitMemory, nil
+		}
+		if waitErr == nil && exit.Status.Signaled() {
+			return "", guest.ErrSlain
+		}
+		_ = ends[2].SetReadDeadline(time.Now().Add(time.Second))
+		said, _ := io.ReadAll(io.LimitReader(ends[2], 512))
+		return "", errors.Join(waitErr, fmt.Errorf("the agent ended, saying %q", said))
+	}
+	box, err := guest.Connect(ctx, guest.Join(ends[1], ends[0]), options)
 	if err != nil {
 		if <-ended; waitErr != nil && ctx.Err() == nil {
 			return nil, refusal(waitErr)

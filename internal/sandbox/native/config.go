@@ -2,6 +2,7 @@
 package native
 
 import (
+	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 	"github.com/brig-sandbox/brig/internal/store/image"
@@ -11,6 +12,7 @@ const name = "native"
 
 // Config is the operator's choices.
 type Config struct {
+	Home home.Home
 	// Root replaces the host's /usr.
 	Root *image.Image
 	// CgroupParent is where sandboxes' cgroups are made, in place of brig's own cgroup.
@@ -27,6 +29,6 @@ func (*Provider) Name() string { return name }
 // Capabilities are all that there are.
 func (*Provider) Capabilities() provider.Capabilities {
 	return provider.Capabilities{
-		Commands: true, Linux: true, Sessions: true, Grants: true, Forks: true, RuntimeBytes: guest.MemoryBytes,
+		Commands: true, Linux: true, Sessions: true, Grants: true, Images: true, Writable: true, HostRoot: true, Forks: true, RuntimeBytes: guest.MemoryBytes,
 	}
 }

@@ -14,5 +14,5 @@ func fromSettings(s provider.Settings) (provider.Provider, error) {
 		return nil, s.File.Mistake("native.uid_base must be from %d to %d", lowest, highest)
 	}
 	root, err := s.Root(table.Root)
-	return New(Config{Root: root, CgroupParent: table.CgroupParent, UIDBase: table.UIDBase, NoReuse: table.Reuse != nil && !*table.Reuse}), err
+	return New(Config{Home: s.Home, Root: root, CgroupParent: table.CgroupParent, UIDBase: table.UIDBase, NoReuse: table.Reuse != nil && !*table.Reuse}), err
 }

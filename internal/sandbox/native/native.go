@@ -18,6 +18,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/jail/rootfs"
 	"github.com/brig-sandbox/brig/internal/jail/scope"
 	"github.com/brig-sandbox/brig/internal/jail/script"
+	"github.com/brig-sandbox/brig/internal/sandbox/guest"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 	"github.com/brig-sandbox/brig/internal/sandbox/runtimes"
@@ -82,12 +83,16 @@ func (p *Provider) Start(ctx context.Context, spec provider.Spec) (provider.Box,
 	if spec.Limits.MemoryBytes < leastMemory {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "memory_bytes is %d, and no program starts in less than %d", spec.Limits.MemoryBytes, leastMemory)
 	}
+	if spec.Writable {
+		box, _, err := p.startWritable(ctx, spec)
+		return box, err
+	}
 	js, err := p.describe(spec)
 	if err != nil {
 		return nil, refusal(err)
 	}
 	if spec.Kept || spec.Agent || spec.Grants != nil || spec.Network != nil {
-		return p.startAgent(ctx, spec, js)
+		return p.startAgent(ctx, js, guest.Options{Spec: spec}, func() {})
 	}
 	sandbox, err := jail.Start(js)
 	if err != nil {

@@ -56,6 +56,8 @@ type Box interface {
 	// Close kills everything in the box. It may be called twice, and may finish cleaning up later.
 	Close() error
 
+	Exporter
+
 	// Only a kept box has the rest.
 
 	// Yield, while true, gives the box's processes the CPU only as far as other boxes do not want it. It is

@@ -20,6 +20,9 @@ type Command struct {
 	Env []string
 	// Dir defaults to /box.
 	Dir string
+	// User, in a writable box, is a name or a number, with a group after a colon if it has one. That user's HOME
+	// and name are added to Env where it lacks them.
+	User string
 
 	// A nil Stdin is empty. A Read that is blocked when the command ends is abandoned.
 	Stdin io.Reader

@@ -21,6 +21,8 @@ type Provider interface {
 	// Probe makes a real throwaway run, and reports what it showed. Its error names the fix.
 	// A provider must work without having been probed, because evidence may come from a cache.
 	Probe(ctx context.Context) (Evidence, error)
+	// ProbeWritable does so for a writable box, given what Probe showed.
+	ProbeWritable(ctx context.Context, plain Evidence) (Evidence, error)
 	// Identity changes whenever earlier evidence may have stopped being true, short of a reboot or
 	// another brig binary. The empty string forbids caching.
 	Identity() string
@@ -44,10 +46,14 @@ type Provider interface {
 	Close() error
 }
 
-// Plain is embedded in a provider for what it may lack: another root, and templates.
+// Plain is embedded in a provider for what it may lack: another root, a writable one, and templates.
 type Plain struct{}
 
 func (Plain) Root() *image.Image { return nil }
+
+func (Plain) ProbeWritable(context.Context, Evidence) (Evidence, error) {
+	return Evidence{}, errors.ErrUnsupported
+}
 
 func (Plain) Template(context.Context, Spec, Command, []brig.File, string) (Template, error) {
 	return nil, errors.ErrUnsupported
@@ -68,6 +74,9 @@ type Capabilities struct {
 	Linux    bool // a Linux system inside: processes, signals, a shell, loopback
 	Sessions bool
 	Grants   bool
+	Images   bool // any Spec.Root
+	Writable bool
+	HostRoot bool // its own root is the host's /usr
 	Forks    bool // Provider.Template
 	Memory   bool // Box.Checkpoint of a kept box, and Spec.Restore
 	// Paid is set where a box costs money, so that none is started ahead.

@@ -13,6 +13,13 @@ import (
 type Spec struct {
 	// Root is the file system that the code sees. Nil stands for the provider's own.
 	Root *image.Image
+	// Writable puts a private layer over the whole root, which then holds /box and /tmp too, and lets a Command
+	// name its User. Only such a box has the next two.
+	Writable bool
+	// Layers are directories in the format of package layer, to go between the root and the private layer.
+	Layers Paths
+	// Workspace is a directory of the host to lie beneath /box. Start's error may then wrap ErrCopyWorkspace.
+	Workspace string
 	// Limits has its defaults filled in. The box applies all but the times and the output limits.
 	Limits brig.Limits
 	// StdinBytes is the size of a large Command.StdinFile, if that is known. A box whose files are in its memory
@@ -23,7 +30,7 @@ type Spec struct {
 	// Kept asks for a box that runs many commands, also at once.
 	// Any other box runs one command, and everything in it dies with that command.
 	Kept bool
-	// Agent asks a provider with Linux inside for a box that has Command.Channel.
+	// Agent asks a provider with Linux inside for a box that has Command.Channel, and is an Exporter.
 	Agent bool
 	// Grants is nil where there are none.
 	Grants *Grants

@@ -5,8 +5,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
-// GVisorCapabilities are the agent's under gVisor, where they mean nothing to the host. Commands get none.
-var GVisorCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "KILL", "NET_ADMIN", "NET_BIND_SERVICE", "SETGID", "SETPCAP", "SETUID", "SYS_ADMIN", "SYS_PTRACE"}
+// GVisorCapabilities are the agent's under gVisor, where they mean nothing to the host. Only a command of root's gets some.
+var GVisorCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_ADMIN", "NET_BIND_SERVICE", "SETGID", "SETPCAP", "SETUID", "SYS_ADMIN", "SYS_PTRACE"}
 
 const (
 	// gVisorBytes covers gVisor's kernel and file server when idle.

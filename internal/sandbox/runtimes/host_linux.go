@@ -1,8 +1,13 @@
 package runtimes
 
 import (
+	"os"
+
+	"golang.org/x/sys/unix"
+
 	"github.com/brig-sandbox/brig/internal/jail/cgroup"
 	"github.com/brig-sandbox/brig/internal/jail/rootfs"
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
 	"github.com/brig-sandbox/brig/internal/store/image"
 )
 
@@ -23,4 +28,13 @@ func Root(root *image.Image) ([]rootfs.Entry, string, error) {
 	}
 	entries, err := rootfs.Directory(root.Dir)
 	return entries, root.String(), err
+}
+
+// Widen makes pipes hold a stream's whole window, where the host allows that, so that a download does not wait at each frame.
+func Widen(pipes ...*os.File) {
+	for _, pipe := range pipes {
+		if raw, err := pipe.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, 2*wire.Window) })
+		}
+	}
 }

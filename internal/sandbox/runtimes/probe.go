@@ -41,10 +41,18 @@ func Look(ctx context.Context, box provider.Box, dirs, programs []string) (boot.
 }
 
 // LookAtUser is Look for a box whose network is cut off from outside, and so may have interfaces.
-func LookAtUser(ctx context.Context, box provider.Box, dirs, programs []string) (r boot.Report, err error) {
+func LookAtUser(ctx context.Context, box provider.Box, dirs, programs []string) (boot.Report, error) {
+	r, err := look(ctx, box, "", dirs, programs)
+	if err == nil && (r.UID != provider.UID || r.Capabilities != 0 || !r.NoNewPrivs) {
+		err = fmt.Errorf("the probe ran with uid %d, capabilities %#x and no_new_privs %t", r.UID, r.Capabilities, r.NoNewPrivs)
+	}
+	return r, err
+}
+
+func look(ctx context.Context, box provider.Box, user string, dirs, programs []string) (r boot.Report, err error) {
 	stdout, stderr := &bounded{}, &Tail{}
 	process, err := box.Start(ctx, provider.Command{
-		Argv: append([]string{boot.ProbeRole}, programs...), Builtin: true, Stdout: stdout, Stderr: stderr, Wall: StartTime,
+		Argv: append([]string{boot.ProbeRole}, programs...), Builtin: true, User: user, Stdout: stdout, Stderr: stderr, Wall: StartTime,
 		Env: []string{"PATH=" + strings.Join(append(slices.Clip(dirs), provider.Path), ":")},
 	})
 	if err != nil {
@@ -57,8 +65,6 @@ func LookAtUser(ctx context.Context, box provider.Box, dirs, programs []string) 
 		return r, err
 	case exit.Code != 0 || exit.Signal != 0 || json.Unmarshal(stdout.text.Bytes(), &r) != nil:
 		return r, fmt.Errorf("the probe failed (exit %d, signal %d): %w", exit.Code, exit.Signal, stderr.Err("it"))
-	case r.UID != provider.UID || r.Capabilities != 0 || !r.NoNewPrivs:
-		return r, fmt.Errorf("the probe ran with uid %d, capabilities %#x and no_new_privs %t", r.UID, r.Capabilities, r.NoNewPrivs)
 	case r.StatBroken:
 		return r, errors.New(`ls and stat fail under this runsc: install a newer one (on Debian 12, enable the backports and run "apt-get install runsc/bookworm-backports")`)
 	}

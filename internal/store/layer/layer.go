@@ -75,8 +75,11 @@ type PackOptions struct {
 	Prefix string
 	// Overlay honours whiteouts and opaque marks. Without it, whiteouts are skipped as all devices are.
 	Overlay bool
-	// UIDBase is subtracted from owners and groups. Those below it become 0.
+	// UIDBase is subtracted from owners and groups. Those below it become 0, and
+	// a file of such an owner that others may not read is left out: a sandbox can move one, and must not get to read it.
 	UIDBase int
+	// Opaque marks the directory itself so.
+	Opaque bool
 	// Skip, if set, leaves out a path of the stream with all that is beneath it.
 	Skip func(path string) bool
 }

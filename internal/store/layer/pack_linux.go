@@ -109,7 +109,7 @@ func (p *packer) entry(kind Type, stat *unix.Stat_t) Entry {
 func (p *packer) directory() error {
 	if len(p.path) > 0 {
 		e := p.entry(Dir, &p.top().stat)
-		e.Opaque = p.o.Overlay && isOpaque(p.fd())
+		e.Opaque = p.o.Overlay && isOpaque(p.fd()) || p.o.Opaque && len(p.path) == len(p.o.Prefix)
 		if err := p.w.add(p.ctx, e, source{}); err != nil {
 			return err
 		}
@@ -230,7 +230,7 @@ func (p *packer) file(name string) error {
 			return err
 		}
 	}
-	if stat.Mode&unix.S_IFMT != unix.S_IFREG {
+	if foreign := int(stat.Uid) < p.o.UIDBase; stat.Mode&unix.S_IFMT != unix.S_IFREG || foreign && stat.Mode&0o004 == 0 {
 		return nil
 	}
 	e := p.entry(File, &stat)

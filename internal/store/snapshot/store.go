@@ -52,6 +52,7 @@ type Store struct {
 // New touches no disk and starts nothing.
 func New(c Config) *Store {
 	c.Quota, c.MaxPerCaller, c.Lifetime = cmp.Or(c.Quota, 10<<30), cmp.Or(c.MaxPerCaller, 1000), cmp.Or(c.Lifetime, 7*24*time.Hour)
+	c.Dir = cmp.Or(c.Dir, "/proc/brig-has-no-home") // nothing can be made there, and the working directory is not to be trusted
 	s := &Store{config: c, folder: folder(c.Dir), index: folder(c.Dir)}
 	if c.Shared != nil { // apart, so that neither kind of store takes the other's directories for garbage
 		s.folder, s.index = folder(filepath.Join(c.Dir, "fleet")), c.Shared

@@ -114,6 +114,10 @@ func (a *agent) start(c *command, spec *wire.Command, input io.Reader) (err erro
 		return err
 	}
 	c.relay.hangUp = spec.HangUp
+	var who identity
+	if who, err = a.identify(spec); err != nil {
+		return err
+	}
 	var theirs []int
 	defer func() {
 		for _, fd := range theirs {
@@ -133,7 +137,7 @@ func (a *agent) start(c *command, spec *wire.Command, input io.Reader) (err erro
 			return err
 		}
 		if a.setup.UID != 0 {
-			_ = unix.Fchown(pipe[0], a.setup.UID, a.setup.UID) // only opening /dev/stdout needs it
+			_ = unix.Fchown(pipe[0], who.uid, who.gid) // only opening /dev/stdout needs it
 		}
 		if fd == 0 {
 			theirs = append(theirs, pipe[0])
@@ -161,7 +165,7 @@ func (a *agent) start(c *command, spec *wire.Command, input io.Reader) (err erro
 		}
 		c.channel = os.NewFile(uintptr(writer), "channel")
 	}
-	return a.launch(c, spec, theirs)
+	return a.launch(c, spec, who, theirs)
 }
 
 func pollable(fd int) (*os.File, error) {

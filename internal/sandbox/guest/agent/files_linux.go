@@ -24,7 +24,7 @@ func (a *agent) startChores() error {
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		started <- actAs(a.setup.UID)
+		started <- errors.Join(actAs(a.setup.UID), a.overrideModes())
 		for chore := range a.chores {
 			chore()
 		}

@@ -64,7 +64,7 @@ func (a *agent) countTasks() {
 	if left == 0 {
 		return
 	}
-	if a.setup.UID == 0 {
+	if a.sharesTasks() {
 		left -= Tasks
 	}
 	a.mu.Lock()
@@ -78,7 +78,15 @@ func (a *agent) countTasks() {
 	if left <= 0 {
 		a.fullTables++
 	}
+	if left < 0 && a.countsTasks() {
+		killDescendants(everyone)
+	}
 }
+
+func (a *agent) sharesTasks() bool { return a.setup.UID == 0 || a.setup.SharesTasks }
+
+// countsTasks reports whether RLIMIT_NPROC is not enough: it is for each user, and gVisor exempts root.
+func (a *agent) countsTasks() bool { return a.setup.Writable && a.setup.Processes > 0 }
 
 func diskUsed() (bytes int64) {
 	for _, dir := range []string{"/box", "/tmp", "/dev/shm"} {

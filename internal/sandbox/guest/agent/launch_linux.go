@@ -40,7 +40,7 @@ func (e *cannotRun) code() int {
 }
 
 // launch starts c's program with the given descriptors as its 0, 1 and so on.
-func (a *agent) launch(c *command, spec *wire.Command, fds []int) error {
+func (a *agent) launch(c *command, spec *wire.Command, who identity, fds []int) error {
 	dir := cmp.Or(spec.Dir, ".")
 	program := "/proc/self/exe"
 	if !spec.Builtin {
@@ -56,10 +56,10 @@ func (a *agent) launch(c *command, spec *wire.Command, fds []int) error {
 	reports := os.NewFile(uintptr(report[0]), "report")
 	defer reports.Close()
 
-	s := a.scriptFor(c, fds)
+	s := a.scriptFor(c, who, fds)
 	s.add("chdir", unix.SYS_CHDIR, s.text(dir))
 	s.add("unblocking signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, address(s, new(uint64)), 0, 8)
-	s.add("exec", unix.SYS_EXECVE, s.text(program), s.texts(spec.Argv), s.texts(spec.Env))
+	s.add("exec", unix.SYS_EXECVE, s.text(program), s.texts(spec.Argv), s.texts(who.environment(spec.Env)))
 
 	a.mu.Lock()
 	pid, err := s.fork(report[1])
@@ -89,7 +89,7 @@ func (a *agent) launch(c *command, spec *wire.Command, fds []int) error {
 }
 
 // scriptFor lists what parts a command from the agent, in order.
-func (a *agent) scriptFor(c *command, fds []int) *script {
+func (a *agent) scriptFor(c *command, who identity, fds []int) *script {
 	s := &script{}
 	s.add("starting a session", unix.SYS_SETSID)
 	// The link goes first: /proc/self is writable only while dumpable, and then the code may look in.
@@ -130,18 +130,8 @@ func (a *agent) scriptFor(c *command, fds []int) *script {
 		s.add("limiting processes", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NPROC, address(s, &unix.Rlimit{Cur: forks, Max: forks}))
 	}
 	s.add("forbidding core files", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_CORE, address(s, &unix.Rlimit{}))
-	if id := uintptr(a.setup.UID); id != 0 {
-		// Root is given its bounding set at exec, so what it holds is what there is to drop.
-		var held [2]unix.CapUserData
-		_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
-		for capability := range uintptr(64) {
-			if held[capability/32].Permitted>>(capability%32)&1 != 0 {
-				s.add("dropping capabilities", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
-			}
-		}
-		s.add("dropping groups", unix.SYS_SETGROUPS, 0, 0)
-		s.add("changing group", unix.SYS_SETRESGID, id, id, id)
-		s.add("changing user", unix.SYS_SETRESUID, id, id, id)
+	if a.setup.UID != 0 || a.setup.Writable {
+		a.become(s, who)
 	}
 	s.add("forbidding new privileges", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 	defaultAction := address(s, new([4]uint64))

@@ -69,7 +69,7 @@ func run() error {
 		return err
 	}
 	defer killDescendants(everyone)
-	if resumable || a.setup.Kept && a.setup.DiskBytes > 0 {
+	if resumable || a.setup.Kept && (a.setup.DiskBytes > 0 || a.countsTasks()) {
 		go a.inspectUnasked()
 	}
 	for {
@@ -177,7 +177,7 @@ func (a *agent) prepare(setup *wire.Setup) error {
 	if err := a.startChores(); err != nil {
 		return err
 	}
-	if setup.UID == 0 { // otherwise the code has a process limit of its own
+	if a.sharesTasks() { // otherwise the code has a process limit of its own
 		startThreads()
 	}
 	return nil
@@ -238,6 +238,10 @@ func (a *agent) serve(s *smux.Stream) {
 		return
 	case wire.Write:
 		answer = reply(a.writeFile(req.Path, req.Mode, in))
+	case wire.Export:
+		answer = reply(a.export(s, req.Path))
+	case wire.Import:
+		answer = reply(a.importLayer(in))
 	case wire.List:
 		answer = reply(a.list(s, req.Path))
 	case wire.Stat, wire.MakeDir, wire.Move, wire.Remove:

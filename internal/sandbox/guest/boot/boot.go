@@ -32,6 +32,8 @@ type Params struct {
 	GVisor bool `json:"gvisor,omitempty"`
 	// Filter loads the system call filter of a native sandbox.
 	Filter bool `json:"filter,omitempty"`
+	// OneUser loads the filter for a root who is the only user.
+	OneUser bool `json:"one_user,omitempty"`
 	// DiskBytes, if set, is the room that /box, /tmp and /dev/shm share.
 	DiskBytes int64 `json:"disk_bytes,omitempty"`
 	// Late lists the paths in LateDir.
@@ -59,6 +61,8 @@ type Report struct {
 	NoNewPrivs   bool     `json:"no_new_privs"`
 	Seccomp      bool     `json:"seccomp"`
 	Interfaces   []string `json:"interfaces"`
+	// UIDMap is the text of /proc/self/uid_map.
+	UIDMap string `json:"uid_map"`
 	// StatBroken is set where the kernel rejects a flag that ls and stat have passed since 2022.
 	StatBroken bool `json:"stat_broken"`
 	// Programs maps names to paths.

@@ -65,6 +65,11 @@ func boot(args []string) (err error) {
 			return err
 		}
 	}
+	if p.OneUser {
+		if err := loadFilter(seccomp.OneUser()); err != nil {
+			return err
+		}
+	}
 	if p.Filter {
 		return loadFilter(seccomp.DefaultFilter())
 	}

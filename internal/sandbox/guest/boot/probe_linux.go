@@ -43,6 +43,8 @@ func probe(programs []string) error {
 			r.Interfaces = append(r.Interfaces, i.Name)
 		}
 	}
+	uids, _ := os.ReadFile("/proc/self/uid_map")
+	r.UIDMap = string(uids)
 	set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)
 	mode, _ := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0)
 	r.NoNewPrivs, r.Seccomp = set == 1, mode == unix.SECCOMP_MODE_FILTER

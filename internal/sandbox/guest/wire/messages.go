@@ -31,6 +31,8 @@ const (
 	Freeze  Op = "freeze"  // stops every process of the code
 	Thaw    Op = "thaw"    // Machine; undoes Freeze, and lets go of the commands that nobody has adopted
 	Adopt   Op = "adopt"   // ID; goes on as Start does after its request
+	Export  Op = "export"  // Path, a directory just under the root; a layer comes first, as Data and End
+	Import  Op = "import"  // then a layer as Data and End
 )
 
 // A Request opens a stream from the host.
@@ -65,6 +67,11 @@ type Setup struct {
 	Doors map[string]string `json:"doors,omitempty"`
 	// UID, unless zero, is the user and group that commands run as and that files belong to.
 	UID int `json:"uid"`
+	// Writable lets a command name its user, and lets the calls on files past the files' modes. Without UID there
+	// is only root.
+	Writable bool `json:"writable,omitempty"`
+	// SharesTasks says that one limit covers the agent's threads and the code's, although there is a UID.
+	SharesTasks bool `json:"shares_tasks,omitempty"`
 	// Cgroup is a directory that commands join.
 	Cgroup string `json:"cgroup,omitempty"`
 	// Container says that the agent is process 1 of a container, whose counters it can read.
@@ -85,6 +92,7 @@ type Command struct {
 	Argv    []string `json:"argv"`
 	Env     []string `json:"env"`
 	Dir     string   `json:"dir,omitempty"`
+	User    string   `json:"user,omitempty"`
 	Builtin bool     `json:"builtin,omitempty"`
 	Stdin   bool     `json:"stdin,omitempty"`
 	Channel bool     `json:"channel,omitempty"`

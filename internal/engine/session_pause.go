@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
+	"github.com/brig-sandbox/brig/receipt"
+)
+
+// errPaused is in the error of a call that met a pause. Where nothing ran, its reference makes it again.
+var errPaused = errors.New("the session was paused")
+
+// A savedTenure is what a paused session needs to be the same one again.
+type savedTenure struct {
+	Info    brig.SessionInfo `json:"info"`
+	Floor   brig.Tier        `json:"floor"`
+	Strict  bool             `json:"strict,omitempty"`
+	Idle    time.Duration    `json:"idle_ns"`
+	Sliding bool             `json:"sliding,omitempty"`
+
+	Origin    *receipt.SnapshotRef `json:"origin,omitempty"`
+	Workspace string               `json:"workspace,omitempty"`
+	Since     time.Time            `json:"workspace_since,omitzero"`
+}
+
+// An occasion is why a session is paused.
+type occasion int
+
+const (
+	byCaller   occasion = iota // it waits for the run in progress
+	byIdleness                 // it gives way to any call
+	byShutdown                 // it interrupts the run, and no quota stops it
+)
+
+func (s *session) isPaused() bool { return errors.Is(context.Cause(s.life), errPaused) }
+
+// pauseIdle leaves a session that cannot be saved as it is, and tries again when it has been idle as long again.
+func (s *session) pauseIdle() { _ = s.pause(s.e.life, byIdleness) }
+
+// shutDown saves the session if it is to outlast the engine, and else ends it.
+func (s *session) shutDown() {
+	var failed error
+	if s.persist || s.config.SaveAll {
+		s.e.sessions.saving <- struct{}{}
+		if failed = s.pause(context.Background(), byShutdown); failed != nil {
+			failed = fault.New(brig.ErrInternal, "session %s could not be saved: %w", s.id, failed)
+		}
+		<-s.e.sessions.saving
+	}
+	if s.lockAwake(context.Background()) == nil {
+		defer s.mu.Unlock()
+		s.saveErr = failed
+		s.end("shutdown", "the runner was closed")
+	}
+}
+
+// pause saves the session and destroys its sandbox. If it fails, the session goes on.
+func (s *session) pause(ctx context.Context, why occasion) (err error) {
+	if why == byCaller && s.life.Err() == nil {
+		if err := take(ctx, s.turn); err != nil {
+			return err
+		}
+		defer func() { <-s.turn }()
+	}
+	if err := s.lockAwake(ctx); err != nil {
+		return err
+	}
+	if why == byIdleness && (s.busy > 0 || time.Since(s.lastUse) < s.idle) {
+		s.alarm.Reset(0)
+		s.mu.Unlock()
+		return nil
+	}
+	pausing, cause := make(chan struct{}), fault.New(brig.ErrDisabled, "%w", errPaused)
+	s.pausing = pausing
+	s.lull(cause)
+	for left := s.left.listen(); s.busy > 0; left = s.left.listen() {
+		s.mu.Unlock()
+		<-left
+		s.mu.Lock()
+	}
+	s.mu.Unlock()
+
+	info, _ := s.Info(ctx)
+	how := saving{
+		record: snapshot.Record{Snapshot: brig.Snapshot{Expires: info.Deadline}, Session: s.id, SessionKey: s.key},
+		tenure: &savedTenure{
+			Info: *info, Floor: s.floor, Strict: s.strict, Idle: s.idle, Sliding: s.sliding,
+			Origin: s.ground.origin, Workspace: s.ground.workspace, Since: s.ground.since,
+		},
+	}
+	if why == byShutdown {
+		how.options = []snapshot.Option{snapshot.BeyondQuota}
+	}
+	if _, err = s.save(ctx, how); err == nil {
+		s.chain.freeze()
+		s.kill(cause)
+		s.unhook()
+		s.destroy()
+		s.e.sessions.retire(s, false)
+		close(s.done)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pausing = nil; err != nil {
+		s.awake, s.lull = context.WithCancelCause(s.life)
+		s.lastUse = time.Now()
+		s.alarm.Reset(0)
+	} else {
+		s.alarm.Stop()
+	}
+	close(pausing)
+	return err
+}

@@ -1,0 +1,4 @@
+//go:build !linux || !(amd64 || arm64)
+
+// Package overlay builds a writable root, on Linux.
+package overlay
