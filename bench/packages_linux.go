@@ -46,7 +46,7 @@ func cachedInstall(b *bench) error {
 			if err != nil {
 				return 0, err
 			}
-			defer s.Close(b.ctx) //nolint:errcheck // the figure is in hand
+			defer s.Close(b.ctx)
 			start := time.Now()
 			res, err := s.Run(b.ctx, brig.Request{Language: "bash", Code: c.script})
 			if err == nil && (res.Status != brig.OK || len(res.Packages) == 0) {

@@ -28,6 +28,7 @@ func (m *Mirror) Clients(url func(ecosystem string) string) (env, files map[stri
 		"UV_DEFAULT_INDEX":         url("pypi") + "/simple/",
 		"UV_BREAK_SYSTEM_PACKAGES": "1",
 		"UV_PYTHON_DOWNLOADS":      "never",
+		"UV_LINK_MODE":             "copy", // its cache is on another disk than /box
 		"UV_TOOL_BIN_DIR":          programs,
 		"UV_HTTP_TIMEOUT":          patience,
 
@@ -38,7 +39,7 @@ func (m *Mirror) Clients(url func(ecosystem string) string) (env, files map[stri
 		"npm_config_update_notifier": "false",
 		"npm_config_fetch_retries":   "0",
 		"npm_config_fetch_timeout":   patience + "000",
-		// A lock file from any registry works here, and one written here works with any registry.
+		// A lock file from another registry works here, and one written here works with any registry.
 		"npm_config_replace_registry_host":           "always",
 		"npm_config_omit_lockfile_registry_resolved": "true",
 

@@ -88,12 +88,12 @@ func TestASessionInstallsPackagesAndUsesThem(t *testing.T) {
 			want(bash("npm install is-odd"))("added 2 packages", "npm", "is-number 6.0.0", "is-odd 3.0.1")
 			want(cell("javascript", "console.log(require('is-odd')(3))"))("true", "")
 
-			// Libraries, since a program would have its language's runtime compiled too.
+			// A library, since a program would have Go's runtime compiled too.
 			const mousetrap = "github.com/inconshreveable/mousetrap"
 			want(bash(`mkdir g; cd g; go mod init example.com/g; go get `+mousetrap+`
 				echo 'package g; import "`+mousetrap+`"; var X = mousetrap.StartedByExplorer' >g.go; go build && echo built`))("built", "go", mousetrap+" v1.1.0")
-			want(bash(`cargo new --lib --vcs none r; cd r; cargo add itoa
-				echo 'pub use itoa::Buffer;' >src/lib.rs; cargo build && echo built`))("built", "crates", "itoa 1.0.11")
+			want(bash(`cargo new --vcs none answer; cd answer; cargo add itoa
+				echo 'fn main() { print!("{}", itoa::Buffer::new().format(42)) }' >src/main.rs; cargo install --debug --path .; answer`))("42", "crates", "itoa 1.0.11")
 
 			res, err := bash("pip install pyflakes==3.2.0")
 			testenv.Check(t, err)

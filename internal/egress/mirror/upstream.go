@@ -188,9 +188,10 @@ func (u *upstream) get(ctx context.Context, address *url.URL, header http.Header
 		return res, nil
 	}
 	_ = body.Close()
-	if code == http.StatusNotFound || code == http.StatusGone {
+	switch code {
+	case http.StatusNotFound, http.StatusGone:
 		return nil, errMissing
-	} else if code == http.StatusForbidden {
+	case http.StatusForbidden:
 		return nil, errDenied
 	}
 	return nil, refuse("upstream", "The package mirror's upstream answered %d %s.", code, http.StatusText(code))
