@@ -25,7 +25,7 @@ ARG TARGETARCH
 ADD brig_*_linux_${TARGETARCH:-amd64}.tar.gz /opt/
 ENV PATH=/opt/brig:$PATH BRIG_HOME=/var/lib/brig
 
-# The signing key and the tokens.
+# The signing key, the tokens, images, snapshots and saved sessions. Stop with "docker stop --time 300".
 RUN install -d -m 700 -o 65532 -g 65532 /var/lib/brig
 VOLUME /var/lib/brig
 USER 65532:65532

@@ -18,7 +18,7 @@ x-brig: &brig
   read_only: true
   tmpfs: [/run, /tmp]
   restart: unless-stopped
-  stop_grace_period: 45s # runs get 30 s to finish
+  stop_grace_period: 5m # runs get 30 s to finish, and then sessions are saved in the volume
   mem_limit: 4g # brig reads this, and keeps itself and all its sandboxes within it
 
 services:

@@ -41,7 +41,7 @@ func serveCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Run code for applications, over HTTP", Args: cobra.NoArgs,
 		Long: "Serve the HTTP API. When it is ready, one line of JSON on stdout gives its URL; the log goes to stderr.\n" +
-			"SIGTERM lets runs finish first, and a second one stops them.",
+			"SIGTERM lets runs finish and saves the sessions for the next start. A second one stops both.",
 		Example: "  export BRIG_TOKEN=$(brig token add my-app)\n  brig serve --provider native",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if o.private && !cmd.Flags().Changed("log-level") {
@@ -87,13 +87,15 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 		}
 		c.Runner, c.Fleet, c.EndCaller, lost = g, g, g.EndCaller, g.Lost()
 		c.Settings.Runs = cmp.Or(c.Settings.Runs, gatewayRuns)
+		defer g.Close()
 	} else {
-		if c.Engine, err = setup.Engine(s); err != nil {
+		s.SaveSessions = !o.private
+		if c.Engine, err = daemonEngine(s, c.Log); err != nil {
 			return err
 		}
 		c.Runner, c.EndCaller = c.Engine, c.Engine.EndCaller
+		defer func() { err = errors.Join(err, closeEngine(abort, c.Engine)) }()
 	}
-	defer func() { err = errors.Join(err, c.Runner.Close()) }()
 
 	daemon := server.New(c)
 	if err := o.addRoutes(daemon, c.Runner, s, announce); err != nil {
@@ -107,6 +109,7 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 		// A private daemon's parent is waiting, and needs only the provider that its first run probes.
 		if !o.private {
 			logProviders(ctx, e, c.Log)
+			e.SweepSnapshots()
 		}
 	}
 	c.Log.Info("listening", "url", announce["url"])
@@ -114,6 +117,30 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 		return err
 	}
 	return serveUntil(lost, ctx, abort, daemon)
+}
+
+// daemonEngine logs what becomes of each session at the stop.
+func daemonEngine(s setup.Settings, log *slog.Logger) (*engine.Engine, error) {
+	s.Adjust = append(s.Adjust, func(c *engine.Config) error {
+		c.Sessions.Saved = func(id, caller string, err error) {
+			if err != nil {
+				log.Error("session not saved", "session", id, "caller", caller, "error", err.Error())
+			} else {
+				log.Info("session saved", "session", id, "caller", caller)
+			}
+		}
+		return nil
+	})
+	return setup.Engine(s)
+}
+
+// closeEngine saves only the sessions with persist once abort has ended.
+func closeEngine(abort context.Context, e *engine.Engine) error {
+	if abort.Err() != nil {
+		e.StopSaving()
+	}
+	defer context.AfterFunc(abort, e.StopSaving)()
+	return e.Close()
 }
 
 // addRoutes gives the daemon its judge, its exams and MCP, and binds its listeners.
@@ -178,7 +205,11 @@ func (o *serveOptions) serverConfig(settings setup.Settings, announce map[string
 		if err != nil {
 			return c, err
 		}
-		if callers, _ := store.List(); len(callers) == 0 {
+		entries, _ := store.List()
+		for _, entry := range entries {
+			c.Callers = append(c.Callers, entry.Identity())
+		}
+		if len(entries) == 0 {
 			c.Log.Warn(`no caller has a token yet: make one with "brig token add NAME"`)
 		}
 		c.Check, c.Revoked = store.Check, store.Revoked

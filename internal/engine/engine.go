@@ -88,6 +88,7 @@ func New(config Config) *Engine {
 	}
 	e := &Engine{config: config, images: image.NewStore(config.Home)}
 	e.sessions.saving = make(chan struct{}, 2*runtime.NumCPU())
+	e.sessions.savingAll, e.sessions.stopSaving = context.WithCancel(context.Background())
 	e.uncache = config.Budget.AddCache(&e.builds)
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.closed = sync.OnceValue(e.shutDown)

@@ -43,17 +43,21 @@ func (s *session) pauseIdle() { _ = s.pause(s.e.life, byIdleness) }
 
 // shutDown saves the session if it is to outlast the engine, and else ends it.
 func (s *session) shutDown() {
+	ctx := s.e.sessions.savingAll
+	if s.persist {
+		ctx = context.Background()
+	}
 	var failed error
-	if s.persist || s.config.SaveAll {
-		s.e.sessions.saving <- struct{}{}
-		if failed = s.pause(context.Background(), byShutdown); failed != nil {
-			failed = fault.New(brig.ErrInternal, "session %s could not be saved: %w", s.id, failed)
-		}
+	if (s.persist || s.config.SaveAll) && take(ctx, s.e.sessions.saving) == nil {
+		failed = s.pause(ctx, byShutdown)
 		<-s.e.sessions.saving
 	}
 	if s.lockAwake(context.Background()) == nil {
 		defer s.mu.Unlock()
-		s.saveErr = failed
+		if failed != nil && ctx.Err() == nil {
+			s.config.Saved(s.id, s.caller, failed)
+			s.saveErr = fault.New(brig.ErrInternal, "session %s could not be saved: %w", s.id, failed)
+		}
 		s.end("shutdown", "the runner was closed")
 	}
 }
@@ -96,6 +100,9 @@ func (s *session) pause(ctx context.Context, why occasion) (err error) {
 		how.options = []snapshot.Option{snapshot.BeyondQuota}
 	}
 	if _, err = s.save(ctx, how); err == nil {
+		if s.e.sessions.paused.Add(1); why == byShutdown {
+			s.config.Saved(s.id, s.caller, nil)
+		}
 		s.chain.freeze()
 		s.kill(cause)
 		s.unhook()

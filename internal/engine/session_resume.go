@@ -161,6 +161,7 @@ func (e *Engine) resume(ctx context.Context, p *pause) (*session, error) {
 	}); err != nil {
 		return nil, fault.Before(err)
 	}
+	e.sessions.resumed.Add(1)
 	return s, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/brig-sandbox/brig"
@@ -34,6 +35,8 @@ type SessionConfig struct {
 	Persist time.Duration
 	// SaveAll makes Close save every session, and not only those with persist.
 	SaveAll bool
+	// Saved, if set, is told of each session that Close has saved or has failed to.
+	Saved func(id, caller string, err error)
 	// IDPrefix begins each id, so that a gateway can tell which worker has the session.
 	IDPrefix string
 
@@ -50,6 +53,9 @@ func (c SessionConfig) withDefaults() SessionConfig {
 	c.InterruptGrace = cmp.Or(c.InterruptGrace, 2*time.Second)
 	c.BackgroundCPU = cmp.Or(c.BackgroundCPU, time.Minute)
 	c.KeepReceipts = cmp.Or(c.KeepReceipts, 15*time.Minute)
+	if c.Saved == nil {
+		c.Saved = func(string, string, error) {}
+	}
 	return c
 }
 
@@ -77,6 +83,10 @@ type sessions struct {
 	sweeper    *time.Timer
 	// saving bounds how many are saved at once when the engine closes.
 	saving chan struct{}
+	// savingAll ends at StopSaving.
+	savingAll       context.Context
+	stopSaving      context.CancelFunc
+	paused, resumed atomic.Int64
 }
 
 // OpenSession starts a session, or finds it by its key.
@@ -334,6 +344,14 @@ func (e *Engine) BackgroundCPU() time.Duration { return time.Duration(e.backgrou
 
 // LiveSessions counts the sessions that hold a sandbox.
 func (e *Engine) LiveSessions() int { return len(e.sessions.list()) }
+
+// Pauses counts the sessions that have been paused here, and those resumed.
+func (e *Engine) Pauses() (paused, resumed int64) {
+	return e.sessions.paused.Load(), e.sessions.resumed.Load()
+}
+
+// StopSaving makes Close, also one that is under way, save only the sessions with persist.
+func (e *Engine) StopSaving() { e.sessions.stopSaving() }
 
 // closeSessions waits for the sessions, which end with the engine's life.
 func (e *Engine) closeSessions() error {

@@ -90,6 +90,9 @@ func lineage(held *snapshot.Held) (earlier []brig.Receipt, err error) {
 	return append(earlier, own...), err
 }
 
+// SweepSnapshots begins to remove what has expired and what dead processes left. Close waits for it.
+func (e *Engine) SweepSnapshots() { e.config.Snapshots.Wake() }
+
 // Snapshots lists the caller's.
 func (e *Engine) Snapshots(ctx context.Context, owner string) ([]brig.Snapshot, error) {
 	return e.config.Snapshots.List(ctx, caller.Who(ctx), owner)

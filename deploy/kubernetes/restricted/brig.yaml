@@ -14,7 +14,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 45 # runs get 30 s to finish
+      terminationGracePeriodSeconds: 300 # runs get 30 s to finish, and then sessions are saved in the volume "home"
       securityContext:
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
@@ -59,7 +59,7 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          requests: {storage: 5Gi}
+          requests: {storage: 25Gi} # one caller's snapshots can take 20 GiB
 ---
 apiVersion: v1
 kind: Service

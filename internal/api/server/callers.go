@@ -88,12 +88,7 @@ func (s *Server) enter(ctx context.Context) (_ context.Context, leave func(), er
 func (c *callers) arrive(who caller.Identity, most, inAll int) (*presence, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p := c.known[who]
-	if p == nil {
-		p = &presence{}
-		p.life, p.kill = context.WithCancelCause(context.Background())
-		c.known[who] = p
-	}
+	p := c.meet(who)
 	switch {
 	case p.open >= most, c.open >= inAll/2 && p.open > inAll/(c.active+1):
 		return nil, busy("this caller has %d requests open", p.open)
@@ -104,10 +99,27 @@ func (c *callers) arrive(who caller.Identity, most, inAll int) (*presence, error
 	}
 	p.open++
 	c.open++
+	return p, nil
+}
+
+func (c *callers) watch(who caller.Identity) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.meet(who)
+}
+
+// meet needs mu.
+func (c *callers) meet(who caller.Identity) *presence {
+	p := c.known[who]
+	if p == nil {
+		p = &presence{}
+		p.life, p.kill = context.WithCancelCause(context.Background())
+		c.known[who] = p
+	}
 	if c.poll == nil && c.revoked != nil {
 		c.poll = time.AfterFunc(revocationPoll, c.sweep)
 	}
-	return p, nil
+	return p
 }
 
 func (c *callers) depart(p *presence) {

@@ -114,6 +114,9 @@ func (s *Server) exposition() string {
 	gauge("brig_runs_capacity", "Places for runs.", s.settings.Runs)
 	if e := s.engine; e != nil {
 		gauge("brig_sessions_active", "Live sessions.", e.LiveSessions())
+		paused, resumed := e.Pauses()
+		family("brig_sessions_paused_total", "counter", "Sessions paused.", fmt.Sprint(" ", paused))
+		family("brig_sessions_resumed_total", "counter", "Sessions resumed.", fmt.Sprint(" ", resumed))
 		family("brig_session_background_cpu_seconds_total", "counter", "CPU time that sessions used between runs.", fmt.Sprint(" ", e.BackgroundCPU().Seconds()))
 		gauge("brig_machine_waiting", "Calls that wait for memory or descriptors.", budget.Machine().Waiting())
 		gauge("brig_machine_memory_bytes", "The memory of the host, or of the container.", budget.Machine().Memory)

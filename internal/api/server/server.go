@@ -34,6 +34,8 @@ type Config struct {
 	// are cancelled, and EndCaller is called in its name to end its sessions.
 	Revoked   func(caller.Identity) bool
 	EndCaller func(context.Context)
+	// Callers are asked about from the start, since they may have snapshots from before it.
+	Callers []caller.Identity
 
 	// Home is where large requests and replies wait on disk.
 	Home     home.Home
@@ -96,6 +98,9 @@ func New(c Config) *Server {
 	}
 	s.queue, s.spools = newQueue(s.settings), newSpools(c.Home, s.settings)
 	s.callers = callers{revoked: c.Revoked, end: c.EndCaller, log: c.Log, known: map[caller.Identity]*presence{}}
+	for _, who := range c.Callers {
+		s.callers.watch(who)
+	}
 	s.idle.most, s.idle.place = int(s.settings.IdleConnections), map[net.Conn]*list.Element{}
 	for _, route := range slices.Concat(s.runRoutes(), s.sessionRoutes(), s.snapshotRoutes(), s.fileRoutes(), s.processRoutes(), s.operationRoutes()) {
 		s.Handle(route)

@@ -60,7 +60,7 @@ type Sealed struct {
 // Begin starts a snapshot on top of parent's layers, or with a nil parent on none. ctx governs the draft
 // up to Commit. The parent may be released once Begin has returned.
 func (s *Store) Begin(ctx context.Context, who caller.Identity, parent *Held, options ...Option) (_ *Draft, err error) {
-	s.wake()
+	s.Wake()
 	d := &Draft{s: s, ctx: ctx, who: who, id: newID(), bounded: !slices.Contains(options, BeyondQuota), room: math.MaxInt64, inherited: map[string]bool{}}
 	next := &Record{}
 	if parent != nil {

@@ -29,7 +29,7 @@ type Held struct {
 // Open checks a snapshot's files, and holds it. Another caller's or owner's, or an expired one, is not_found,
 // and a damaged one has ErrDamaged. It opens pauses too: check Session where a caller chose the id.
 func (s *Store) Open(ctx context.Context, who caller.Identity, owner, id string) (*Held, error) {
-	s.wake()
+	s.Wake()
 	key := keyOf(who)
 	r, err := s.current(ctx, key, owner, id)
 	if err != nil {

@@ -127,7 +127,7 @@ func (s *Store) shelf(ctx context.Context, who string) (*shelf, error) {
 
 // List returns a caller's and owner's snapshots, the oldest first, without receipts or paused sessions.
 func (s *Store) List(ctx context.Context, who caller.Identity, owner string) ([]brig.Snapshot, error) {
-	s.wake()
+	s.Wake()
 	sh, err := s.shelf(ctx, keyOf(who))
 	if err != nil {
 		return nil, err

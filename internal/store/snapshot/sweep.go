@@ -33,8 +33,8 @@ type sweeper struct {
 	running   sync.WaitGroup
 }
 
-// wake sweeps in the background if that has not been done lately.
-func (s *Store) wake() {
+// Wake sweeps in the background if that has not been done lately.
+func (s *Store) Wake() {
 	w := &s.sweeper
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -87,7 +87,7 @@ func (s *Store) Close() {
 }
 
 // Sweep removes what has expired and what dead processes left. A store that is in use calls it by itself.
-// Call it once when a daemon starts, so that snapshots expire even if none is used.
+// Call Wake when a daemon starts, so that snapshots expire even if none is used.
 func (s *Store) Sweep(ctx context.Context) error {
 	callers, err := s.index.Callers(ctx)
 	if err != nil {

@@ -38,8 +38,8 @@ type Entry struct {
 	First string `json:"first_sha256,omitempty"`
 }
 
-// identity is the same for all of one caller's tokens, and differs for a later caller of that name.
-func (e Entry) identity() caller.Identity {
+// Identity is the same for all of one caller's tokens, and differs for a later caller of that name.
+func (e Entry) Identity() caller.Identity {
 	return caller.Identity{Name: e.Name, ID: cmp.Or(e.First, e.SHA256)}
 }
 
@@ -113,7 +113,7 @@ func (s *Store) Rotate(name string) (string, error) {
 		return "", missing(name, err)
 	}
 	token := generate(name)
-	entry.First, entry.SHA256 = entry.identity().ID, dsse.Sum([]byte(token))
+	entry.First, entry.SHA256 = entry.Identity().ID, dsse.Sum([]byte(token))
 	data, err := json.Marshal(entry)
 	draft := filepath.Join(s.dir, "."+rand.Text())
 	defer os.Remove(draft)
@@ -193,13 +193,13 @@ func (s *Store) Check(token string) (none caller.Identity, err error) {
 	case !matches(token, entry.SHA256):
 		return none, ErrUnknown
 	}
-	return entry.identity(), nil
+	return entry.Identity(), nil
 }
 
 // Revoked reports whether a caller is certainly gone. A file that cannot be read proves nothing.
 func (s *Store) Revoked(who caller.Identity) bool {
 	entry, err := s.current(who.Name)
-	return errors.Is(err, fs.ErrNotExist) || err == nil && entry.identity() != who
+	return errors.Is(err, fs.ErrNotExist) || err == nil && entry.Identity() != who
 }
 
 func matches(token, hash string) bool {
