@@ -92,4 +92,5 @@ Acquire::Retries "0";
 Acquire::PDiffs "false";
 Acquire::Languages "none";
 APT::Sandbox::User "root";
+Dpkg::Use-Pty "false";
 `
