@@ -18,7 +18,11 @@ import (
 )
 
 // A Problem is tests, limits and a way to judge output. It is safe for concurrent use.
-type Problem struct{ p *problem.Problem }
+type Problem struct {
+	p *problem.Problem
+	// inline, if set, is sent with each submission, and nothing is stored on a daemon.
+	inline *Inline
+}
 
 // Settings say how output is judged. Each one that is set replaces the problem's own.
 type Settings struct {
@@ -41,7 +45,7 @@ func Load(path string, s Settings) (*Problem, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Problem{p}, nil
+	return &Problem{p: p}, nil
 }
 
 // Tests returns the tests' names, in order.

@@ -14,6 +14,9 @@ import (
 // task describes a judgement to any Runner, and stores its outcome in *res.
 func task(runner brig.Runner, p *Problem, s Submission, res **Result) *grading.Task {
 	t := &grading.Task{Problem: p.SHA256(), Archive: p.WriteArchive, Language: s.Language, Floor: s.MinimumIsolation}
+	if p.inline != nil {
+		t.Archive = nil
+	}
 	t.Here = func(ctx context.Context, bench grading.Bench) (err error) {
 		j := &judgement{runner: runner, bench: bench, share: t.Share, problem: p.p, Submission: s, result: newResult(p, s)}
 		*res, err = j.conduct(ctx)
@@ -21,7 +24,10 @@ func task(runner brig.Runner, p *Problem, s Submission, res **Result) *grading.T
 	}
 	t.Submission = func(floor brig.Tier) (json.RawMessage, error) {
 		s.MinimumIsolation = max(s.MinimumIsolation, floor)
-		data, err := json.Marshal(s)
+		data, err := json.Marshal(struct {
+			Submission
+			*Inline
+		}{s, p.inline})
 		return data, cmp.Or(grading.Sendable(s.Code), err)
 	}
 	if s.Progress != nil {

@@ -25,8 +25,8 @@ type Task struct {
 	// Share applies where the task is done Here.
 	Share Share
 
-	// Problem is the digest of a judgement's problem, which Archive writes. Otherwise Exam names an exam,
-	// and Simulator is its module unless that is shipped with brig.
+	// Problem is the digest of a judgement's problem, which Archive writes unless it is in the submission.
+	// Otherwise Exam names an exam, and Simulator is its module unless that is shipped with brig.
 	Problem   string
 	Archive   func(io.Writer) error
 	Exam      string
@@ -84,6 +84,17 @@ type Attestation struct {
 func Sendable(code string) error {
 	if !utf8.ValidString(code) {
 		return fault.Refuse(brig.ErrInvalidRequest, "the code is not UTF-8, which JSON would alter: convert it")
+	}
+	return nil
+}
+
+// OneProblem refuses a judgement that both names a problem and gives one in place, or does neither.
+func OneProblem(named, inline bool) error {
+	switch {
+	case named && inline:
+		return fault.Refuse(brig.ErrInvalidRequest, `a named "problem" brings its own tests and settings: leave out either it or those given in place`)
+	case !named && !inline:
+		return fault.Refuse(brig.ErrInvalidRequest, `there is nothing to judge against: give a "problem", "cases" or "test_code"`)
 	}
 	return nil
 }

@@ -59,6 +59,8 @@ func (r *Runner) gradingCall(task *grading.Task) (Call, error) {
 			call.Path, call.In = "/v1/judgements", body
 			call.Supply = func(ctx context.Context, there Link) error { return putProblem(ctx, there, name, task.Archive) }
 		}
+	case task.Problem != "":
+		call.Path, call.In = "/v1/judgements", submission
 	case r.InFleet:
 		call.Path, call.In = "/v1/fleet/exams/"+task.Exam, wire.Sitting{Simulator: task.Simulator, Submission: submission}
 	default: // a daemon runs only the simulators that its operator has named

@@ -28,7 +28,8 @@ type judgeRoutes struct {
 }
 
 type judgementRequest struct {
-	Problem string `json:"problem"`
+	Problem string `json:"problem,omitempty"`
+	judge.Inline
 	judge.Submission
 }
 
@@ -73,7 +74,7 @@ func (s *Server) HandleJudge(f *config.File, dir string) (err error) {
 		Out: struct{}{}, Handler: func(c *Call) (any, error) { return struct{}{}, j.store.Remove(c.Caller, c.Request.PathValue("name")) },
 	}, {
 		Method: "POST", Path: "/v1/judgements", ID: "judge",
-		Summary: "Judge code against a stored problem. With Accept: text/event-stream, the reply is test events, then one result or error.",
+		Summary: "Judge code against a stored problem, or tests given in place. With Accept: text/event-stream, the reply is test events, then one result or error.",
 		In:      judgementRequest{}, Out: OneOf{judge.Result{}, Media(wire.Events)}, Handler: j.judge,
 	}} {
 		s.Handle(route)
@@ -125,7 +126,7 @@ func (j *judgeRoutes) judge(c *Call) (any, error) {
 		return nil, err
 	}
 	defer leave()
-	p, err := j.load(c.Caller, req.Problem)
+	p, err := j.problemOf(c.Caller, &req)
 	if err != nil {
 		return nil, fault.Before(err)
 	}
@@ -145,6 +146,16 @@ func (j *judgeRoutes) judge(c *Call) (any, error) {
 		req.Progress = func(t judge.Test) { _ = send("test", t) } // a failed write cancels ctx
 		return judge.Run(ctx, runner, p, req.Submission)
 	})
+}
+
+func (j *judgeRoutes) problemOf(caller string, req *judgementRequest) (*judge.Problem, error) {
+	if err := grading.OneProblem(req.Problem != "", !req.IsZero()); err != nil {
+		return nil, err
+	}
+	if req.Problem == "" {
+		return judge.New(req.Inline)
+	}
+	return j.load(caller, req.Problem)
 }
 
 func (j *judgeRoutes) load(caller, name string) (*judge.Problem, error) {

@@ -233,6 +233,13 @@ func (b *batch) attempt(ctx context.Context, it item) (any, error) {
 		return b.Runner.Run(ctx, *it.Request)
 	}
 	path := it.Judge.Problem
+	if path == "" {
+		p, err := judge.New(it.Judge.Inline)
+		if err != nil {
+			return nil, err
+		}
+		return judge.Run(ctx, b.Runner, p, it.Judge.Submission)
+	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(b.Dir, path)
 	}

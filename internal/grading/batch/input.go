@@ -9,8 +9,10 @@ import (
 	"io"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/strictjson"
 	"github.com/brig-sandbox/brig/internal/base/units"
+	"github.com/brig-sandbox/brig/internal/grading"
 	"github.com/brig-sandbox/brig/judge"
 )
 
@@ -28,6 +30,7 @@ type item struct {
 
 type judgement struct {
 	Problem string `json:"problem"`
+	judge.Inline
 	judge.Submission
 }
 
@@ -60,8 +63,10 @@ func parse(line []byte) (it item, key string, err error) {
 		return it, "", err
 	case (it.Request == nil) == (it.Judge == nil):
 		return it, "", errors.New(`it needs either a "request" or a "judge"`)
-	case it.Judge != nil && it.Judge.Problem == "":
-		return it, "", errors.New(`its "judge" names no "problem"`)
+	case it.Judge != nil:
+		if err := grading.OneProblem(it.Judge.Problem != "", !it.Judge.IsZero()); err != nil {
+			return it, "", errors.New(fault.From(err).Detail)
+		}
 	}
 	key, err = keyOf(it.ID)
 	return it, key, err

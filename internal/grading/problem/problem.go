@@ -170,8 +170,12 @@ type loader struct {
 	used map[string]bool
 }
 
+func newLoader(t tree) *loader {
+	return &loader{Problem: &Problem{content: map[Sum]source{}}, tree: t, constants: asIs, used: map[string]bool{}}
+}
+
 func load(t tree, s Settings) (_ *Problem, err error) {
-	l := &loader{Problem: &Problem{content: map[Sum]source{}}, tree: t.root(), constants: asIs, used: map[string]bool{}}
+	l := newLoader(t.root())
 	if _, ok := l.tree[manifestName]; ok {
 		if s != (Settings{}) {
 			return nil, errors.New("a stored problem cannot be given other settings: use the folder that it was made from")
@@ -188,16 +192,24 @@ func load(t tree, s Settings) (_ *Problem, err error) {
 		err = l.folder(s)
 	}
 	if err == nil {
-		err = cmp.Or(l.validate(), l.weigh())
+		err = l.seal()
 	}
 	if err != nil {
 		return nil, err
 	}
+	return l.Problem, nil
+}
+
+// seal checks the finished manifest, and gives the problem its digest.
+func (l *loader) seal() (err error) {
+	if err := cmp.Or(l.validate(), l.weigh()); err != nil {
+		return err
+	}
 	if l.json, err = json.Marshal(l.Manifest); len(l.json) > maxManifestBytes {
-		return nil, tooLarge("the list of the problem's tests and settings", maxManifestBytes)
+		return tooLarge("the list of the problem's tests and settings", maxManifestBytes)
 	}
 	l.Digest = sum(l.json)
-	return l.Problem, err
+	return err
 }
 
 // add makes a file part of the problem.
