@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # What the tests of built images start from: a Debian base, and a Python project that has tests.
-apt_install debootstrap
+apt_install debootstrap python3-pip python3-venv
 
 export BRIG_TEST_DEBIAN="${BRIG_TEST_DEBIAN:-/var/cache/brig-test/debian.tar}"
 
@@ -11,7 +11,7 @@ make_test_debian() (
 	trap 'rm -rf "$work"' EXIT
 	# shellcheck disable=SC2016 # apt's own placeholder
 	mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | sed -n 1p)
-	nice unshare --mount debootstrap --variant=minbase bookworm "$work/root" "$mirror" >"$work/log" || { tail "$work/log"; exit 1; }
+	nice unshare --mount debootstrap --variant=minbase --include=python3-pip bookworm "$work/root" "$mirror" >"$work/log" || { tail "$work/log"; exit 1; }
 	rm -rf "$work"/root/var/cache/apt/{archives/*.deb,*.bin} "$work"/root/var/lib/apt/lists/*_* "$work"/root/usr/share/{doc,info,locale,man}/*
 	: >"$work/root/etc/resolv.conf"
 	echo debian >"$work/root/etc/hostname"
@@ -21,3 +21,18 @@ make_test_debian() (
 )
 
 [ -f "$BRIG_TEST_DEBIAN" ] || make_test_debian
+
+export BRIG_TEST_PROJECT="${BRIG_TEST_PROJECT:-/var/cache/brig-test/project}"
+
+# This release has a bug that shows on Python 3.10 and later.
+fetch_test_project() (
+	set -eo pipefail
+	work=$(mktemp -d)
+	trap 'rm -rf "$work"' EXIT
+	cd "$work"
+	/usr/bin/python3 -m pip download --quiet --no-deps --no-binary python-dateutil python-dateutil==2.6.1
+	tar --extract --no-same-owner --file python-dateutil-2.6.1.tar.gz
+	mv -T python-dateutil-2.6.1 "$BRIG_TEST_PROJECT"
+)
+
+[ -d "$BRIG_TEST_PROJECT" ] || fetch_test_project

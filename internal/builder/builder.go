@@ -34,6 +34,7 @@ type Options struct {
 	Home home.Home
 	// Name is the new image's. An image that has it is replaced.
 	Name       string
+	Needed     image.Needed
 	Dockerfile []byte
 	// Source names the Dockerfile in errors and in the image's record.
 	Source string
@@ -91,6 +92,7 @@ func Build(ctx context.Context, runner Runner, o Options) (*image.Image, error) 
 		return nil, err
 	}
 	defer b.work.Close()
+	b.work.Needed = o.Needed
 	built, err := b.stage(target)
 	if err != nil {
 		return nil, fault.After(b.describe(err))

@@ -12,6 +12,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/units"
 	"github.com/brig-sandbox/brig/internal/cli/terminal"
+	"github.com/brig-sandbox/brig/internal/setup"
 	"github.com/brig-sandbox/brig/internal/store/image"
 )
 
@@ -20,10 +21,33 @@ func imageCommand(a *app) *cobra.Command {
 		Use: "image", Short: "Import and build the images that sandboxes run on", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(imageImport(), imageList(a), imagePrune(a), &cobra.Command{
-		Use: "remove NAME", Aliases: []string{"rm"}, Short: "Delete an image", Args: oneImageArgument,
-		RunE: func(_ *cobra.Command, args []string) error { return withoutRunClaim(image.Remove("", args[0])) },
-	})
+	cmd.AddCommand(imageImport(a), imageBuild(a), imageList(a), imageRemove(a), imagePrune(a))
+	return cmd
+}
+
+// bindForce adds --force, without which no image goes that a snapshot stands on.
+func bindForce(a *app, cmd *cobra.Command) image.Needed {
+	force := cmd.Flags().Bool("force", false, "let the image of this name go even if snapshots or paused sessions stand on it")
+	return func() ([]string, error) {
+		if *force {
+			return nil, nil
+		}
+		s, err := a.settings()
+		if err != nil {
+			return nil, err
+		}
+		snapshots, err := setup.Snapshots(s, nil)
+		if err != nil {
+			return nil, err
+		}
+		return snapshots.ImagesInUse(cmd.Context())
+	}
+}
+
+func imageRemove(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "remove NAME", Aliases: []string{"rm"}, Short: "Delete an image", Args: oneImageArgument}
+	needed := bindForce(a, cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return withoutRunClaim(image.Remove("", args[0], needed)) }
 	return cmd
 }
 
@@ -42,7 +66,7 @@ func withoutRunClaim(err error) error {
 	return fault.After(err)
 }
 
-func imageImport() *cobra.Command {
+func imageImport(a *app) *cobra.Command {
 	var options image.Options
 	maxSize := units.Size(image.DefaultMaxBytes)
 	cmd := &cobra.Command{
@@ -62,6 +86,7 @@ func imageImport() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&options.Name, "name", "", "the `NAME` to keep it under (default: the reference, or the archive's name)")
 	cmd.Flags().BoolVar(&options.Replace, "replace", false, "overwrite another image of that name")
+	options.Needed = bindForce(a, cmd)
 	cmd.Flags().Var(&maxSize, "max-size", "refuse an image that unpacks to more")
 	return cmd
 }

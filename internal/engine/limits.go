@@ -49,6 +49,9 @@ func fill(l, from brig.Limits) brig.Limits {
 	return combine(l, from, func(a, b int64) int64 { return cmp.Or(a, b) })
 }
 
+// Ceilings are the highest limits that a request may have.
+func (e *Engine) Ceilings() brig.Limits { return e.config.Ceilings }
+
 // defaults are the built-in ones, lowered to the operator's ceilings.
 func (e *Engine) defaults() brig.Limits { return e.withinCeilings(builtinDefaults) }
 

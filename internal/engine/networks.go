@@ -55,6 +55,13 @@ func (n *boxNetworks) equip(j *job, prog *program) {
 		return
 	}
 	env := maps.Clone(n.env)
+	if j.ground.export != nil {
+		// A read-only sandbox hides its image's /tmp, so a build installs where each client would by itself.
+		maps.DeleteFunc(env, func(_, value string) bool { return strings.HasPrefix(value, "/tmp/.local") })
+		if env["CARGO_HOME"] != "" {
+			env["CARGO_INSTALL_ROOT"] = "/usr/local"
+		}
+	}
 	maps.Copy(env, prog.env)
 	prog.env, prog.latePath = env, n.path
 }

@@ -49,7 +49,9 @@ func (*docker) Name() string { return name }
 
 // Capabilities allows for gVisor, because the runtime is not known until the engine has been asked.
 func (*docker) Capabilities() provider.Capabilities {
-	return runtimes.Around(runtimes.GVisorRuntimeBytes)
+	can := runtimes.Around(runtimes.GVisorRuntimeBytes)
+	can.Images = true
+	return can
 }
 
 func (p *docker) ready(ctx context.Context) (*engine, error) {

@@ -58,6 +58,7 @@ func (*qemu) Name() string { return name }
 func (*qemu) Capabilities() provider.Capabilities {
 	can := runtimes.Around(kernelBytes + qemuBytes)
 	can.Memory = true
+	can.Images, can.HostRoot = true, true
 	can.DiskBesideMemory = true // the files that brig puts in a machine are outside the code's cgroup
 	return can
 }

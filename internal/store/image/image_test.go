@@ -279,7 +279,7 @@ func TestANameIsReplacedOnlyOnRequest(t *testing.T) {
 	wantContents(t, must(Find(h, "x")).Dir, "v=1")
 	must(Import(t.Context(), h, second, Options{Replace: true}))
 	wantContents(t, must(Find(h, "x")).Dir, "v=2")
-	check(Remove(h, "x"))
+	check(Remove(h, "x", nil))
 	if _, err := Root(h, "x"); !errors.Is(err, brig.ErrNotFound) || len(must(List(h))) != 0 {
 		t.Errorf("after removal: %v", err)
 	}

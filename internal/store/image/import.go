@@ -30,6 +30,7 @@ type Options struct {
 	Name string
 	// Replace allows another image of the same name to be overwritten.
 	Replace  bool
+	Needed   Needed
 	MaxBytes int64
 	// Progress, if set, gets a line for each step.
 	Progress io.Writer
@@ -59,6 +60,7 @@ func Import(ctx context.Context, h home.Home, source string, o Options) (*Image,
 		return nil, err
 	}
 	defer w.Close()
+	w.Needed = o.Needed
 	im := &importer{ctx: ctx, work: w, img: &Image{}, progress: cmp.Or(o.Progress, io.Discard)}
 	if isFile {
 		err = im.fromFile(source)

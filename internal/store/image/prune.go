@@ -8,26 +8,49 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/home"
 )
 
-// Remove deletes an image, and its layers that no other image, sandbox or cached step has.
-func Remove(h home.Home, name string) error {
-	record, err := h.State("images", place(name), recordName)
-	if err != nil {
-		return err
+// Needed returns the digests of the images that snapshots stand on. Nil stands for none.
+type Needed func() ([]string, error)
+
+// spare refuses to let the last image of a needed digest go.
+func (n Needed) spare(h home.Home, img *Image) error {
+	all, _ := List(h)
+	if n == nil || slices.ContainsFunc(all, func(other *Image) bool { return other.Digest == img.Digest && other.Name != img.Name }) {
+		return nil
 	}
-	if err := os.Remove(record); errors.Is(err, fs.ErrNotExist) {
-		return notImported(name)
-	} else if err != nil {
+	switch digests, err := n(); {
+	case err != nil:
+		return fault.Hint(fault.New(brig.ErrInternal, "finding whether snapshots need the image %q: %w", img.Name, err), "--force goes on without knowing")
+	case slices.Contains(digests, img.Digest):
+		return fault.Hint(fault.New(brig.ErrInvalidRequest, "snapshots or paused sessions stand on the image %q, and would no longer open", img.Name),
+			"remove them first, give a new image another --name, or pass --force")
+	}
+	return nil
+}
+
+// Remove deletes an image, and its layers that no other image, sandbox or cached step has.
+func Remove(h home.Home, name string, needed Needed) error {
+	img, err := Find(h, name)
+	if errors.Is(err, brig.ErrNotFound) {
 		return err
 	}
 	w, err := Begin(h, 0)
 	if err != nil {
 		return err
 	}
-	w.Close()
-	return nil
+	defer w.Close()
+	return w.locked(func() error {
+		if img != nil { // or else it is damaged
+			if err := needed.spare(h, img); err != nil {
+				return err
+			}
+		}
+		return os.Remove(filepath.Join(w.store, place(name), recordName))
+	})
 }
 
 // Pruned counts the layers that were deleted.

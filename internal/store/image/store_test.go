@@ -12,7 +12,10 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/home"
@@ -43,12 +46,12 @@ func TestImagesShareLayers(t *testing.T) {
 	if !slices.Contains(a.Env, "LD_PRELOAD=x") {
 		t.Errorf("the variables are %q", a.Env)
 	}
-	check(Remove(h, "a"))
+	check(Remove(h, "a", nil))
 	if exists(a.Dir) || exists(a.Layers[1]) {
 		t.Error("what only the removed image had is still there")
 	}
 	wantContents(t, b.Layers[0], "base=1")
-	check(Remove(h, "b"))
+	check(Remove(h, "b", nil))
 	wantContents(t, string(h), "images/.lock=")
 }
 
@@ -98,7 +101,7 @@ func TestAnOpenImageOutlivesItsName(t *testing.T) {
 		check(err)
 		wantContents(t, replaced.Dir, "hello=new")
 		releaseNew()
-		check(Remove(h, "tools:1"))
+		check(Remove(h, "tools:1", nil))
 		must(Prune(h))
 		if _, _, err := s.Open("tools:1"); !errors.Is(err, brig.ErrNotFound) || !exists(cache) {
 			t.Errorf("after removal: %v; the cache is there: %v", err, exists(cache))
@@ -170,5 +173,27 @@ func TestPackagesAreThoseOfTheInterpreterInUse(t *testing.T) {
 	}
 	if got := HostPackages(img.Dir+"/opt/bin/python3", ""); !reflect.DeepEqual(got, map[string][]string{"python": {"scikit-learn"}}) {
 		t.Errorf("on the host: %v", got)
+	}
+}
+
+func TestOpenWhileOthersReplaceAndPrune(t *testing.T) {
+	h := home.Home(t.TempDir())
+	importLayers(t, h, "x", tarOf("base=1"), tarOf("v=0"))
+	var writers sync.WaitGroup
+	for i := range 2 {
+		writers.Go(func() {
+			for round := range 3 {
+				importLayers(t, h, "x", tarOf("base=1"), tarOf(fmt.Sprint("v=", (i+round)%2)))
+				must(Prune(h))
+			}
+		})
+	}
+	var done atomic.Bool
+	go func() { writers.Wait(); done.Store(true) }()
+	for s := NewStore(h); !done.Load(); time.Sleep(time.Millisecond) {
+		img, release, err := s.Open("x")
+		check(err)
+		wantContents(t, img.Dir, "base=1", contents(img.Layers[1])[0])
+		release()
 	}
 }

@@ -37,6 +37,9 @@ type Work struct {
 	maxBytes   int64
 	can        abilities
 	held       []*os.File
+
+	// Needed, if set, guards the image that Install would replace.
+	Needed Needed
 }
 
 // abilities say what this process can put in the store's file system.
@@ -320,11 +323,17 @@ func (w *Work) install(img *Image, name, source string, replace bool) (installed
 	img.Name, img.Source, img.Imported = name, source, time.Now().UTC().Truncate(time.Second)
 	err = w.locked(func() (err error) {
 		installed, err = Find(w.home, name)
-		switch same := err == nil && installed.Digest == img.Digest; {
+		same := err == nil && installed.Digest == img.Digest
+		switch {
 		case same && slices.Equal(installed.Chain, img.Chain):
 			return nil
 		case !same && !replace && !errors.Is(err, brig.ErrNotFound):
 			return fault.New(brig.ErrInvalidRequest, "another image is named %q: choose a --name, or pass --replace", name)
+		}
+		if err == nil && !same {
+			if err := w.Needed.spare(w.home, installed); err != nil {
+				return err
+			}
 		}
 		if err := writeRecord(filepath.Join(w.store, place(name), recordName), *img); err != nil {
 			return err
