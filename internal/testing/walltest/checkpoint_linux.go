@@ -389,17 +389,24 @@ while not os.path.exists("ticks"): time.sleep(0.01)`)
 			t.Errorf("code that was to be still took a file from %d to %d bytes: %v", before.Size, after.Size, err)
 		}
 	}
+	wantBusy := func() {
+		before, _ := box.Stat(t.Context(), "ticks")
+		testenv.Eventually(t, "the code goes on", func() bool {
+			after, err := box.Stat(t.Context(), "ticks")
+			return err == nil && after.Size > before.Size
+		})
+	}
 	const stop, proceed = 19, 18
 	done := errors.New("nothing is to be saved")
-	for range 12 {
-		if _, err := box.Checkpoint(t.Context(), "", func() error { wantStill(); return done }); !errors.Is(err, done) {
+	for range 8 {
+		if _, err := box.Checkpoint(t.Context(), "", func() error { wantStill(); return cmp.Or(box.SignalAll(t.Context(), proceed), done) }); !errors.Is(err, done) {
 			t.Fatal(err)
 		}
-		time.Sleep(5 * time.Millisecond)
+		wantBusy()
 		testenv.Check(t, box.SignalAll(t.Context(), stop))
 		wantStill()
 		testenv.Check(t, box.SignalAll(t.Context(), proceed))
-		time.Sleep(5 * time.Millisecond)
+		wantBusy()
 	}
 	spec := Kept("")
 	spec.Restore = Save(t, box)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 
@@ -99,13 +100,45 @@ func (f *freezer) notice(id int, status unix.WaitStatus) {
 	}
 }
 
-func (f *freezer) release() {
+// pass lets a stopped thread go, by a request that takes the signal which it was about to get.
+func (t *thread) pass(request, id int) bool {
+	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, uintptr(request), uintptr(id), 0, uintptr(t.signal), 0, 0)
+	return errno == 0
+}
+
+// release ends the freezer. It needs mu.
+func (a *agent) release() {
+	f := a.freezer
+	if a.onGVisor() {
+		a.stopAgain()
+	}
 	f.trace(func() {
 		for id, t := range f.threads {
-			_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(id), 0, uintptr(t.signal), 0, 0)
+			t.pass(unix.PTRACE_DETACH, id)
 		}
 	})
 	close(f.tracer)
+	a.freezer = nil
+}
+
+// stopAgain takes each thread through one more stop, in which it runs none of its code. Under gVisor a thread that
+// gets SIGCONT while it is held owes its tracer that stop, and with no tracer would stay in it for good.
+func (a *agent) stopAgain() {
+	f := a.freezer
+	var owing []int
+	f.trace(func() {
+		for id, t := range f.threads {
+			if t.stopped && unix.PtraceInterrupt(id) == nil && t.pass(unix.PTRACE_CONT, id) {
+				*t, owing = thread{}, append(owing, id)
+			}
+		}
+	})
+	running := func(id int) bool { return f.threads[id] != nil && !f.threads[id].stopped }
+	for began := time.Now(); slices.ContainsFunc(owing, running) && time.Since(began) < stopTime/4; {
+		if !a.reapOne() {
+			time.Sleep(100 * time.Microsecond)
+		}
+	}
 }
 
 // freeze stops the code until thaw, which must follow even an error.
@@ -164,8 +197,7 @@ func (a *agent) thaw(machine *wire.Machine) (err error) {
 	defer a.mu.Unlock()
 	a.abandon()
 	if a.freezer != nil {
-		a.freezer.release()
-		a.freezer = nil
+		a.release()
 	}
 	return err
 }
@@ -194,7 +226,6 @@ func (a *agent) spreadAtOnce(signal unix.Signal) {
 		}
 	}
 	if !frozen {
-		a.freezer.release()
-		a.freezer = nil
+		a.release()
 	}
 }
