@@ -11,6 +11,8 @@ var linuxScenarios = []scenario{
 	{"exam", "a 2,000-tick exam in Python, against the same controller on bare pipes", 40, longExam},
 	{"file-http", "a 500 MB file through the daemon, in and out", 3, fileOverHTTP},
 	{"fleet", "what a gateway, NATS and a worker add to a daemon's run", 1000, throughFleet},
+	{"fork-files", "a fork of 5,000 files and 100 MB against an empty writable session, and the disk that 32 forks add", 30, forkFiles},
+	{"fork-memory", "a gvisor fork with pandas loaded, against a cold start and import", 10, forkMemory},
 	{"grants", "200 calls through the broker, and the same calls made directly", 30, grants},
 	{"gvisor", "a cold gvisor run of an empty program and of Python, against runsc run", 30, coldGVisor},
 	{"idle-session", "the memory of an idle session, beyond its interpreter", 20, idleSession},
