@@ -39,6 +39,8 @@ type background struct {
 	// patient makes the command wait while its output is unread. stirred tells of any change in that output.
 	patient atomic.Bool
 	stirred bell
+	// waiting counts the streams that wait so.
+	waiting atomic.Int32
 	forget  func()
 	// announced is closed once its start is in the chain.
 	announced chan struct{}

@@ -107,7 +107,9 @@ func (o backgroundOutput) Write(p []byte) (int, error) {
 			rest = rest[n:]
 			b.stirred.ring()
 		} else if b.patient.Load() {
+			b.waiting.Add(1)
 			<-taken
+			b.waiting.Add(-1)
 		}
 	}
 	_, err := o.unread.Write(rest)

@@ -93,8 +93,11 @@ func (s *session) takeOverCommands(ctx context.Context, saved savedPrograms) err
 	for _, one := range saved.Commands {
 		b := s.newBackground(one.Argv, one.KeepBytes)
 		b.id, b.cpu, b.wall, b.exit = one.ID, one.CPU, one.Wall, provider.Exit{Code: one.ExitCode, Signal: one.Signal}
-		_, _ = b.stdout.Write(one.Stdout)
-		_, _ = b.stderr.Write(one.Stderr)
+		for u, data := range map[*unread][]byte{&b.stdout: one.Stdout, &b.stderr: one.Stderr} {
+			u.stretch(len(data))
+			_, _ = u.Write(data)
+			u.stretch(0)
+		}
 		close(b.announced)
 		s.processes = append(s.processes, b)
 		if one.Process != 0 && s.restored == brig.KeptMemory {
@@ -117,7 +120,6 @@ func (s *session) takeOverCommands(ctx context.Context, saved savedPrograms) err
 
 // reseed has a fork's interpreter draw other numbers than its twins, and reports whether it did.
 func (in *interpreter) reseed(ctx context.Context) bool {
-	in.lastID++
 	c := &runningCell{id: in.lastID, streams: newStreams(&job{}), stop: make(chan struct{}, 1), finished: make(chan struct{})}
 	request, _ := json.Marshal(cell.Request{ID: c.id, Reseed: true})
 	in.attach(c)

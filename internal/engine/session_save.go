@@ -65,6 +65,7 @@ func (s *session) programs(box *sessionBox) (saved savedPrograms) {
 		saved.Interpreters = append(saved.Interpreters, one)
 	}
 	for _, b := range commands {
+		b.catchUp()
 		one := savedCommand{ID: b.id, Argv: b.argv, Interactive: b.input != nil, CPU: b.cpu, KeepBytes: b.keep, Stdout: b.stdout.peek(), Stderr: b.stderr.peek()}
 		if closed(b.done) {
 			one.ExitCode, one.Signal = b.exit.Code, b.exit.Signal
@@ -74,6 +75,21 @@ func (s *session) programs(box *sessionBox) (saved savedPrograms) {
 		saved.Commands = append(saved.Commands, one)
 	}
 	return saved
+}
+
+// catchUp takes in the output that a command which is held still has sent, and that was waiting for a reader.
+// It has left the sandbox, so no checkpoint has it.
+func (b *background) catchUp() {
+	const quiet = 100 * time.Millisecond
+	stretch := func(spare int) int { return b.stdout.stretch(spare) + b.stderr.stretch(spare) }
+	if b.waiting.Load() == 0 {
+		return
+	}
+	defer stretch(0)
+	for before, now := -1, stretch(2*maxUnread); now > before; before, now = now, stretch(2*maxUnread) {
+		b.stirred.ring()
+		time.Sleep(quiet)
+	}
 }
 
 // record describes something that happened to the session as a whole.

@@ -43,6 +43,8 @@ type unread struct {
 
 	mu      sync.Mutex
 	granted int
+	// spare is room beyond the limit, which lasts until the next take.
+	spare   int
 	data    []byte
 	dropped int64
 }
@@ -78,7 +80,7 @@ func (u *unread) limit() int {
 	if u.shared == nil {
 		return u.size
 	}
-	return min(u.size, leastUnread+u.granted)
+	return min(u.size, leastUnread+u.granted) + u.spare
 }
 
 func (u *unread) trim() {
@@ -105,9 +107,17 @@ func (u *unread) take(more bool) (data []byte, dropped int64) {
 		end = spool.WholeCharacters(u.data)
 	}
 	data, dropped = u.data[:end], u.dropped
-	u.data, u.dropped = slices.Clone(u.data[end:]), 0
+	u.data, u.dropped, u.spare = slices.Clone(u.data[end:]), 0, 0
 	u.giveBack()
 	return data, dropped
+}
+
+// stretch sets the spare room, but to no less than what is there needs. It returns how much is there.
+func (u *unread) stretch(spare int) int {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.spare = max(spare, min(u.spare, len(u.data)-(u.limit()-u.spare)))
+	return len(u.data)
 }
 
 // peek returns a copy of what take would.

@@ -23,9 +23,7 @@ type builder struct {
 	// nobody is a user namespace that lacks the host's ids, for Served.
 	nobody *os.File
 	// owners is one in which the user has what belongs to the workspace's owner.
-	owners *os.File
-	// binds are the entries that are not copied.
-	binds    []string
+	owners   *os.File
 	attached int
 }
 
@@ -107,7 +105,7 @@ func (b *builder) mountRoot() error {
 		return err
 	}
 	for _, e := range b.Entries {
-		if slices.Contains(b.binds, e.Path) {
+		if slices.Contains(b.root.Bound, e.Path) {
 			if err := bind(e.Source, "root"+e.Path, unix.AT_RECURSIVE, b.nobody); err != nil {
 				return err
 			}

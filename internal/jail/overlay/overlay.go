@@ -46,6 +46,8 @@ var ErrWorkspace = errors.New("the workspace cannot be a layer")
 
 // A Root is built, and mounted nowhere.
 type Root struct {
+	// Bound lists the entries that are mounted, and not copied.
+	Bound []string
 	// Tree is the root with all its mounts, for move_mount(2).
 	Tree *os.File
 	// Users is a user namespace that has the root's ids. An ordinary user gets none.

@@ -47,7 +47,7 @@ func (b *builder) place(e rootfs.Entry) error {
 			return err
 		}
 		if info.Mode() != 0o644 || info.Size() > small {
-			b.binds = append(b.binds, e.Path)
+			b.root.Bound = append(b.root.Bound, e.Path)
 			if info.IsDir() {
 				return b.makeDir(pointsLayer+e.Path, 0o755, 0)
 			}

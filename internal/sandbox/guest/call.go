@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -24,7 +23,7 @@ var errStalled = errors.New("its agent stopped answering")
 type call struct {
 	box    *Box
 	ctx    context.Context
-	stream net.Conn
+	stream *stream
 	in     *wire.Reader
 	// patience bounds each wait for the agent; zero leaves that to the caller.
 	patience time.Duration

@@ -16,6 +16,9 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
+// deliveryTime is how long a checkpoint waits for callers to take what their commands have printed.
+const deliveryTime = 200 * time.Millisecond
+
 // Checkpoint freezes the code, pauses the link, and has the provider save the sandbox. Meanwhile a Start waits.
 func (b *Box) Checkpoint(ctx context.Context, dir string, whileFrozen func() error) (runtime string, err error) {
 	if b.options.Save == nil || !b.options.Spec.Kept {
@@ -32,6 +35,9 @@ func (b *Box) Checkpoint(ctx context.Context, dir string, whileFrozen func() err
 	// Were this abandoned, the thaw could overtake it.
 	if _, err := b.ask(context.WithoutCancel(ctx), wire.Request{Op: wire.Freeze}, b.options.Patience); err != nil {
 		return "", err
+	}
+	for began := time.Now(); !b.mux.delivered() && time.Since(began) < deliveryTime; {
+		time.Sleep(time.Millisecond)
 	}
 	if whileFrozen != nil {
 		if err := whileFrozen(); err != nil {
@@ -157,7 +163,7 @@ func (noChannel) Close() error                { return nil }
 func (o Options) Shape() string {
 	limits := o.Spec.Limits
 	text, _ := json.Marshal([]any{ // nothing in it can fail
-		(&Box{options: o}).setup(), o.Spec.Grants.List(), o.Spec.Mounts.List(), limits.MemoryBytes, limits.Processes, limits.DiskBytes,
+		(&Box{options: o}).setup(), o.Spec.Writable, o.Spec.Grants.List(), o.Spec.Mounts.List(), limits.MemoryBytes, limits.Processes, limits.DiskBytes,
 	})
 	return string(text)
 }

@@ -50,6 +50,8 @@ type mux struct {
 type backlog struct {
 	bytes  int
 	frames []uint16
+	// output is set for a command's stream, and wanted while its reader waits for more.
+	output, wanted bool
 }
 
 func newMux(link io.ReadWriteCloser, offers int) (m *mux, err error) {
@@ -115,7 +117,7 @@ func (m *mux) admit(command byte, id uint32, size uint16) (wanted bool, err erro
 
 func isAgents(id uint32) bool { return id%2 == 0 }
 
-func (m *mux) dial() (net.Conn, error) {
+func (m *mux) dial() (*stream, error) {
 	s, err := m.session.OpenStream()
 	if err != nil {
 		return nil, err
@@ -134,6 +136,18 @@ func (m *mux) accept() (net.Conn, error) {
 	return &stream{Conn: s, mux: m, id: s.ID()}, nil
 }
 
+// delivered reports whether the commands' writers have taken all the output that has arrived.
+func (m *mux) delivered() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, b := range m.open {
+		if b.output && (b.bytes > 0 || !b.wanted) {
+			return false
+		}
+	}
+	return true
+}
+
 // A stream tells its mux what has been read.
 type stream struct {
 	net.Conn
@@ -143,9 +157,19 @@ type stream struct {
 	closed atomic.Bool
 }
 
+func (s *stream) note(change func(*backlog)) {
+	s.mux.mu.Lock()
+	defer s.mux.mu.Unlock()
+	if b := s.mux.open[s.id]; b != nil {
+		change(b)
+	}
+}
+
 func (s *stream) Read(p []byte) (int, error) {
-	n, err := s.Conn.Read(p)
 	m := s.mux
+	s.note(func(b *backlog) { b.wanted = true })
+	n, err := s.Conn.Read(p)
+	s.note(func(b *backlog) { b.wanted = false })
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for b, left := m.open[s.id], n; b != nil && left > 0 && len(b.frames) > 0; {

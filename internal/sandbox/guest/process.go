@@ -78,6 +78,7 @@ func (b *Box) Start(ctx context.Context, cmd provider.Command) (provider.Process
 // attach joins a running command to its streams, until it ends.
 func (p *process) attach(c *call, cmd provider.Command) {
 	c.patience = 0
+	c.stream.note(func(b *backlog) { b.output = true })
 	if cmd.Side != nil {
 		cmd.Side.Started(meter.CPUOf(p.box))
 	}

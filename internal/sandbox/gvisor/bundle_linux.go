@@ -47,9 +47,7 @@ func (s *sandbox) writeBundle(spec provider.Spec) error {
 		if e.Source != "" {
 			source, linkErr := filepath.EvalSymlinks(e.Source)
 			mounts = append(mounts, object{"destination": e.Path, "source": source, "type": "bind", "options": []string{"rbind", "ro"}})
-			if err = errors.Join(err, linkErr); e.Path != boot.Program {
-				s.bound = append(s.bound, e.Path)
-			}
+			s.bound, err = append(s.bound, e.Path), errors.Join(err, linkErr)
 		}
 		err = errors.Join(err, place(root+e.Path, e))
 	}

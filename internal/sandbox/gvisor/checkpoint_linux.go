@@ -156,7 +156,7 @@ func (s *saver) openFiles() (map[string]string, error) {
 	}
 	files := map[string]string{}
 	for path, description := range all {
-		if path = strings.TrimPrefix(path, top); slices.ContainsFunc(s.bound, func(dir string) bool { return rootfs.Within(path, dir) }) {
+		if path = strings.TrimPrefix(path, top); path != boot.Program && slices.ContainsFunc(s.bound, func(dir string) bool { return rootfs.Within(path, dir) }) {
 			files[strings.TrimPrefix(path, boot.LateDir)] = description
 		}
 	}

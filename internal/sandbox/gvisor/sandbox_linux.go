@@ -35,7 +35,7 @@ type sandbox struct {
 	stderr runtimes.Tail
 	exited chan struct{}
 	box    *guest.Box
-	// bound lists where the host's files appear inside, apart from the agent.
+	// bound lists where the host's files appear inside.
 	bound []string
 	// room is what the memory limit has been raised by.
 	room struct {

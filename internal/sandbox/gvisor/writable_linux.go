@@ -26,6 +26,7 @@ func (s *sandbox) writeWritableBundle(spec provider.Spec) (err error) {
 	if err := errors.Join(os.Mkdir(s.dir, 0o700), os.Mkdir(filepath.Join(s.dir, "root"), 0o755)); err != nil {
 		return err
 	}
+	s.bound = s.writable.Bound
 	shared := fmt.Sprint("size=", min(spec.Limits.DiskBytes, spec.Limits.MemoryBytes))
 	mounts := []object{{"destination": "/proc", "type": "proc"}, {"destination": "/dev/shm", "type": "tmpfs", "options": []string{"mode=1777", shared}}}
 	return s.writeConfig(spec, mounts, boot.Params{ID: s.id(), GVisor: true, OneUser: s.writable.User() == 0})

@@ -22,7 +22,8 @@ type Checkpointer interface {
 	// Checkpoint saves the box's memory and processes as files in dir, which exists. The box goes on, with its
 	// commands, streams and meters undisturbed, also after an error. whileFrozen, if set, runs while none of the
 	// code's processes can, and may make calls on the box's files, so that those and the memory are of one
-	// moment. runtime names what can restore it.
+	// moment. By then all output has been written to writers that take it promptly. runtime names what can
+	// restore it.
 	Checkpoint(ctx context.Context, dir string, whileFrozen func() error) (runtime string, err error)
 	// Adopt joins a command that was running at the checkpoint to the Stdin, Stdout, Stderr and Channel of cmd,
 	// under its CPU and Wall. Where the command had no such stream, that of cmd is left unused. If the command
