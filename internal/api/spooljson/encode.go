@@ -64,7 +64,7 @@ func isLarge(res *brig.Result) bool {
 	if e := res.Exception; e != nil {
 		size += len(e.Message) + len(e.Traceback)
 	}
-	return size > small || len(res.Displays) > 0 || res.SpooledStdout != nil || res.SpooledStderr != nil || slices.ContainsFunc(res.Files, isSpooled)
+	return size > small || len(res.Displays)+len(res.Changes) > 0 || res.SpooledStdout != nil || res.SpooledStderr != nil || slices.ContainsFunc(res.Files, isSpooled)
 }
 
 // An encoder keeps its first error.
@@ -142,6 +142,7 @@ func (e *encoder) request(req brig.Request) {
 func (e *encoder) result(res brig.Result) {
 	rest := res
 	rest.StdoutBytes, rest.StderrBytes, rest.CompileOutput, rest.Value, rest.Exception, rest.Displays = nil, nil, "", "", nil, nil
+	rest.Changes = nil
 	e.begin(struct {
 		brig.Result
 		Stdout hidden `json:"stdout,omitempty"`
@@ -163,6 +164,10 @@ func (e *encoder) result(res brig.Result) {
 		e.raw(`,"displays":`)
 		list(e, res.Displays, e.display)
 	}
+	if len(res.Changes) > 0 {
+		e.raw(`,"changes":`)
+		list(e, res.Changes, e.change)
+	}
 	e.raw(`,"files":`)
 	list(e, res.Files, e.file)
 	e.raw("}")
@@ -178,6 +183,16 @@ func (e *encoder) stream(name, text string, exact []byte, blob *spool.Blob) {
 func (e *encoder) file(f brig.File) {
 	e.begin(f)
 	e.splice("base64", f.Spooled, false)
+	e.raw("}")
+}
+
+func (e *encoder) change(c brig.FileChange) {
+	e.begin(struct {
+		brig.FileChange
+		File hidden `json:"file,omitempty"`
+	}{FileChange: c})
+	e.raw(`,"file":`)
+	e.file(c.File)
 	e.raw("}")
 }
 
