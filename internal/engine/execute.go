@@ -102,6 +102,9 @@ func environ(j *job, prog *program) []string {
 	if j.req.User != "" {
 		delete(env, "HOME") // the box knows that user's
 	}
+	if j.ground.hasTree() {
+		env["PYTHONDONTWRITEBYTECODE"] = "1" // or every import would be among the changes
+	}
 	maps.Copy(env, j.ground.variables())
 	first := strings.FieldsFunc(env["PATH"], func(r rune) bool { return r == ':' })
 	env["PATH"] = strings.Join(union(first, slices.Concat(prog.path, strings.Split(provider.Path, ":"), prog.latePath)), ":")

@@ -211,6 +211,11 @@ func importAll(ctx context.Context, box provider.Box, streams []func() (io.ReadC
 	return nil
 }
 
+// hasTree reports whether /box starts as a workspace, or as the upload of one.
+func (g *ground) hasTree() bool {
+	return g != nil && (g.workspace != "" || g.held != nil && g.held.Provider == "")
+}
+
 // variables are the image's.
 func (g *ground) variables() map[string]string {
 	env := map[string]string{}
@@ -226,7 +231,7 @@ func (g *ground) variables() map[string]string {
 
 // cwd is where a program starts unless it says. An image's own /box and /tmp show only in a writable sandbox.
 func (g *ground) cwd(writable bool) string {
-	if g == nil || g.image == nil || g.workspace != "" || g.held != nil && g.held.Provider == "" {
+	if g == nil || g.image == nil || g.hasTree() {
 		return ""
 	}
 	dir := cmp.Or(g.image.WorkDir, "/")

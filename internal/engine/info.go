@@ -9,6 +9,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/version"
+	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 	"github.com/brig-sandbox/brig/internal/store/image"
 )
 
@@ -60,6 +61,14 @@ func (e *Engine) Survey(ctx context.Context) []Report {
 		}
 	}
 	return reports
+}
+
+// SurveyWritable probes a ready provider's writable root, which Survey leaves for the first request that needs it.
+func (e *Engine) SurveyWritable(ctx context.Context, name string) (*provider.Evidence, error) {
+	o := e.offers[slices.IndexFunc(e.offers, func(o *offer) bool { return o.Name() == name })]
+	c := choice{provider: o.Provider, root: o.Root()}
+	err := c.standOn(ctx, o, &ground{writable: true})
+	return c.evidence, err
 }
 
 // Info reports on the providers that are ready and meet the operator's floor.

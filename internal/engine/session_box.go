@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strings"
@@ -135,6 +136,14 @@ func hide(prog *program, j *job) {
 	}
 	file := prog.files[0]
 	own := prog.argv[:len(prog.argv)-len(j.req.Args)]
+	// A workspace's own script runs from its place, where its neighbours are.
+	if i := slices.Index(own, file.Path); i >= 0 && j.ground.hasTree() {
+		if k := slices.IndexFunc(j.req.Files, func(f brig.File) bool { return isProgram(f, file) }); k >= 0 {
+			prog.files, prog.argv = nil, slices.Clone(prog.argv)
+			prog.argv[i] = path.Join(provider.WorkDir, inBox(j.req.Files[k].Path))
+			return
+		}
+	}
 	// Shell code needs no file at all, so it can still clear a disk that is full.
 	if slices.Equal(own, []string{j.toolchain.Command, "main.sh"}) && len(file.Text) <= 16<<10 && utf8.ValidString(file.Text) && !strings.ContainsRune(file.Text, 0) {
 		prog.files, prog.argv = nil, slices.Concat([]string{own[0], "-c", "--", file.Text, file.Path}, j.req.Args)
@@ -145,6 +154,17 @@ func hide(prog *program, j *job) {
 		prog.files, prog.argv = []brig.File{file}, slices.Clone(prog.argv)
 		prog.argv[i] = "./" + file.Path
 	}
+}
+
+// isProgram reports whether f holds the program's text, but for a byte order mark.
+func isProgram(f, program brig.File) bool {
+	const mark = "\uFEFF"
+	content, size := open(f)
+	if size > int64(len(program.Text)+len(mark)) {
+		return false
+	}
+	text, err := io.ReadAll(content)
+	return err == nil && program.Text != "" && strings.TrimPrefix(string(text), mark) == program.Text
 }
 
 // tidy removes what hide named. A file that stays behind does no harm.
