@@ -5,12 +5,13 @@
 // leave out .git, whose hooks and settings would run on the host. Other files can run there too, such as
 // a Makefile: read the changes before you build with them.
 //
-// [Pack] makes the upload for a daemon that cannot see the directory.
+// [Upload] sends the directory to a daemon that cannot see it.
 package workspace
 
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -48,6 +49,23 @@ func Pack(w io.Writer, dir string) error {
 		return fmt.Errorf("packing %s: %w", dir, err)
 	}
 	return archive.Close()
+}
+
+// Upload packs dir as it sends it. Start from the snapshot, ask for Changes, and remove the snapshot afterwards.
+func Upload(ctx context.Context, runner brig.Runner, owner, dir string) (*brig.Snapshot, error) {
+	from, to := io.Pipe()
+	packed := make(chan error, 1)
+	go func() {
+		err := Pack(to, dir)
+		to.CloseWithError(err)
+		packed <- err
+	}()
+	made, err := runner.Upload(ctx, owner, from)
+	from.Close()
+	if unread := <-packed; err != nil && unread != nil && !errors.Is(unread, io.ErrClosedPipe) {
+		return nil, &brig.Error{Code: brig.ErrInvalidRequest.Code, Detail: unread.Error(), NothingRan: true, Cause: unread}
+	}
+	return made, err
 }
 
 const maxPath = 4096

@@ -25,7 +25,7 @@ import (
 type Config struct {
 	Runner brig.Runner
 	In     io.Reader
-	// Dir is what problems' paths are relative to.
+	// Dir is what the paths of problems and workspaces are relative to.
 	Dir  string
 	Out  string
 	Jobs int
@@ -54,6 +54,7 @@ type batch struct {
 	Config
 	out      *output
 	problems problems
+	uploads uploads
 
 	mu    sync.Mutex
 	tally Tally
@@ -86,6 +87,7 @@ func Run(ctx context.Context, c Config) (Tally, error) {
 	}
 	jobs.Wait()
 	b.problems.closeIdle(0)
+	b.uploads.removeIdle(ctx, b.Runner, 0)
 	if err = context.Cause(ctx); err == nil {
 		err = <-unread
 	}
@@ -230,23 +232,26 @@ func (b *batch) reachable(ctx context.Context) bool {
 
 func (b *batch) attempt(ctx context.Context, it item) (any, error) {
 	if it.Request != nil {
-		return b.Runner.Run(ctx, *it.Request)
+		return b.run(ctx, *it.Request)
 	}
-	path := it.Judge.Problem
-	if path == "" {
+	if it.Judge.Problem == "" {
 		p, err := judge.New(it.Judge.Inline)
 		if err != nil {
 			return nil, err
 		}
 		return judge.Run(ctx, b.Runner, p, it.Judge.Submission)
 	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(b.Dir, path)
-	}
-	p, release, err := b.problems.use(path)
+	p, release, err := b.problems.use(b.resolve(it.Judge.Problem))
 	defer release()
 	if err != nil {
 		return nil, fault.Before(err)
 	}
 	return judge.Run(ctx, b.Runner, p, it.Judge.Submission)
+}
+
+func (b *batch) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(b.Dir, path)
 }
