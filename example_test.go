@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
 	"strings"
 
 	"github.com/brig-sandbox/brig"
@@ -63,4 +64,47 @@ func ExampleSession() {
 	// Output:
 	// 40
 	// 42
+}
+
+// Each run from a snapshot gets its own copy of the session's files.
+func ExampleSnapshot() {
+	home, err := os.MkdirTemp("", "brig")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(home)
+	runner, err := local.New(local.WithProviders("quickjs"), local.WithHome(home))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer runner.Close()
+	ctx := context.Background()
+
+	session, err := runner.OpenSession(ctx, brig.SessionRequest{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer session.Close(ctx)
+	if err := session.WriteFile(ctx, "log.txt", strings.NewReader("prepared")); err != nil {
+		log.Fatal(err)
+	}
+	snapshot, err := session.Snapshot(ctx, brig.SnapshotRequest{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, word := range []string{"left", "right"} {
+		res, err := runner.Run(ctx, brig.Request{
+			Snapshot: snapshot.ID, Changes: true,
+			Language: "javascript", Code: `require("fs").appendFileSync("log.txt", ", " + process.argv[2])`, Args: []string{word},
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
+		for _, c := range res.Changes {
+			fmt.Printf("%s %s: %s\n", c.Kind, c.File.Path, c.File.Content())
+		}
+	}
+	// Output:
+	// modified log.txt: prepared, left
+	// modified log.txt: prepared, right
 }
