@@ -21,6 +21,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/version"
 	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/internal/config"
+	"github.com/brig-sandbox/brig/internal/engine"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/setup"
 )
@@ -37,7 +38,7 @@ func (a *app) command() *cobra.Command {
 	root.AddCommand(
 		runCommand(a), replCommand(a), batchCommand(a), judgeCommand(a), examCommand(a),
 		serveCommand(a), workerCommand(a), mcpCommand(a), tokenCommand(a),
-		keyCommand(a), verifyCommand(a), grantCommand(a), imageCommand(a), setupCommand(a), doctorCommand(a),
+		keyCommand(a), verifyCommand(a), grantCommand(a), imageCommand(a), snapshotCommand(a), setupCommand(a), doctorCommand(a),
 	)
 	return root
 }
@@ -54,6 +55,8 @@ type app struct {
 	languages *language.Set
 	// client is the daemon's, once the command has one.
 	client *client.Client
+	// adjust is what flags add to the configuration.
+	adjust []func(*engine.Config) error
 }
 
 // An exitCode ends the command without a message.
@@ -136,7 +139,7 @@ func say(format string, args ...any) {
 // settings reads the configuration file.
 func (a *app) settings() (setup.Settings, error) {
 	file, err := config.Find(a.configPath, "")
-	return setup.Settings{File: file}, err
+	return setup.Settings{File: file, Adjust: a.adjust}, err
 }
 
 // printJSON writes one value as one line of stdout.

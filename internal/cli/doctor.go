@@ -28,8 +28,10 @@ type checkup struct {
 	// Tier is the strongest that is ready.
 	Tier brig.Tier `json:"tier"`
 	// Ready says that a provider which brig run would try is ready, and meets the floor.
-	Ready     bool            `json:"ready"`
-	Providers []providerState `json:"providers"`
+	Ready     bool               `json:"ready"`
+	Providers []providerState    `json:"providers"`
+	Networks  []brig.NetworkInfo `json:"networks"`
+	Images    []brig.ImageInfo   `json:"images"`
 }
 
 type providerState struct {
@@ -41,6 +43,10 @@ type providerState struct {
 	// Fixes would make the provider ready, or stronger.
 	Fixes            []string          `json:"fixes,omitempty"`
 	MissingLanguages map[string]string `json:"missing_languages,omitempty"`
+	// Layer says where a writable sandbox keeps its files, and Users who can run code in it.
+	Layer           string `json:"writable_layer,omitempty"`
+	Users           string `json:"writable_users,omitempty"`
+	WritableProblem string `json:"writable_problem,omitempty"`
 }
 
 func doctorCommand(a *app) *cobra.Command {
@@ -101,6 +107,9 @@ func (a *app) examine(ctx context.Context, where *runnerFlags) (*checkup, error)
 
 	for _, r := range e.Survey(ctx) {
 		p := stateOf(r)
+		if p.Writable {
+			p.addWritable(ctx, e)
+		}
 		p.Selected = len(selected) == 0 || slices.ContainsFunc(selected, func(name string) bool {
 			name = strings.ToLower(strings.TrimSpace(name))
 			return name == p.Name || name == setup.Auto
@@ -109,7 +118,22 @@ func (a *app) examine(ctx context.Context, where *runnerFlags) (*checkup, error)
 		c.Ready = c.Ready || p.Ready && p.Selected && p.Tier >= c.MinTier
 		c.Providers = append(c.Providers, p)
 	}
-	return c, context.Cause(ctx)
+	info, err := e.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.Networks, c.Images = info.Networks, info.Images
+	return c, nil
+}
+
+func (p *providerState) addWritable(ctx context.Context, e *engine.Engine) {
+	evidence, err := e.SurveyWritable(ctx, p.Name)
+	if err != nil {
+		e := fault.From(err)
+		p.Writable, p.WritableProblem = false, strings.TrimSuffix(e.Detail+"; "+e.Hint, "; ")
+		return
+	}
+	p.Layer, p.Users, p.Fixes = evidence.Facts["layer"], evidence.Facts["user"], slices.Concat(p.Fixes, evidence.Advice)
 }
 
 func stateOf(r engine.Report) providerState {
@@ -136,6 +160,17 @@ func (c *checkup) String() string {
 	for _, p := range c.Providers {
 		b.WriteString("\n")
 		p.write(&b, c.MinTier)
+	}
+	b.WriteString("\nnetworks, for --network:\n")
+	for _, n := range c.Networks {
+		fmt.Fprintf(&b, "  %-10s %s\n", n.Name, n.Description)
+	}
+	b.WriteString("images, for --image:\n")
+	for _, image := range c.Images {
+		fmt.Fprintf(&b, "  %-10s %s\n", image.Name, image.Digest)
+	}
+	if len(c.Images) == 0 {
+		b.WriteString("  none that a provider here can use; \"brig image\" imports and builds them\n")
 	}
 	switch {
 	case c.Ready:
@@ -177,6 +212,15 @@ func (p providerState) write(b *strings.Builder, floor brig.Tier) {
 	}
 	row("limits", strings.Join(limits, "; "))
 	row("evidence", pairs(p.Evidence)...)
+	if p.Ready {
+		row("images", map[bool]string{true: "yes", false: "no"}[p.Images])
+		if p.Writable {
+			row("writable", strings.TrimSuffix("yes; layer: "+p.Layer, "; layer: "), strings.TrimSuffix("user: "+p.Users, "user: "))
+		} else {
+			row("writable", strings.TrimSuffix("no: "+p.WritableProblem, ": "))
+		}
+		row("snapshots", map[brig.Kept]string{brig.KeptFiles: "keep files", brig.KeptMemory: "keep files and memory", "": "none"}[p.Keeps])
+	}
 	row("languages", strings.Join(p.Languages, ", "))
 	// No toolchain can be installed at the process tier, so listing them there would only be noise.
 	if p.Tier > brig.TierProcess {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -25,11 +26,15 @@ const replHelp = `Each entry is a cell; on a terminal an empty line ends a block
   !COMMAND      run a shell command in /box
   %put PATH     copy a file, as PATH or NAME=PATH, into /box
   %get PATH     copy a file out of /box
+  %changes      list what has changed in the workspace
+  %snapshot     save the session for --snapshot, with a name if one follows
+  %close        leave, and end the session even if it has a key
   %LANGUAGE     go on in another language, such as %js
   %help         show this`
 
 type replFlags struct {
 	where         runnerFlags
+	sandbox sandboxFlags
 	req           brig.SessionRequest
 	language, out string
 	files         []string
@@ -41,9 +46,9 @@ func replCommand(a *app) *cobra.Command {
 		Use: "repl [flags]", Short: "Try a session from the terminal", Args: cobra.NoArgs,
 		Long: "Open a session, and run what is typed in it.\n\n" + replHelp +
 			"\n\nWhere stdin is not a terminal, the exit code is that of the last entry that failed.",
-		Example:               "  brig repl --file sales.csv\n  brig repl -l js --min-tier container",
+		Example:               "  brig repl --file sales.csv\n  brig repl -l js --min-tier container\n  brig repl --network packages --persist --key report",
 		DisableFlagsInUseLine: true,
-		RunE:                  func(cmd *cobra.Command, _ []string) error { return a.repl(cmd.Context(), &f) },
+		RunE:                  func(cmd *cobra.Command, _ []string) error { return a.repl(cmd, &f) },
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -56,6 +61,9 @@ func replCommand(a *app) *cobra.Command {
 	flags.StringArrayVar(&f.files, "file", nil, "copy a file into /box, as `PATH` or NAME=PATH (repeatable)")
 	flags.StringVar(&f.out, "out", ".", "save charts and copied files in `DIR`; no file is replaced")
 	flags.StringArrayVar(&f.req.Grants, "grant", nil, "let the code call the grant `NAME` (repeatable)")
+	f.sandbox.bind(flags)
+	flags.BoolVar(&f.req.Persist, "persist", false, "keep the session when you leave, and pause it when it is idle")
+	flags.StringVar(&f.req.Key, "key", "", "find the session with this `KEY` again, or open it; implies --persist")
 	flags.StringVar(&f.req.Owner, "owner", "", "the `CUSTOMER` on whose behalf the code runs")
 	flags.BoolVar(&a.json, "json", false, `print each result as a line of JSON, and then the chain of receipts, for "brig verify"`)
 	return cmd
@@ -69,18 +77,46 @@ type repl struct {
 	// started holds the languages that have run, so that a fresh result for one means a loss.
 	started map[string]bool
 	code    int
+	workspace workspaceGuard
+	// lasts says that the session outlasts the command.
+	lasts bool
 }
 
-func (a *app) repl(ctx context.Context, f *replFlags) (err error) {
+func (a *app) repl(cmd *cobra.Command, f *replFlags) (err error) {
+	ctx, s := cmd.Context(), &f.sandbox
+	r := &repl{replFlags: f, json: a.json, started: map[string]bool{}, lasts: f.req.Persist || f.req.Key != ""}
+	if err := cmp.Or(a.prepare(cmd, s, &f.where), s.workspace.checkLasting(cmd, r.lasts)); err != nil {
+		return err
+	}
 	runner, err := a.runner(&f.where)
 	if err != nil {
 		return err
 	}
-	defer runner.Close()
+	// Closing an engine is what saves a session that lasts.
+	defer func() { err = worse(err, runner.Close()) }()
 	f.req.MinimumIsolation = f.where.minTier
-	r := &repl{replFlags: f, json: a.json, started: map[string]bool{}}
+	f.req.Networks, f.req.Image, f.req.Writable, f.req.Snapshot = s.networks, s.image, s.writable, s.snapshot
+	if r.lasts {
+		f.req.Persist, f.req.Key = true, cmp.Or(f.req.Key, strings.ToLower(rand.Text()[:10]))
+	}
+	removeUpload, err := s.workspace.place(ctx, runner, a.client != nil, &f.req)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if !r.lasts || !startedFrom(r.session, f.req.Snapshot) {
+			removeUpload()
+		}
+	}()
 	if r.session, err = runner.OpenSession(ctx, f.req); err != nil {
 		return err
+	}
+	if r.workspace.workspaceFlags = &s.workspace; r.json {
+		r.workspace.seen = func(res *brig.Result) { _ = printJSON(res) } // the closing receipts would fail too
+	}
+	r.workspace.guard(r.session)
+	if info, err := r.session.Info(ctx); err == nil && info.Restored != "" && (r.lasts || s.snapshot != "") {
+		say("%s", map[bool]string{true: "the files and variables are back", false: "the files are back, without variables or processes"}[info.Restored == brig.KeptMemory])
 	}
 	// From here Ctrl-C belongs to the cell.
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGTERM, syscall.SIGHUP)
@@ -88,12 +124,7 @@ func (a *app) repl(ctx context.Context, f *replFlags) (err error) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // or a reader that goes away would leave the session open
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt)
-	defer func() {
-		_, isCode := errors.AsType[exitCode](err)
-		if closeErr := r.close(); closeErr != nil && (err == nil || isCode) {
-			err = closeErr
-		}
-	}()
+	defer func() { err = worse(err, r.close()) }()
 	for _, spec := range f.files {
 		if err := r.put(ctx, spec); err != nil {
 			return err
@@ -108,6 +139,17 @@ func (a *app) repl(ctx context.Context, f *replFlags) (err error) {
 		say("%s in a session at tier %s; %%help lists the commands", f.language, r.session.Tier())
 	}
 	return r.loop(ctx, in, interrupts)
+}
+
+// worse returns the error that a command ends with, where its cleaning up may have failed too.
+func worse(err, later error) error {
+	if later == nil {
+		return err
+	}
+	if _, isCode := errors.AsType[exitCode](err); err != nil && !isCode {
+		say("%v", err)
+	}
+	return later
 }
 
 func firstLanguage(ctx context.Context, runner brig.Runner, tier brig.Tier) string {
@@ -174,6 +216,13 @@ func (r *repl) obey(ctx context.Context, entry string) error {
 	case word == "%help":
 		say("%s", replHelp)
 		return nil
+	case line == "%close":
+		r.lasts = false
+		return io.EOF
+	case line == "%changes":
+		return r.listChanges(ctx)
+	case word == "%snapshot":
+		return r.snapshot(ctx, rest)
 	case word == "%put" && rest != "":
 		return r.put(ctx, rest)
 	case word == "%get" && rest != "":
@@ -188,7 +237,7 @@ func (r *repl) obey(ctx context.Context, entry string) error {
 }
 
 func (r *repl) run(ctx context.Context, language, code string) error {
-	req := brig.Request{Language: language, Code: code}
+	req := brig.Request{Language: language, Code: code, User: r.sandbox.user}
 	if !r.json {
 		req.Live.Stdout, req.Live.Stderr = r.screen.streams()
 	}
@@ -210,6 +259,9 @@ func (r *repl) run(ctx context.Context, language, code string) error {
 	}
 	if res.Exception != nil {
 		r.print(os.Stderr, strings.TrimRight(res.Exception.Traceback, "\n"))
+	}
+	for _, note := range notesOn(res) {
+		say("%s", note)
 	}
 	if res.Status != brig.OK && (res.Exception == nil || res.Status != brig.Failed) {
 		say("%s", statusLine(res))
@@ -285,11 +337,34 @@ func (r *repl) get(ctx context.Context, name string) error {
 	return r.save(brig.File{Path: path.Base(name), Bytes: content})
 }
 
-// close ends the session, also when a signal has ended the command.
-func (r *repl) close() error {
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+func (r *repl) listChanges(ctx context.Context) error {
+	res, err := r.workspace.ask(ctx, r.session)
+	if err == nil && !r.json {
+		say("%s", r.workspace.list(res.Changes))
+	}
+	return err
+}
+
+func (r *repl) snapshot(ctx context.Context, name string) error {
+	made, err := r.session.Snapshot(ctx, brig.SnapshotRequest{Name: name})
+	if err == nil {
+		say("%s", describeSnapshot(made))
+	}
+	return err
+}
+
+// close ends the session unless it lasts, also when a signal has ended the command.
+func (r *repl) close() (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()
-	if _, err := r.session.Close(ctx); err != nil || !r.json {
+	kept, unsaved := r.workspace.finish(ctx, r.lasts)
+	defer func() { err = worse(err, unsaved) }()
+	if r.lasts = r.lasts || kept; !r.lasts {
+		_, err = r.session.Close(ctx)
+	} else if info, _ := r.session.Info(ctx); !kept && info != nil && info.State != brig.Ended {
+		say("session %s lasts until %s: the same flags with --key %s find it, and %%close ends it", info.ID, minute(info.Deadline), r.req.Key)
+	}
+	if err != nil || !r.json {
 		return err
 	}
 	chain, err := r.session.Receipts(ctx)

@@ -21,6 +21,7 @@ const (
 
 type runFlags struct {
 	where runnerFlags
+	sandbox sandboxFlags
 	req   brig.Request
 
 	files, env       []string
@@ -44,7 +45,8 @@ The default limits are 10s of CPU, 30s by the clock, 512MiB of memory, 256 proce
 		Example: `  brig run -l js -e 'console.log(6 * 7)'
   brig run --cpu 1s --memory 256MiB solution.cpp < input.txt
   brig run --file data.csv --collect '*.png' plot.py
-  brig run --min-tier container -- ls -l /`,
+  brig run --min-tier container -- ls -l /
+  brig run --workspace . --network packages --cpu 2m --wall 5m --changes fix.patch -- make test`,
 		DisableFlagsInUseLine: true,
 		RunE:                  func(cmd *cobra.Command, args []string) error { return a.run(cmd, args, &f) },
 	}
@@ -63,7 +65,7 @@ The default limits are 10s of CPU, 30s by the clock, 512MiB of memory, 256 proce
 	flags.StringVar(&f.stdin, "stdin", "", "read the program's input from `FILE`; with - a daemon's run waits for all of stdin")
 	flags.StringArrayVar(&f.env, "env", nil, "set a variable in the sandbox, as `K=V` (repeatable)")
 	flags.StringArrayVar(&f.req.Grants, "grant", nil, "let the code call the grant `NAME` (repeatable)")
-	flags.BoolVar(&f.req.Writable, "writable", false, "let the whole root take writes, in a private layer")
+	f.sandbox.bind(flags)
 	flags.StringVar(&f.req.Owner, "owner", "", "the `CUSTOMER` on whose behalf the code runs")
 	flags.StringVar(&f.req.Nonce, "nonce", "", "`TEXT` to put in the receipt")
 	flags.BoolVar(&a.json, "json", false, "print one result or error as JSON, in place of the program's output")
@@ -72,14 +74,18 @@ The default limits are 10s of CPU, 30s by the clock, 512MiB of memory, 256 proce
 }
 
 func (a *app) run(cmd *cobra.Command, args []string, f *runFlags) error {
+	if err := a.prepare(cmd, &f.sandbox, &f.where); err != nil {
+		return err
+	}
 	runner, err := a.runner(&f.where)
 	if err != nil {
 		return err
 	}
 	defer runner.Close()
 
-	req := f.req
+	req, s, w := f.req, &f.sandbox, &f.sandbox.workspace
 	req.MinimumIsolation = f.where.minTier
+	req.Networks, req.Image, req.Writable, req.User, req.Snapshot = s.networks, s.image, s.writable, s.user, s.snapshot
 	// Reading the input may block on a pipe, and Ctrl-C must work then too.
 	if err := interruptibly(cmd.Context(), func() error { return a.readInput(cmd, args, f, &req) }); err != nil {
 		return err
@@ -98,7 +104,12 @@ func (a *app) run(cmd *cobra.Command, args []string, f *runFlags) error {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	}
 
-	res, err := runner.Run(cmd.Context(), req)
+	var res *brig.Result
+	if w.dir == "" {
+		res, err = runner.Run(cmd.Context(), req)
+	} else {
+		res, err = a.runInWorkspace(cmd.Context(), runner, req, w, &screen)
+	}
 	screen.finish()
 	if errors.Is(screen.err, syscall.EPIPE) {
 		return exitCode(exitBrokenPipe)
@@ -113,12 +124,54 @@ func (a *app) run(cmd *cobra.Command, args []string, f *runFlags) error {
 	return a.finishRun(res, f, out, &screen)
 }
 
+// runInWorkspace itself settles the changes of a run that was cut off, and then returns the cause.
+func (a *app) runInWorkspace(ctx context.Context, runner brig.Runner, req brig.Request, w *workspaceFlags, screen *passThrough) (*brig.Result, error) {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
+	defer stop()
+	ctx, screen.onError = context.WithCancelCause(ctx)
+	run := w.runHere
+	if a.client != nil {
+		run = w.runOnDaemon
+	}
+	res, err := run(ctx, runner, req)
+	if err = cmp.Or(err, context.Cause(ctx)); err == nil || res == nil {
+		return res, err
+	}
+	notes, unsaved := w.settle(res.Changes, true)
+	screen.endLine()
+	for _, note := range append([]string{w.list(res.Changes)}, notes...) {
+		say("%s", note)
+	}
+	if unsaved != nil {
+		screen.err = nil
+		return nil, unsaved
+	}
+	return nil, fault.After(err)
+}
+
 func (a *app) finishRun(res *brig.Result, f *runFlags, out *outputDir, screen *passThrough) error {
 	code := exitCodeOf(res)
 	var notes []string
 	var saveErr error
 	if out != nil {
 		notes, saveErr = out.saveAll(res, f.req.Collect, f.out == "")
+	}
+	if w := &f.sandbox.workspace; w.dir != "" {
+		settled, err := w.settle(res.Changes, res.Status != brig.OK && res.Status != brig.Failed)
+		if !a.json && !f.quiet {
+			notes = append(notes, w.list(res.Changes))
+			if changes, _ := w.wanted(res.Changes); len(changes) > 0 && w.patch == "" && !w.apply {
+				notes = append(notes, w.dir+" is untouched: --changes FILE or --apply keeps the changes")
+			}
+		}
+		if notes = append(notes, settled...); saveErr == nil {
+			saveErr = err
+		} else if err != nil {
+			notes, saveErr = append(notes, saveErr.Error()), err
+		}
+	}
+	if !a.json {
+		notes = append(notes, notesOn(res)...)
 	}
 	if a.json {
 		// The files are in the result, so it is printed even where they could not be saved.
@@ -166,6 +219,11 @@ func (a *app) readInput(cmd *cobra.Command, args []string, f *runFlags, req *bri
 	}
 	if req.Files, err = readFiles(f.files, req.Limits.DiskBytes); err != nil {
 		return err
+	}
+	if f.sandbox.workspace.given = req.Files; !eval && !isArgv {
+		if err := f.sandbox.workspace.addScript(req, args[0]); err != nil {
+			return fault.Refuse(brig.ErrInvalidRequest, "reading the program: %w", err)
+		}
 	}
 	return setStdin(req, f.stdin, f.where.daemon() != "")
 }

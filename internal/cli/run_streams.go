@@ -20,6 +20,8 @@ type passThrough struct {
 	midLine map[*os.File]bool
 	filters []*terminal.Filter
 	err     error
+	// onError, if set, is told of a write that fails, and the Runner is not.
+	onError func(error)
 }
 
 type passedStream struct {
@@ -47,7 +49,10 @@ func (s passedStream) Write(p []byte) (int, error) {
 		s.midLine[s.to] = text[len(text)-1] != '\n'
 	}
 	if err != nil {
-		s.err = err
+		if s.err = err; s.onError != nil {
+			s.onError(err)
+			return len(p), nil
+		}
 	}
 	return n, err
 }

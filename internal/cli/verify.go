@@ -18,6 +18,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/strictjson"
 	"github.com/brig-sandbox/brig/internal/cli/audit"
+	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/internal/store/keys"
 	"github.com/brig-sandbox/brig/receipt"
 )
@@ -25,21 +26,22 @@ import (
 type verifyOptions struct {
 	key, request, code string
 	floor              brig.Tier
-	open               bool
+	open, lineage bool
 }
 
 func verifyCommand(a *app) *cobra.Command {
 	var o verifyOptions
 	cmd := &cobra.Command{
-		Use: "verify --key PEM FILE", Short: "Check results against their receipts, offline",
+		Use: "verify --key PEM FILE...", Short: "Check results against their receipts, offline",
 		Long: "FILE, or - for stdin, holds one result as JSON, or as JSON Lines a session's results and closing receipt,\n" +
-			"a batch's output or a log of receipts. The exit code is 0 if all of it holds, and 1 if it does not.",
+			"a batch's output or a log of receipts. A fork is followed back to its root through the files, in any order.\n" +
+			"The exit code is 0 if all of it holds, and 1 if it does not.",
 		Example: "  brig key > key.pem\n  brig run --json hello.py > result.json\n  brig verify --key key.pem --code hello.py result.json",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if o.key = cmp.Or(o.key, os.Getenv("BRIG_PUBLIC_KEY")); o.key == "" || len(args) != 1 {
-				return misuse(cmd, `give one FILE, and with --key the signer's public key, which "brig key" prints`)
+			if o.key = cmp.Or(o.key, os.Getenv("BRIG_PUBLIC_KEY")); o.key == "" || len(args) == 0 {
+				return misuse(cmd, `give a FILE, and with --key the signer's public key, which "brig key" prints`)
 			}
-			found, err := o.verify(args[0])
+			found, err := o.verify(args)
 			if err != nil && !errors.Is(err, receipt.ErrInvalid) {
 				return fault.New(brig.ErrInvalidRequest, "%w", err)
 			}
@@ -52,25 +54,30 @@ func verifyCommand(a *app) *cobra.Command {
 	flags.StringVar(&o.code, "code", "", "require that the code that ran is exactly `FILE`")
 	flags.TextVar(&o.floor, "min-tier", brig.TierNone, "require that nothing ran behind a weaker wall than `TIER`")
 	flags.BoolVar(&o.open, "open", false, "accept a session with no closing receipt, whose last calls may be missing")
+	flags.BoolVar(&o.lineage, "lineage", false, "require the receipts of every snapshot that a run or session started from")
 	flags.BoolVar(&a.json, "json", false, "print the outcome, with what each receipt says, as JSON")
 	return cmd
 }
 
-func (o *verifyOptions) verify(name string) (*audit.Findings, error) {
+func (o *verifyOptions) verify(names []string) (*audit.Findings, error) {
 	trusted, err := keys.ReadPublic(o.key)
 	if err != nil {
 		return nil, fmt.Errorf("reading the public key: %w", err)
 	}
-	file := os.Stdin
-	if name != "-" {
-		if file, err = os.Open(name); err != nil {
-			return nil, err
+	var files []audit.File
+	for _, name := range names {
+		file := os.Stdin
+		if name != "-" {
+			if file, err = os.Open(name); err != nil {
+				return nil, err
+			}
+			defer file.Close()
 		}
-		defer file.Close()
+		files = append(files, audit.File{Name: name, Reader: file})
 	}
-	found, err := audit.Verify(trusted, file, audit.Options{Open: o.open, Lines: strings.EqualFold(filepath.Ext(name), ".jsonl")})
+	found, err := audit.Verify(trusted, files, audit.Options{Open: o.open, Lineage: o.lineage, Lines: strings.EqualFold(filepath.Ext(names[0]), ".jsonl")})
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, err
 	}
 	for _, r := range found.Records {
 		if r.Sandbox != nil && r.Sandbox.Tier < o.floor {
@@ -140,6 +147,22 @@ func printFindings(found *audit.Findings, failure error, asJSON bool) (err error
 	if found.Closed > 0 {
 		parts = append(parts, english.Plural(found.Closed, "whole session", ""))
 	}
+	if found.Ancestors > 0 {
+		parts = append(parts, english.Plural(found.Ancestors, "session", "")+" up to a snapshot")
+	}
+	if found.Resumes > 0 {
+		parts = append(parts, english.Plural(found.Resumes, "resume", ""))
+	}
+	followed := len(found.Origins) > 0
+	for _, o := range found.Origins {
+		if !o.Followed {
+			followed = false
+			say(`not followed to its root: the receipts of snapshot %s are missing, which "brig snapshot receipts" prints`, o.ID)
+		}
+	}
+	if followed {
+		parts = append(parts, "each fork followed to its root")
+	}
 	weakest := brig.TierVM + 1
 	for _, r := range found.Records {
 		if r.Sandbox != nil {
@@ -155,6 +178,10 @@ func printFindings(found *audit.Findings, failure error, asJSON bool) (err error
 	if found.Errors > 0 {
 		say("not verified: %s, which nobody signs", english.Plural(found.Errors, "error", ""))
 	}
-	_, err = fmt.Println("verified:", strings.Join(parts, ", "))
+	text := "verified: " + strings.Join(parts, ", ")
+	for _, line := range summarize(found) {
+		text += "\n  " + oneLine(line)
+	}
+	_, err = fmt.Println(terminal.Printable(text))
 	return err
 }

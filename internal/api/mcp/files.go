@@ -127,7 +127,12 @@ func (s *Server) list(ctx context.Context, session brig.Session, in listInput) (
 	return seen(session, cut(b.String(), s.MaxChars)), nil
 }
 
-func reset(ctx context.Context, session brig.Session, _ struct{}) (*sdk.CallToolResult, error) {
+func (s *Server) reset(ctx context.Context, session brig.Session, _ struct{}) (*sdk.CallToolResult, error) {
+	if s.BeforeReset != nil {
+		if err := s.BeforeReset(ctx, session); err != nil {
+			return nil, err
+		}
+	}
 	return destroy(ctx, session, " The next call gets a fresh one.")
 }
 

@@ -41,10 +41,13 @@ func (s *Server) addHandleTools(life context.Context, execute *sdk.Tool) {
 		}
 		return byHandle(ctx, s, in.Sandbox, s.execute, in.codeInput)
 	})
+	ending := "Unless the operator chose other times, it ends after 15 minutes without a call, or an hour after it was opened."
+	if s.Persist {
+		ending = "Its files are kept for days, until close_sandbox."
+	}
 	add(life, s, &sdk.Tool{
 		Name: "open_sandbox", Annotations: &sdk.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(false)},
-		Description: "Open a sandbox that keeps its files and variables, and return its handle. Pass that to the other tools as sandbox. " +
-			"Unless the operator chose other times, it ends after 15 minutes without a call, or an hour after it was opened.",
+		Description: "Open a sandbox that keeps its files and variables, and return its handle. Pass that to the other tools as sandbox. " + ending,
 	}, s.open)
 	add(life, s, writeTool, func(ctx context.Context, in handledWrite) (*sdk.CallToolResult, error) {
 		return byHandle(ctx, s, in.Sandbox, s.write, in.writeInput)
@@ -73,7 +76,7 @@ func (s *Server) open(ctx context.Context, _ struct{}) (*sdk.CallToolResult, err
 	return result, nil
 }
 
-// byHandle takes only a handle that was made under the same grants, so the model cannot reach the caller's other sessions.
+// byHandle takes only a handle that was made under the same grants, networks and root, so the model cannot reach the caller's other sessions.
 func byHandle[In any](ctx context.Context, s *Server, handle string, do action[In], in In) (*sdk.CallToolResult, error) {
 	id, issued := s.handles.unwrap(handle)
 	var session brig.Session

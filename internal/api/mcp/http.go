@@ -34,7 +34,7 @@ const (
 type endpoint struct {
 	runner  brig.Runner
 	schemas *sdk.SchemaCache
-	// epoch is part of every seal, so that a restart ends the connections whose sandboxes it has ended.
+	// epoch is part of a connection's seal, so that a restart ends the connections that did not ask to persist.
 	epoch       string
 	connections connections
 }
@@ -69,17 +69,21 @@ func (e *endpoint) answer(c *server.Call) error {
 		return err
 	}
 	// Only the token's holder, for this owner, can use what is sealed with it.
-	_, token, _ := strings.Cut(c.Request.Header.Get("Authorization"), " ")
-	base := seal(strings.TrimSpace(token)).with(e.epoch, o.Owner)
+	_, bearer, _ := strings.Cut(c.Request.Header.Get("Authorization"), " ")
+	token := seal(strings.TrimSpace(bearer))
+	base, connections := token.with("", o.Owner), token.with(e.epoch, o.Owner).with("connection")
+	if o.Persist {
+		connections = base.with("connection")
+	}
 
 	// Where the application names no conversation, a connection is one, in the revisions that have connections.
 	id := c.Request.Header.Get(sessionHeader)
 	if m.Method == "initialize" {
 		if id = ""; o.Conversation == "" {
-			id = base.with("connection").wrap(rand.Text())
+			id = connections.wrap(rand.Text())
 			c.Writer.Header().Set(sessionHeader, id)
 		}
-	} else if _, issued := base.with("connection").unwrap(id); id != "" && (!issued || e.connections.hasEnded(id)) {
+	} else if _, issued := connections.unwrap(id); id != "" && (!issued || e.connections.hasEnded(id)) {
 		return fault.Refuse(brig.ErrNotFound, "the %s is unknown, or has ended: connect again with initialize", sessionHeader)
 	}
 	byConnection := o.Conversation == "" && id != ""
@@ -88,7 +92,7 @@ func (e *endpoint) answer(c *server.Call) error {
 	}
 	ctx, done := e.connections.follow(c.Context(), id, m)
 	defer done()
-	s, err := newServer(ctx, e.runner, o, e.schemas, base.with("sandbox").with(slices.Compact(slices.Sorted(slices.Values(o.Grants)))...))
+	s, err := newServer(ctx, e.runner, o, e.schemas, base.with("sandbox").with(o.reach()...))
 	if err != nil {
 		return err
 	}
@@ -103,6 +107,24 @@ func (e *endpoint) answer(c *server.Call) error {
 		DisableLocalhostProtection: true,
 	}).ServeHTTP(c.Writer, c.Request)
 	return nil
+}
+
+// reach lists what a sandbox is given. The entries with a space in them cannot pass for grants.
+func (o Options) reach() []string {
+	given := slices.Clone(o.Grants)
+	for _, name := range o.Networks {
+		given = append(given, "network "+name)
+	}
+	for kind, name := range map[string]string{"image ": o.Image, "snapshot ": o.Snapshot} {
+		if name != "" {
+			given = append(given, kind+name)
+		}
+	}
+	if o.Writable {
+		given = append(given, "writable root")
+	}
+	slices.Sort(given)
+	return slices.Compact(given)
 }
 
 // peek reads the body, and puts it back. What is not JSON is left for the protocol to refuse in its own words.
@@ -140,7 +162,9 @@ func (s *Server) end(ctx context.Context) error {
 }
 
 func optionsIn(h http.Header) (o Options, err error) {
-	for name, field := range map[string]*string{wire.OwnerHeader: &o.Owner, conversationHeader: &o.Conversation} {
+	for name, field := range map[string]*string{
+		wire.OwnerHeader: &o.Owner, conversationHeader: &o.Conversation, "Brig-Image": &o.Image, "Brig-User": &o.User, "Brig-Snapshot": &o.Snapshot,
+	} {
 		// An empty name is a template that was not filled in, and would put all users in one sandbox.
 		if *field, err = wire.DecodeOwner(h.Get(name)); err != nil || len(h[name]) > 1 || len(h[name]) == 1 && *field == "" {
 			return o, fault.Refuse(brig.ErrInvalidRequest, "the header %s is empty, repeated or badly encoded: send one name, or leave it out", name)
@@ -149,6 +173,15 @@ func optionsIn(h http.Header) (o Options, err error) {
 	if err := o.Floor.UnmarshalText([]byte(cmp.Or(h.Get("Brig-Min-Tier"), "container"))); err != nil {
 		return o, fault.Refuse(brig.ErrInvalidRequest, "the header Brig-Min-Tier: %w", err)
 	}
-	o.Grants = strings.Fields(strings.ReplaceAll(strings.Join(h.Values("Brig-Grants"), ","), ",", " "))
+	for name, field := range map[string]*bool{"Brig-Writable": &o.Writable, "Brig-Persist": &o.Persist} {
+		value := strings.ToLower(strings.Join(h.Values(name), ","))
+		if *field = value == "true"; len(h[name]) > 0 && !*field && value != "false" {
+			return o, fault.Refuse(brig.ErrInvalidRequest, "the header %s is %.40q: send true or false", name, value)
+		}
+	}
+	list := func(name string) []string {
+		return strings.Fields(strings.ReplaceAll(strings.Join(h.Values(name), ","), ",", " "))
+	}
+	o.Grants, o.Networks = list("Brig-Grants"), list("Brig-Networks")
 	return o, nil
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,14 @@ type Options struct {
 	Floor  brig.Tier
 	Owner  string
 	Grants []string
+	// These are as in a brig.Request.
+	Networks                         []string
+	Image, User, Snapshot, Workspace string
+	Writable                         bool
+	// Uploaded says that Snapshot stands for a workspace.
+	Uploaded bool
+	// Persist keeps an idle session's files, also across restarts.
+	Persist bool
 	// Conversation is the session's key. Without one, the model opens sandboxes and names them by handles.
 	Conversation   string
 	Limits         brig.Limits
@@ -28,6 +37,9 @@ type Options struct {
 	Idle, Lifetime time.Duration
 	// MaxChars is DefaultMaxChars if it is zero.
 	MaxChars int
+	// Used is given the conversation's session before each call. BeforeReset can refuse its destruction.
+	Used        func(brig.Session)
+	BeforeReset func(context.Context, brig.Session) error
 }
 
 // A Server is the tools of one owner and conversation.
@@ -67,9 +79,12 @@ func newServer(life context.Context, runner brig.Runner, o Options, schemas *sdk
 	if o.Conversation == "" {
 		state = handleState
 	}
-	description, err := describe(info, o.Floor, o.Grants, state)
+	description, err := describe(info, o, state)
 	if err != nil {
 		return nil, err
+	}
+	if slices.Contains(o.Networks, packagesNetwork) {
+		s.Limits = roomToInstall(o, info.Ceilings)
 	}
 	s.protocol = sdk.NewServer(&sdk.Implementation{Name: "brig", Version: version.String()},
 		&sdk.ServerOptions{
@@ -77,7 +92,7 @@ func newServer(life context.Context, runner brig.Runner, o Options, schemas *sdk
 			// The tools' descriptions name one caller's grants.
 			SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
 		})
-	execute := &sdk.Tool{Name: "execute_code", Description: description, Annotations: &sdk.ToolAnnotations{OpenWorldHint: new(len(o.Grants) > 0)}}
+	execute := &sdk.Tool{Name: "execute_code", Description: description, Annotations: &sdk.ToolAnnotations{OpenWorldHint: new(len(o.Grants)+len(o.Networks) > 0)}}
 	if o.Conversation == "" {
 		s.addHandleTools(life, execute)
 		return s, nil
@@ -86,8 +101,23 @@ func newServer(life context.Context, runner brig.Runner, o Options, schemas *sdk
 	add(life, s, writeTool, inConversation(s, s.write))
 	add(life, s, readTool, inConversation(s, s.read))
 	add(life, s, listTool, inConversation(s, s.list))
-	add(life, s, resetTool, inConversation(s, reset))
+	add(life, s, resetTool, inConversation(s, s.reset))
 	return s, nil
+}
+
+// roomToInstall raises the defaults to those in which pandas installs. Files count as memory unless the root is
+// writable, and a snapshot brings its own limits.
+func roomToInstall(o Options, ceilings brig.Limits) brig.Limits {
+	l := o.Limits
+	l.CPU, l.Wall = cmp.Or(l.CPU, min(2*time.Minute, ceilings.CPU)), cmp.Or(l.Wall, min(5*time.Minute, ceilings.Wall))
+	if o.Snapshot != "" && !o.Uploaded {
+		return l
+	}
+	l.MemoryBytes = cmp.Or(l.MemoryBytes, min(1536<<20, ceilings.MemoryBytes))
+	if !o.Writable && o.Workspace == "" {
+		l.DiskBytes = cmp.Or(l.DiskBytes, min(1<<30, ceilings.DiskBytes))
+	}
+	return l
 }
 
 // An action is what a tool does, once its session is known.
@@ -145,6 +175,7 @@ func (s *Server) sessionRequest() brig.SessionRequest {
 	return brig.SessionRequest{
 		Key: s.Conversation, Owner: s.Owner, Grants: s.Grants, MinimumIsolation: s.Floor,
 		Limits: s.Limits, Strict: s.Strict, Idle: s.Idle, Lifetime: s.Lifetime,
+		Networks: s.Networks, Image: s.Image, Writable: s.Writable, Snapshot: s.Snapshot, Workspace: s.Workspace, Persist: s.Persist,
 	}
 }
 
@@ -152,16 +183,19 @@ func (s *Server) sessionRequest() brig.SessionRequest {
 func (s *Server) session(ctx context.Context) (brig.Session, error) {
 	session, err := s.runner.OpenSession(ctx, s.sessionRequest())
 	if err == nil {
-		s.last.Store(&session)
+		if s.last.Store(&session); s.Used != nil {
+			s.Used(session)
+		}
 	}
 	return session, err
 }
 
 // execute uses a fresh sandbox where there is no session.
 func (s *Server) execute(ctx context.Context, session brig.Session, in codeInput) (*sdk.CallToolResult, error) {
-	req, run := brig.Request{Language: in.Language, Code: in.Code, MinimumIsolation: s.Floor}, s.runner.Run
+	req, run := brig.Request{Language: in.Language, Code: in.Code, User: s.User, MinimumIsolation: s.Floor}, s.runner.Run
 	if session == nil {
 		req.Owner, req.Grants, req.Limits, req.Strict = s.Owner, s.Grants, s.Limits, s.Strict
+		req.Networks, req.Image, req.Writable, req.Snapshot = s.Networks, s.Image, s.Writable, s.Snapshot
 	} else {
 		run = session.Run
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -21,6 +22,8 @@ const (
 	maxImages, maxImageBytes = 4, 3 << 20
 	// encodedCost is how many times an image is in memory on its way out.
 	encodedCost = 4
+	// packagesNetwork is the built-in mirror.
+	packagesNetwork = "packages"
 )
 
 // What a model is told about the state between its calls.
@@ -33,17 +36,38 @@ const (
 )
 
 // describe returns the description of execute_code.
-func describe(info *brig.Info, floor brig.Tier, grants []string, state string) (string, error) {
+func describe(info *brig.Info, o Options, state string) (string, error) {
 	var languages []string
 	for _, p := range info.Providers {
-		if p.Tier >= floor {
+		if p.Tier >= o.Floor {
 			languages = append(languages, p.Languages...)
 		}
 	}
 	slices.Sort(languages)
-	parts := []string{"Run code in a sandbox with no network, and return its output.\nLanguages: " +
-		cmp.Or(strings.Join(slices.Compact(languages), ", "), "none") + ".\n" + state}
-	for _, name := range grants {
+	lines := []string{
+		"Run code in a sandbox with no network, and return its output.",
+		"Languages: " + cmp.Or(strings.Join(slices.Compact(languages), ", "), "none") + ".", state,
+	}
+	if len(o.Networks) > 0 {
+		lines[0] = "Run code in a sandbox, and return its output."
+	}
+	installed, err := describePackages(info, o)
+	if err != nil {
+		return "", err
+	}
+	reach, err := describeNetworks(info, o.Networks)
+	if err != nil {
+		return "", err
+	}
+	lines = slices.Concat(lines, installed, reach)
+	if len(installed)+len(reach) > 0 && !slices.Contains(o.Networks, packagesNetwork) {
+		lines = append(lines, "It cannot install packages.")
+	}
+	if o.Workspace != "" || o.Uploaded {
+		lines = append(lines, "/box holds the user's project. What you change there is handed to the user at the end.")
+	}
+	parts := []string{strings.Join(lines, "\n")}
+	for _, name := range o.Grants {
 		i := slices.IndexFunc(info.Grants, func(g brig.GrantInfo) bool { return g.Name == name })
 		if i < 0 {
 			return "", fault.Refuse(brig.ErrForbidden, "there is no grant %.100q for this caller: check [grants] in brig's configuration", name)
@@ -52,6 +76,67 @@ func describe(info *brig.Info, floor brig.Tier, grants []string, state string) (
 	}
 	return strings.Join(parts, "\n\n"), nil
 }
+
+// describePackages says nothing where it cannot tell which root the code will get.
+func describePackages(info *brig.Info, o Options) (lines []string, err error) {
+	packages := info.Packages
+	if o.Image != "" {
+		i := slices.IndexFunc(info.Images, func(image brig.ImageInfo) bool { return image.Name == o.Image })
+		if i < 0 {
+			return nil, fault.Refuse(brig.ErrForbidden, "there is no image %.100q for this caller: yours are %s",
+				o.Image, namesOf(info.Images, func(image brig.ImageInfo) string { return image.Name }))
+		}
+		packages = info.Images[i].Packages
+	} else if o.Snapshot != "" && !o.Uploaded || len(info.Providers) == 0 || info.Providers[0].Tier < o.Floor {
+		return nil, nil
+	}
+	for _, language := range slices.Sorted(maps.Keys(packages)) {
+		if len(packages[language]) > 0 {
+			lines = append(lines, "Installed for "+language+": "+strings.Join(packages[language], ", ")+".")
+		}
+	}
+	return lines, nil
+}
+
+func describeNetworks(info *brig.Info, names []string) (lines []string, err error) {
+	for _, name := range names {
+		i := slices.IndexFunc(info.Networks, func(n brig.NetworkInfo) bool { return n.Name == name })
+		if i < 0 {
+			return nil, fault.Refuse(brig.ErrForbidden, "there is no network %.100q for this caller: yours are %s",
+				name, namesOf(info.Networks, func(n brig.NetworkInfo) string { return n.Name }))
+		}
+		lines = append(lines, info.Networks[i].Description)
+	}
+	if len(lines) > 0 {
+		lines = append(lines, "It reaches nothing else.")
+	}
+	return lines, nil
+}
+
+func namesOf[T any](items []T, name func(T) string) string {
+	var names []string
+	for _, item := range items {
+		names = append(names, name(item))
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
+}
+
+// fetched names the packages that the mirror gave. The code chose the names, so they stay on one line.
+func fetched(packages []brig.Package) string {
+	const most = 20
+	var names []string
+	for _, p := range packages {
+		if name := oneLine(p.Name + " " + p.Version); p.Refused == "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) > most {
+		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return strings.Join(names, ", ")
+}
+
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 func adviceOn(status brig.Status) string {
 	switch status {
@@ -93,6 +178,12 @@ func render(res *brig.Result, maxChars int) string {
 	}
 	if advice := adviceOn(res.Status); advice != "" {
 		b.WriteString("\nadvice: " + advice)
+	}
+	if res.Hint != "" {
+		b.WriteString("\nhint: " + oneLine(res.Hint))
+	}
+	if names := fetched(res.Packages); names != "" {
+		b.WriteString("\npackages: " + names)
 	}
 
 	var exception string

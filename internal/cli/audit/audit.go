@@ -2,6 +2,7 @@
 package audit
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +20,14 @@ type Options struct {
 	Open bool
 	// Lines says that the file is a session's even if it holds only one call.
 	Lines bool
+	// Lineage requires the receipts of each snapshot that something started from.
+	Lineage bool
+}
+
+// A File is read to its end. Errors begin with its Name.
+type File struct {
+	Name string
+	io.Reader
 }
 
 // Findings are what a file that passed has shown.
@@ -31,6 +40,10 @@ type Findings struct {
 	Open   int `json:"open_sessions"`
 	// Errors counts a batch's lines that hold an error, which nobody signs.
 	Errors int `json:"unsigned_errors"`
+	// Ancestors counts the sessions that are shown up to a snapshot that something here started from.
+	Ancestors int `json:"ancestor_sessions,omitempty"`
+	Origins []Origin `json:"snapshots,omitempty"`
+	Resumes int `json:"resumes,omitempty"`
 }
 
 type audit struct {
@@ -38,37 +51,34 @@ type audit struct {
 	keys     *receipt.Keys
 	sessions map[string]*session
 	order    []*session
+	// file numbers the one being read, and firstIn says where each receipt was first met.
+	file    int
+	firstIn map[string]int
+	// made has the receipts that made each snapshot.
+	made map[string][]link
 }
 
 type session struct {
-	// calls are the receipts that stood alone or in results, and records what they say.
-	calls   []brig.Receipt
-	records []*receipt.Record
-	// listed is the chain as the daemon lists it, if the file has that.
-	listed []brig.Receipt
+	// calls are the receipts that stood alone or in results.
+	calls []link
+	// listed is the chain as the daemon lists it, if a file has that.
+	listed []link
 }
 
-// Verify reads JSON values until the end. An error that is not receipt.ErrInvalid means that it could not.
-func Verify(keys *receipt.Keys, file io.Reader, o Options) (*Findings, error) {
-	a := &audit{keys: keys, sessions: map[string]*session{}}
-	in := json.NewDecoder(bom.NewReader(file))
+// Verify reads the JSON values of files, which may come in any order. An error that is not receipt.ErrInvalid means
+// that it could not.
+func Verify(keys *receipt.Keys, files []File, o Options) (*Findings, error) {
+	a := &audit{keys: keys, sessions: map[string]*session{}, firstIn: map[string]int{}, made: map[string][]link{}}
 	entries := 0
-	for {
-		var data json.RawMessage
-		err := in.Decode(&data)
-		if errors.Is(err, io.EOF) {
-			break
+	for i, file := range files {
+		a.file = i
+		n, err := a.readAll(file)
+		if entries += n; err != nil {
+			return nil, fmt.Errorf("%s: %w", file.Name, err)
 		}
-		if entries++; err != nil {
-			return nil, fmt.Errorf("entry %d cannot be read as JSON: %w", entries, err)
-		}
-		doc, err := parse(data)
-		if err == nil {
-			err = a.read(doc)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("entry %d: %w", entries, err)
-		}
+	}
+	if err := a.follow(o.Lineage); err != nil {
+		return nil, err
 	}
 	if entries == 1 && !o.Lines && a.Results == 1 {
 		a.Open = len(a.order) // one result, and no claim about its session
@@ -85,6 +95,26 @@ func Verify(keys *receipt.Keys, file io.Reader, o Options) (*Findings, error) {
 	return &a.Findings, nil
 }
 
+func (a *audit) readAll(file io.Reader) (entries int, err error) {
+	for in := json.NewDecoder(bom.NewReader(file)); ; {
+		var data json.RawMessage
+		err := in.Decode(&data)
+		if errors.Is(err, io.EOF) {
+			return entries, nil
+		}
+		if entries++; err != nil {
+			return 0, fmt.Errorf("entry %d cannot be read as JSON: %w", entries, err)
+		}
+		doc, err := parse(data)
+		if err == nil {
+			err = a.read(doc)
+		}
+		if err != nil {
+			return 0, fmt.Errorf("entry %d: %w", entries, err)
+		}
+	}
+}
+
 func (a *audit) session(id string) *session {
 	if a.sessions[id] == nil {
 		a.sessions[id] = &session{}
@@ -93,51 +123,111 @@ func (a *audit) session(id string) *session {
 	return a.sessions[id]
 }
 
+// add counts a receipt once, though a result's file and the log both have it.
 func (a *audit) add(record *receipt.Record, signed *brig.Receipt, withResult bool) {
-	if a.Records = append(a.Records, record); withResult {
+	l := link{signed, record, a.file}
+	if withResult {
 		a.Results++
+	}
+	if first, met := a.firstIn[l.digest()]; !met || first == a.file {
+		a.Records, a.firstIn[l.digest()] = append(a.Records, record), a.file
+		a.note(l)
 	}
 	if record.Session != nil {
 		s := a.session(record.Session.ID)
-		s.calls, s.records = append(s.calls, *signed), append(s.records, record)
+		s.calls = append(s.calls, l)
 	}
 }
 
-func (a *audit) addChain(chain []brig.Receipt) error {
-	records, err := a.keys.VerifyOpenChain(chain)
-	if err != nil || len(records) == 0 {
+// addListing takes a session's chain, or the chains and uploads that lead to a snapshot.
+func (a *audit) addListing(receipts []brig.Receipt) error {
+	var chain []link
+	for i := range receipts {
+		record, err := a.keys.Open(&receipts[i])
+		if err != nil {
+			return fmt.Errorf("%w (receipt %d of %d)", err, i+1, len(receipts))
+		}
+		if len(chain) > 0 && (record.Session == nil || record.Session.ID != chain[0].Session.ID) {
+			if err := a.addChain(chain); err != nil {
+				return err
+			}
+			chain = nil
+		}
+		if record.Session != nil {
+			chain = append(chain, link{&receipts[i], record, a.file})
+		} else if _, met := a.firstIn[receipt.Digest(&receipts[i])]; !met {
+			a.add(record, &receipts[i], false)
+		}
+	}
+	return a.addChain(chain)
+}
+
+func receiptsOf(links []link) []brig.Receipt {
+	receipts := make([]brig.Receipt, len(links))
+	for i, l := range links {
+		receipts[i] = *l.signed
+	}
+	return receipts
+}
+
+// addChain keeps the longest listing of a session. The others must be its beginning.
+func (a *audit) addChain(chain []link) error {
+	if _, err := a.keys.VerifyOpenChain(receiptsOf(chain)); err != nil || len(chain) == 0 {
 		return err
 	}
-	s := a.session(records[0].Session.ID)
-	if s.listed != nil {
-		return invalid("a session's receipts are listed twice")
+	s := a.session(chain[0].Session.ID)
+	shared := min(len(chain), len(s.listed))
+	if shared > 0 && chain[shared-1].digest() != s.listed[shared-1].digest() {
+		return invalid("a session's receipts are listed twice, and differ")
 	}
-	s.listed = chain
+	for _, l := range chain[shared:] {
+		s.listed = append(s.listed, l)
+		a.note(l)
+	}
 	return nil
 }
 
+// merged puts the calls of several files in one order. Within a file they must be in order already.
+func (s *session) merged() ([]link, error) {
+	for i := 1; i < len(s.calls); i++ {
+		if before, l := s.calls[i-1], s.calls[i]; before.file == l.file && l.Session.Sequence <= before.Session.Sequence {
+			return nil, invalid("the call with sequence number %d is repeated or out of order", l.Session.Sequence)
+		}
+	}
+	calls := slices.SortedStableFunc(slices.Values(s.calls), func(a, b link) int { return cmp.Compare(a.Session.Sequence, b.Session.Sequence) })
+	return slices.CompactFunc(calls, func(a, b link) bool { return a.digest() == b.digest() }), nil
+}
+
 func (a *audit) checkSession(s *session, mayBeOpen bool) error {
+	calls, err := s.merged()
+	if err != nil {
+		return err
+	}
 	// The calls after the listing was made, such as the closing, continue it.
 	chain := slices.Clone(s.listed)
-	given := map[int]bool{}
-	last, anyRun := -1, false
-	for i, r := range s.records {
-		switch n := r.Session.Sequence; {
+	given, anyRun := map[int]bool{}, false
+	for _, l := range calls {
+		switch n := l.Session.Sequence; {
 		case n < 0 || n >= len(s.listed):
-			chain = append(chain, s.calls[i])
-		case n <= last:
-			return invalid("the call with sequence number %d is repeated or out of order", n)
-		case receipt.Digest(&s.listed[n]) != receipt.Digest(&s.calls[i]):
+			chain = append(chain, l)
+		case s.listed[n].digest() != l.digest():
 			return invalid("the call with sequence number %d is not the one in the chain", n)
 		}
-		last, anyRun, given[r.Session.Sequence] = r.Session.Sequence, anyRun || r.Kind == receipt.Run, true
+		anyRun, given[l.Session.Sequence] = anyRun || l.Kind == receipt.Run, true
 	}
-	verify := a.keys.VerifyChain
-	if mayBeOpen {
+	last, verify := chain[len(chain)-1], a.keys.VerifyChain
+	isAncestor := a.isParent(last)
+	if mayBeOpen || isAncestor {
 		verify = a.keys.VerifyOpenChain
 	}
-	records, err := verify(chain)
+	records, err := verify(receiptsOf(chain))
+	if err != nil && !mayBeOpen && !isAncestor && last.Kind != receipt.Close && last.Session.Sequence == len(chain)-1 {
+		return fmt.Errorf("%w; --open accepts a session that goes on, is paused, or is shown up to a snapshot", err)
+	}
 	if err != nil {
+		return err
+	}
+	if err := a.checkResumes(records); err != nil {
 		return err
 	}
 	for n, r := range records {
@@ -149,9 +239,12 @@ func (a *audit) checkSession(s *session, mayBeOpen bool) error {
 		}
 		a.Records = append(a.Records, r)
 	}
-	if records[len(records)-1].Kind == receipt.Close {
+	switch {
+	case last.Kind == receipt.Close:
 		a.Closed++
-	} else {
+	case isAncestor:
+		a.Ancestors++
+	default:
 		a.Open++
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -77,7 +78,7 @@ func TestFiles(t *testing.T) {
 		{name: "not JSON", file: f.plain + "\n{", failure: "entry 2"},
 		{name: "an array", file: "[" + f.plain + "]", failure: "JSON Lines"},
 	} {
-		_, err := Verify(f.keys, strings.NewReader(c.file), c.Options)
+		_, err := Verify(f.keys, []File{{Reader: strings.NewReader(c.file)}}, c.Options)
 		if (err == nil) != (c.failure == "") || err != nil && !strings.Contains(err.Error(), c.failure) {
 			t.Errorf("%s: want %q, got %v", c.name, c.failure, err)
 		}
@@ -91,7 +92,7 @@ func TestEveryCharacterOfTheSignatureCounts(t *testing.T) {
 	for i := start; f.plain[i] != '"'; i++ {
 		file := []byte(f.plain)
 		file[i]++
-		if _, err := Verify(f.keys, bytes.NewReader(file), Options{}); err == nil {
+		if _, err := Verify(f.keys, []File{{Reader: bytes.NewReader(file)}}, Options{}); err == nil {
 			t.Errorf("character %d was changed unnoticed", i-start)
 		}
 	}
@@ -102,8 +103,27 @@ func FuzzVerify(f *testing.F) {
 	f.Add(fix.plain)
 	f.Add(fix.cell + `{"receipts":[` + strings.Join(fix.links, ",") + `]}`)
 	f.Fuzz(func(t *testing.T, file string) {
-		if found, err := Verify(fix.keys, strings.NewReader(file), Options{}); err == nil && len(found.Records) == 0 {
+		if found, err := Verify(fix.keys, []File{{Reader: strings.NewReader(file)}}, Options{}); err == nil && len(found.Records) == 0 {
 			t.Error("a file with no receipt passed")
 		}
 	})
+}
+
+func TestAParentOrAPauseThatDoesNotMatchFails(t *testing.T) {
+	signed := &brig.Receipt{Payload: []byte("made")}
+	made := receipt.SnapshotRef{ID: "s", SHA256: "content", Parent: receipt.Digest(signed)}
+	for from, matches := range map[receipt.SnapshotRef]bool{
+		made: true, {ID: "s", SHA256: "other", Parent: made.Parent}: false, {ID: "s", SHA256: "content", Parent: "other"}: false,
+	} {
+		a := &audit{made: map[string][]link{}}
+		a.note(link{Record: &receipt.Record{Kind: receipt.Run, Sandbox: &receipt.Sandbox{Snapshot: &from}}})
+		a.note(link{signed: signed, Record: &receipt.Record{Kind: receipt.Snapshot, Snapshot: &made}})
+		if err := a.follow(false); (err == nil) != matches {
+			t.Errorf("a fork of %v: %v", from, err)
+		}
+		err := a.checkResumes([]*receipt.Record{{Kind: receipt.Pause, Snapshot: &made}, {Kind: receipt.Resume, Snapshot: &from}})
+		if (err == nil) != (from.SHA256 == made.SHA256) {
+			t.Errorf("a resume from %v: %v", from, err)
+		}
+	}
 }

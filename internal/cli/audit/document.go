@@ -37,7 +37,7 @@ func (a *audit) read(doc object) error {
 		if err := convert(doc["receipts"], &chain); err != nil {
 			return err
 		}
-		return a.addChain(chain)
+		return a.addListing(chain)
 	case doc["payload"] != nil && only(doc, "payloadType", "payload", "signatures"):
 		doc = object{"receipt": doc}
 	}
