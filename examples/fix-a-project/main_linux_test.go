@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/brig-sandbox/brig/internal/store/image"
 	"github.com/brig-sandbox/brig/internal/testing/indextest"
 	"github.com/brig-sandbox/brig/internal/testing/testenv"
 	"github.com/brig-sandbox/brig/internal/testing/walltest"
@@ -59,6 +60,11 @@ END`), 0o600))
 			said := brig(t, "image", "build", ".", "--name", "fix-a-project", "--network", "packages", "--provider", provider, "--no-cache")
 			if !strings.Contains(said, "Setting up python3-pytest") || !strings.Contains(said, "Successfully installed six") {
 				t.Errorf("the build said: %s", said)
+			}
+			img, err := image.Find("", "fix-a-project")
+			testenv.Check(t, err)
+			if left, err := os.ReadDir(img.Dir + "/tmp"); len(left) > 0 || err != nil {
+				t.Errorf("the mirror's settings are in the image: %v, %v", left, err)
 			}
 			project := t.TempDir()
 			testenv.Check(t, os.CopyFS(project, os.DirFS(original)))

@@ -44,6 +44,21 @@ func (e *Engine) attachNetworks(caller string, names []string, spec *provider.Sp
 	return n, nil
 }
 
+// forBuild keeps the clients' settings out of the image, and lets each client install where it would by itself,
+// since a read-only sandbox hides its image's /tmp.
+func (n *boxNetworks) forBuild() {
+	const user, cargo, keptOut = "/tmp/.local", "/tmp/.cargo", provider.SettingsDir + "/cargo"
+	if n.env["CARGO_HOME"] != cargo {
+		return // there is no mirror
+	}
+	maps.DeleteFunc(n.env, func(_, value string) bool { return strings.HasPrefix(value, user) })
+	n.env["CARGO_HOME"], n.env["CARGO_INSTALL_ROOT"], n.path = keptOut, "/usr/local", nil
+	n.files = slices.DeleteFunc(n.files, func(f brig.File) bool { return strings.HasPrefix(f.Path, user) })
+	for i := range n.files {
+		n.files[i].Path = strings.Replace(n.files[i].Path, cargo, keptOut, 1)
+	}
+}
+
 // furnish writes the clients' settings into a new box.
 func (n *boxNetworks) furnish(ctx context.Context, box provider.Box, limits brig.Limits) error {
 	return writeFiles(ctx, box, limits, n.files, nil)
@@ -55,13 +70,6 @@ func (n *boxNetworks) equip(j *job, prog *program) {
 		return
 	}
 	env := maps.Clone(n.env)
-	if j.ground.export != nil {
-		// A read-only sandbox hides its image's /tmp, so a build installs where each client would by itself.
-		maps.DeleteFunc(env, func(_, value string) bool { return strings.HasPrefix(value, "/tmp/.local") })
-		if env["CARGO_HOME"] != "" {
-			env["CARGO_INSTALL_ROOT"] = "/usr/local"
-		}
-	}
 	maps.Copy(env, prog.env)
 	prog.env, prog.latePath = env, n.path
 }

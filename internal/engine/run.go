@@ -142,6 +142,9 @@ func (e *Engine) runWithEgress(ctx context.Context, j *job, prog *program) (*out
 		return nil, fault.Before(err)
 	}
 	defer j.networks.close()
+	if j.ground.export != nil {
+		j.networks.forBuild()
+	}
 	j.networks.equip(j, prog)
 	grants.equip(prog)
 	endGrants, err := grants.begin(ctx, j)

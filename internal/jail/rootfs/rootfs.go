@@ -25,11 +25,14 @@ type Entry struct {
 // Hostname is every sandbox's name.
 const Hostname = "brig"
 
+// Hosts is the text of a sandbox's /etc/hosts.
+const Hosts = "127.0.0.1 localhost " + Hostname + "\n::1 localhost\n"
+
 // madeUp stands in for the host's own, which name its users and its network.
 var madeUp = []Entry{
 	{Path: "/etc/passwd", Text: "root:x:0:0::/:/bin/false\nuser:x:1000:1000::/tmp:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"},
 	{Path: "/etc/group", Text: "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n"},
-	{Path: "/etc/hosts", Text: "127.0.0.1 localhost " + Hostname + "\n::1 localhost\n"},
+	{Path: "/etc/hosts", Text: Hosts},
 	{Path: "/etc/hostname", Text: Hostname + "\n"},
 	{Path: "/etc/mtab", Link: "/proc/self/mounts"},
 	homeLink, tmpLink,

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/brig-sandbox/brig/internal/jail/rootfs"
 	"github.com/brig-sandbox/brig/internal/store/layer"
 )
 
@@ -35,7 +36,7 @@ func (w *Work) flatten(ctx context.Context, img *Image) error {
 			return err
 		}
 	}
-	if err := flush(c.to); err != nil {
+	if err := errors.Join(addHosts(c.view, c.to), flush(c.to)); err != nil {
 		return err
 	}
 	return w.locked(func() error {
@@ -44,6 +45,19 @@ func (w *Work) flatten(ctx context.Context, img *Image) error {
 		}
 		return w.hold(dir)
 	})
+}
+
+// addHosts lets localhost resolve. Most images have no /etc/hosts or an empty one, and leave it to the runtime.
+func addHosts(view *View, root string) error {
+	etc, _ := view.Lstat("etc")
+	if hosts, err := view.Lstat("etc/hosts"); etc.Type != layer.Dir || err == nil && (hosts.Type != layer.File || hosts.Size > 0) {
+		return nil
+	}
+	file := filepath.Join(root, "etc/hosts")
+	if err := os.RemoveAll(file); err != nil { // it is a hard link to a layer's
+		return err
+	}
+	return errors.Join(os.WriteFile(file, []byte(rootfs.Hosts), 0o644), os.Chmod(file, 0o644))
 }
 
 // merge makes one layer of all that a view shows.

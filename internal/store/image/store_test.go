@@ -19,6 +19,7 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/home"
+	"github.com/brig-sandbox/brig/internal/jail/rootfs"
 	"github.com/brig-sandbox/brig/internal/store/layer"
 )
 
@@ -195,5 +196,12 @@ func TestOpenWhileOthersReplaceAndPrune(t *testing.T) {
 		check(err)
 		wantContents(t, img.Dir, "base=1", contents(img.Layers[1])[0])
 		release()
+	}
+}
+
+func TestARootWithoutHostsGetsThem(t *testing.T) {
+	h, ours := home.Home(t.TempDir()), "etc/hosts="+rootfs.Hosts
+	for entry, want := range map[string]string{"etc/": ours, "etc/hosts=": ours, "etc/hosts=own": "etc/hosts=own", "etc->/tmp": "etc->/tmp"} {
+		wantContents(t, importLayers(t, h, "x", tarOf(entry)).Dir, want)
 	}
 }
