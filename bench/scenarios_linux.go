@@ -8,6 +8,7 @@ var linuxScenarios = []scenario{
 	{"command", "the whole brig run command", 300, wholeCommand},
 	{"dialogue", "100,000 round trips with an interactor, against two processes joined by pipes", 10, longDialogue},
 	{"docker", "a docker run against docker run --rm, on an engine of its own", 30, coldDocker},
+	{"download", "500 MB through a network, against the same on loopback", 5, download},
 	{"exam", "a 2,000-tick exam in Python, against the same controller on bare pipes", 40, longExam},
 	{"file-http", "a 500 MB file through the daemon, in and out", 3, fileOverHTTP},
 	{"fleet", "what a gateway, NATS and a worker add to a daemon's run", 1000, throughFleet},
@@ -30,4 +31,7 @@ var linuxScenarios = []scenario{
 	{"pool-tiers", "print(1) over HTTP under gVisor and in a microVM, from the pool", 8, pooledTiers},
 	{"qemu", "Python in a microVM that is restored, against one that is booted", 10, restoredQEMU},
 	{"throughput", "the same without a pause, on every core", 0, throughput},
+	{"workspace", "opening a workspace of 50,000 files, against an empty one", 20, largeWorkspace},
+	{"workspace-tests", "a test suite in a workspace, against the same outside", 5, suiteInside},
+	{"writable", "a writable session on a 1 GB image, against docker run", 15, writableSession},
 }
