@@ -55,6 +55,9 @@ type Request struct {
 	// Interactive, for Session.Start, keeps stdin open for a Handle, makes the program wait while its output
 	// is unread, and lets it call the session's grants.
 	Interactive bool `json:"interactive,omitempty"`
+	// Terminal runs a program on a terminal of the sandbox's own, which takes its input and all of its output.
+	// For Session.Start it implies Interactive, but output that nobody waits for is dropped, the oldest first.
+	Terminal *Terminal `json:"terminal,omitempty"`
 
 	// Owner is the caller's own customer. It scopes sessions and templates, is the subject of
 	// credentials, and fills {owner} in a grant's routes.

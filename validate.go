@@ -53,6 +53,11 @@ func several(given ...bool) bool {
 }
 
 func (r Request) checkCommand() error {
+	if r.Terminal != nil {
+		if err := r.Terminal.Validate(); err != nil {
+			return err
+		}
+	}
 	words := slices.Concat(r.Argv, r.Args)
 	for name, value := range r.Env {
 		if name == "" || strings.Contains(name, "=") {

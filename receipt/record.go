@@ -131,22 +131,23 @@ type Request struct {
 	Argv     List[string] `json:"argv,omitzero"`
 	Stdin    string       `json:"stdin_sha256"`
 	// Env covers names and values, and shows neither.
-	Env              string       `json:"env_sha256,omitempty"`
-	Files            List[File]   `json:"files,omitzero"`
-	Limits           brig.Limits  `json:"limits,omitzero"`
-	MinimumIsolation brig.Tier    `json:"min_tier,omitempty"`
-	Strict           bool         `json:"strict,omitempty"`
-	Cold             bool         `json:"cold,omitempty"`
-	Grants           List[string] `json:"grants,omitzero"`
-	Collect          List[string] `json:"collect,omitzero"`
-	Cwd              string       `json:"cwd,omitempty"`
-	Interpreter      string       `json:"interpreter,omitempty"`
-	Interactive      bool         `json:"interactive,omitempty"`
-	Networks         List[string] `json:"networks,omitzero"`
-	Image            string       `json:"image,omitempty"`
-	Writable         bool         `json:"writable,omitempty"`
-	User             string       `json:"user,omitempty"`
-	Snapshot         string       `json:"snapshot,omitempty"`
+	Env              string         `json:"env_sha256,omitempty"`
+	Files            List[File]     `json:"files,omitzero"`
+	Limits           brig.Limits    `json:"limits,omitzero"`
+	MinimumIsolation brig.Tier      `json:"min_tier,omitempty"`
+	Strict           bool           `json:"strict,omitempty"`
+	Cold             bool           `json:"cold,omitempty"`
+	Grants           List[string]   `json:"grants,omitzero"`
+	Collect          List[string]   `json:"collect,omitzero"`
+	Cwd              string         `json:"cwd,omitempty"`
+	Interpreter      string         `json:"interpreter,omitempty"`
+	Interactive      bool           `json:"interactive,omitempty"`
+	Terminal         *brig.Terminal `json:"terminal,omitempty"`
+	Networks         List[string]   `json:"networks,omitzero"`
+	Image            string         `json:"image,omitempty"`
+	Writable         bool           `json:"writable,omitempty"`
+	User             string         `json:"user,omitempty"`
+	Snapshot         string         `json:"snapshot,omitempty"`
 	// Workspace covers the directory's path, and not its content.
 	Workspace string `json:"workspace_sha256,omitempty"`
 	Changes   bool   `json:"changes,omitempty"`

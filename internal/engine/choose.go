@@ -26,6 +26,7 @@ type needs struct {
 	sessions bool
 	grants   bool
 	networks bool
+	terminal bool
 	ground   *ground
 }
 
@@ -138,6 +139,8 @@ func (c *choice) fit(ctx context.Context, n needs) (*language.Toolchain, error) 
 		return nil, lacks("has no sessions")
 	case n.grants && !can.Grants:
 		return nil, lacks("has no grants")
+	case n.terminal && !can.Linux:
+		return nil, lacks("has no terminals")
 	case n.networks && !can.Linux:
 		return nil, lacks("has no networks")
 	}

@@ -54,7 +54,7 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 	}
 	streams, peer := newStreams(j), j.req.Live.Peer
 	process, err := box.Start(ctx, provider.Command{
-		Argv: argvFrom(j.cwd(), prog, len(j.req.Args)), Dir: workDir(j.cwd()), User: j.req.User, Builtin: prog.builtin, Env: environ(j, prog),
+		Argv: argvFrom(j.cwd(), prog, len(j.req.Args)), Dir: workDir(j.cwd()), User: j.req.User, Terminal: j.req.Terminal, Builtin: prog.builtin, Env: environ(j, prog),
 		Stdin: streams.stdin(), StdinFile: j.stdinIsFile(), Stdout: &streams.stdout, Stderr: &streams.stderr,
 		CPU: j.limits.CPU + j.limits.ExtraCPU, Wall: j.limits.Wall, Resume: prog.resume, Side: peer.Side, Shortcut: streams.shortcut(peer.Shortcut),
 	})
@@ -104,6 +104,9 @@ func environ(j *job, prog *program) []string {
 	}
 	if j.ground.hasTree() {
 		env["PYTHONDONTWRITEBYTECODE"] = "1" // or every import would be among the changes
+	}
+	if j.req.Terminal != nil {
+		env["TERM"] = "xterm-256color"
 	}
 	maps.Copy(env, j.ground.variables())
 	first := strings.FieldsFunc(env["PATH"], func(r rune) bool { return r == ':' })

@@ -26,7 +26,9 @@ type job struct {
 }
 
 // stdinIsFile holds for the runs that can never be warm. The others get a pipe, warm or not.
-func (j *job) stdinIsFile() bool { return j.req.Cold && j.req.Live.Stdin == nil }
+func (j *job) stdinIsFile() bool {
+	return j.req.Cold && j.req.Live.Stdin == nil && j.req.Terminal == nil
+}
 
 func (j *job) wantsChanges() bool { return j.req.Changes || j.req.Workspace != "" }
 
@@ -94,7 +96,10 @@ func (e *Engine) admit(ctx context.Context, req brig.Request, g *ground) (j *job
 	if err := e.config.Networks.Check(j.caller, req.Networks); err != nil {
 		return nil, err
 	}
-	n := needs{floor: req.MinimumIsolation, strict: req.Strict, commands: len(req.Argv) > 0, grants: len(req.Grants) > 0, networks: len(req.Networks) > 0, ground: g}
+	n := needs{
+		floor: req.MinimumIsolation, strict: req.Strict, commands: len(req.Argv) > 0, grants: len(req.Grants) > 0, networks: len(req.Networks) > 0,
+		terminal: req.Terminal != nil, ground: g,
+	}
 	if req.Language != "" {
 		if n.language, err = e.config.Languages.Lookup(req.Language); err != nil {
 			return nil, err
@@ -130,6 +135,7 @@ func (e *Engine) runWithEgress(ctx context.Context, j *job, prog *program) (*out
 	if spec.Writable, spec.Agent = j.writable, j.wantsChanges() || j.ground.held != nil; spec.Agent && j.toolchain != nil {
 		hide(prog, j) // /box is not empty, and may have a file of that name
 	}
+	spec.Agent = spec.Agent || j.req.Terminal != nil
 	// A small input fits in any box's spare room, and leaves the box like others in the pool.
 	if _, size := open(stdinOf(j.req)); j.stdinIsFile() && size > 1<<20 {
 		spec.StdinBytes = size

@@ -42,6 +42,9 @@ type background struct {
 	// waiting counts the streams that wait so.
 	waiting atomic.Int32
 	forget  func()
+	// terminal is the size that it started with, and viewer is whoever waits for its output.
+	terminal *brig.Terminal
+	viewer   viewer
 	// announced is closed once its start is in the chain.
 	announced chan struct{}
 	// exit is set before done is closed.
@@ -68,7 +71,7 @@ func (s *session) newBackground(argv []string, size int) *background {
 }
 
 func (b *background) describe() *brig.Process {
-	p := &brig.Process{ID: b.id, Argv: slices.Clone(b.argv), Running: !closed(b.done)}
+	p := &brig.Process{ID: b.id, Argv: slices.Clone(b.argv), Running: !closed(b.done), Terminal: b.terminal != nil}
 	if !p.Running {
 		if p.ExitCode, p.Signal = b.exit.Code, b.exit.Signal; p.Signal != 0 {
 			p.ExitCode = 128 + p.Signal
@@ -142,13 +145,14 @@ func (s *session) launch(ctx context.Context, j *job, prog *program) (*backgroun
 		return nil, err
 	}
 	size := int(min(j.limits.KeepBytes, maxUnread))
-	if j.req.Interactive { // none of its output is dropped, whatever keep_bytes says
+	interactive := j.req.Interactive || j.req.Terminal != nil
+	if interactive { // none of its output is dropped, whatever keep_bytes says
 		size = maxUnread
 	}
 	b := s.newBackground(prog.argv, size)
-	b.cpu, b.wall = j.limits.CPU, j.limits.Wall
+	b.cpu, b.wall, b.terminal = j.limits.CPU, j.limits.Wall, j.req.Terminal
 	stdin, doneWithInput := lastingStdin(j.req)
-	if err := s.connect(b, j.id, j.req.Interactive, stdin, func(cmd provider.Command) (provider.Process, error) {
+	if err := s.connect(b, j.id, interactive, stdin, func(cmd provider.Command) (provider.Process, error) {
 		cmd.Argv, cmd.Builtin, cmd.Env = argvFrom(j.cwd(), prog, len(j.req.Args)), prog.builtin, environ(j, prog)
 		cmd.Dir, cmd.User = workDir(j.cwd()), j.req.User
 		return box.Start(ctx, cmd)
@@ -177,11 +181,12 @@ func (s *session) connect(b *background, run string, interactive bool, stdin io.
 			return fault.Before(err)
 		}
 		b.input = newInput(stdin)
-		b.patient.Store(true)
+		b.patient.Store(b.terminal == nil)
 		stdin, b.settle = b.input, sync.OnceFunc(func() { s.account(b, endGrants()) })
 	}
 	if b.process, err = start(provider.Command{
-		CPU: b.cpu, Wall: b.wall, UntilOutputEnds: interactive, Stdin: stdin, Stdout: backgroundOutput{b, &b.stdout}, Stderr: backgroundOutput{b, &b.stderr},
+		CPU: b.cpu, Wall: b.wall, UntilOutputEnds: interactive && b.terminal == nil, Terminal: b.terminal,
+		Stdin: stdin, Stdout: backgroundOutput{b, &b.stdout}, Stderr: backgroundOutput{b, &b.stderr},
 	}); err != nil {
 		b.forget()
 		b.settle() // the grants were open for whatever else runs in the sandbox

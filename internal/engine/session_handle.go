@@ -56,6 +56,11 @@ func (h *handle) Signal(signal int) error { return h.session.Signal(h.ctx, h.id,
 
 func (h *handle) Wait(stdout, stderr io.Writer) (p *brig.Process, err error) {
 	err = h.withProcess(func(ctx context.Context, s *session, b *background) error {
+		if b.terminal != nil {
+			var leave func()
+			ctx, leave = b.view(ctx)
+			defer leave()
+		}
 		var dropped int64
 		for ctx.Err() == nil {
 			stirred := b.stirred.listen()

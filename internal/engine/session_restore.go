@@ -99,6 +99,7 @@ func (s *session) takeOverCommands(ctx context.Context, saved savedPrograms) err
 			u.stretch(0)
 		}
 		close(b.announced)
+		b.terminal = one.Terminal
 		s.processes = append(s.processes, b)
 		if one.Process != 0 && s.restored == brig.KeptMemory {
 			err := s.connect(b, rand.Text(), one.Interactive, nil, func(cmd provider.Command) (provider.Process, error) { return s.box.Adopt(ctx, one.Process, cmd) })

@@ -46,7 +46,11 @@ func (s *session) admitRun(ctx context.Context, req brig.Request) (j *job, cells
 	if j, err = s.admit(ctx, req); err != nil {
 		return nil, nil, err
 	}
-	switch kind := interpreterOf(j.toolchain); {
+	kind := interpreterOf(j.toolchain)
+	if req.Terminal != nil { // a cell has its interpreter's streams
+		kind = ""
+	}
+	switch {
 	case req.Interactive:
 		err = fault.New(brig.ErrInvalidRequest, "interactive is for a background command")
 	case (kind == "" || req.Cold) && req.Interpreter != "":
@@ -101,7 +105,7 @@ func (s *session) admit(ctx context.Context, req brig.Request) (j *job, err erro
 			}
 		}
 	}
-	n := needs{floor: req.MinimumIsolation, strict: req.Strict, commands: len(req.Argv) > 0}
+	n := needs{floor: req.MinimumIsolation, strict: req.Strict, commands: len(req.Argv) > 0, terminal: req.Terminal != nil}
 	if req.Language != "" {
 		if n.language, err = s.e.config.Languages.Lookup(req.Language); err != nil {
 			return nil, err

@@ -36,11 +36,12 @@ type savedInterpreter struct {
 }
 
 type savedCommand struct {
-	ID          int           `json:"id"`
-	Argv        []string      `json:"argv"`
-	Process     uint32        `json:"process,omitempty"`
-	Interactive bool          `json:"interactive,omitempty"`
-	CPU         time.Duration `json:"cpu_ns,omitempty"`
+	ID          int            `json:"id"`
+	Argv        []string       `json:"argv"`
+	Process     uint32         `json:"process,omitempty"`
+	Interactive bool           `json:"interactive,omitempty"`
+	Terminal    *brig.Terminal `json:"terminal,omitempty"`
+	CPU         time.Duration  `json:"cpu_ns,omitempty"`
 	// Wall is what was left of the limit.
 	Wall      time.Duration `json:"wall_ns,omitempty"`
 	KeepBytes int           `json:"keep_bytes"`
@@ -66,7 +67,7 @@ func (s *session) programs(box *sessionBox) (saved savedPrograms) {
 	}
 	for _, b := range commands {
 		b.catchUp()
-		one := savedCommand{ID: b.id, Argv: b.argv, Interactive: b.input != nil, CPU: b.cpu, KeepBytes: b.keep, Stdout: b.stdout.peek(), Stderr: b.stderr.peek()}
+		one := savedCommand{ID: b.id, Argv: b.argv, Interactive: b.input != nil, Terminal: b.terminal, CPU: b.cpu, KeepBytes: b.keep, Stdout: b.stdout.peek(), Stderr: b.stderr.peek()}
 		if closed(b.done) {
 			one.ExitCode, one.Signal = b.exit.Code, b.exit.Signal
 		} else if one.Process = b.process.ID(); b.wall > 0 {

@@ -130,6 +130,16 @@ func Dev() []Mount {
 	)
 }
 
+// Terminals returns the mounts that give a sandbox terminals of its own, and none of the host's. All of a
+// machine's sandboxes share a few thousand.
+func Terminals() []Mount {
+	return []Mount{
+		{Kind: FileSystem, Target: "/dev/pts", Source: "devpts", Options: "ptmxmode=666,mode=600,max=64", Writable: true, Devices: true, NoExec: true},
+		{Kind: Link, Target: "/dev/ptmx", Source: "pts/ptmx"},
+		{Kind: Device, Target: "/dev/tty", Source: "/dev/tty"},
+	}
+}
+
 // Root returns the mounts that make the entries.
 func Root(entries []rootfs.Entry) []Mount {
 	mounts := make([]Mount, len(entries))

@@ -75,6 +75,11 @@ func (h *handle) Close() error { return h.input("input?end=true", nil) }
 
 func (h *handle) Signal(signal int) error { return h.session.Signal(h.ctx, h.id, signal) }
 
+func (h *handle) Resize(size brig.Terminal) error {
+	_, err := ask[struct{}](h.ctx, h.session, h.session.processCall(h.id, "resize", size))
+	return err
+}
+
 func (h *handle) Wait(stdout, stderr io.Writer) (*brig.Process, error) {
 	var ended brig.Process
 	live := &liveOutput{stdout: stream{to: stdout}, stderr: stream{to: stderr}}

@@ -30,7 +30,9 @@ func (s *Server) processRoutes() []Route {
 	}, writeToProcess}, {Route{
 		Method: "POST", Path: one + "/signal", ID: "signalProcess", Summary: "Signal a background command's process group.",
 		In: wire.SignalRequest{}, Out: wire.Signed{},
-	}, signalProcess}})
+	}, signalProcess}, {Route{
+		Method: "POST", Path: one + "/resize", ID: "resizeTerminal", Summary: "Change the size of a command's terminal.", In: brig.Terminal{}, Out: struct{}{},
+	}, resizeTerminal}})
 }
 
 func startProcess(c *Call, session brig.Session) (any, error) {
@@ -108,4 +110,16 @@ func signalProcess(c *Call, session brig.Session) (any, error) {
 		return nil, err
 	}
 	return c.apply(session, brig.Change{Kind: brig.ChangeSignal, Process: id, Signal: req.Signal})
+}
+
+func resizeTerminal(c *Call, session brig.Session) (any, error) {
+	var size brig.Terminal
+	id, err := c.process()
+	if err == nil {
+		err = c.Decode(&size)
+	}
+	if err == nil {
+		err = session.Attach(c.Context(), id).Resize(size)
+	}
+	return struct{}{}, err
 }

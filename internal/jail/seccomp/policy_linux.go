@@ -37,7 +37,7 @@ func Default() Policy {
 			unix.ENOPROTOOPT, []All{{isNot(1, unix.SOL_TCP)}, {isNot(2, unix.TCP_ULP)}},
 			"TCP_ULP reaches the kernel's TLS and ESP code",
 		},
-		unix.SYS_IOCTL:       {unix.EPERM, []All{{isNot(1, unix.TIOCSTI, unix.TIOCLINUX)}}, "these type into a terminal"},
+		unix.SYS_IOCTL:       {unix.EPERM, []All{{isNot(1, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD)}}, "two type into a terminal, and line disciplines load rarely tested code"},
 		unix.SYS_PRLIMIT64:   {unix.EPERM, []All{{isNot(0, 1)}}, "without root, the sandbox's init has the code's uid"},
 		unix.SYS_PERSONALITY: {unix.EPERM, []All{{is(0, 0, 0xffffffff)}}, "personalities turn off address randomisation"},
 	}.Allow(common...).Allow(native...)

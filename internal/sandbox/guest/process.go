@@ -82,7 +82,9 @@ func (p *process) attach(c *call, cmd provider.Command) {
 	if cmd.Side != nil {
 		cmd.Side.Started(meter.CPUOf(p.box))
 	}
-	if cmd.Stdin != nil && !cmd.StdinFile {
+	if cmd.Terminal != nil {
+		go p.feed(&typed{from: cmd.Stdin})
+	} else if cmd.Stdin != nil && !cmd.StdinFile {
 		go p.feed(cmd.Stdin)
 	}
 	if cmd.Channel != nil {
@@ -101,10 +103,10 @@ func (p *process) attach(c *call, cmd provider.Command) {
 // launch asks the agent for the command. The watch starts when a file of input has been sent, and before
 // the command can: where there is no watch, nothing ran.
 func (p *process) launch(ctx context.Context, cmd provider.Command) (c *call, err error) {
-	b, file := p.box, cmd.Stdin != nil && cmd.StdinFile
+	b, file := p.box, cmd.Stdin != nil && cmd.StdinFile && cmd.Terminal == nil
 	request := wire.Request{Op: wire.Start, ID: p.id, Command: &wire.Command{
 		Argv: cmd.Argv, Env: cmd.Env, Dir: cmd.Dir, User: cmd.User, Builtin: cmd.Builtin, Stdin: cmd.Stdin != nil && !file, StdinFile: file,
-		Channel: cmd.Channel != nil, HangUp: cmd.Side != nil, UntilOutputEnds: cmd.UntilOutputEnds,
+		Channel: cmd.Channel != nil, HangUp: cmd.Side != nil, UntilOutputEnds: cmd.UntilOutputEnds, Terminal: cmd.Terminal,
 	}}
 	defer func() {
 		if err != nil && c != nil {

@@ -33,6 +33,7 @@ type Run interface {
 }
 
 type process struct {
+	provider.NoTerminal
 	box        *Box
 	run        Run // set under the box's lock, once launched
 	streams    *hostcall.Streams

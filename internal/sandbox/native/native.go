@@ -116,7 +116,7 @@ func (p *Provider) describe(spec provider.Spec) (jail.Spec, error) {
 		spares = &p.spares
 	}
 	return jail.Spec{
-		Mounts: slices.Concat(own, jail.Dev(), masks(), jail.Root(rootfs.Processors()), jail.Root(root)), ScratchBytes: spec.Limits.DiskBytes, WorkDir: provider.WorkDir,
+		Mounts: slices.Concat(own, jail.Dev(), jail.Terminals(), masks(), jail.Root(rootfs.Processors()), jail.Root(root)), ScratchBytes: spec.Limits.DiskBytes, WorkDir: provider.WorkDir,
 		UIDBase: p.config.UIDBase, InnerID: provider.UID, Spares: spares, GrowingStack: true,
 		LowPorts: spec.Network != nil, Addresses: spec.Network.Foreign(),
 		Cgroups: p.groups(), Limits: cgroup.Limits{MemoryBytes: spec.Limits.MemoryBytes, Processes: spec.Limits.Processes},

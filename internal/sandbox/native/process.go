@@ -23,6 +23,7 @@ import (
 
 // A process is the one command of a box.
 type process struct {
+	provider.NoTerminal
 	sandbox *jail.Sandbox
 	stdin   *os.File
 	copying sync.WaitGroup

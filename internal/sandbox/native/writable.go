@@ -48,7 +48,7 @@ func writableMounts(spec provider.Spec) []jail.Mount {
 	mounts := slices.Concat([]jail.Mount{
 		{Kind: jail.FileSystem, Target: "/dev", Source: "tmpfs", Options: "mode=755,size=4k,nr_inodes=32", Writable: true, Devices: true},
 		{Kind: jail.FileSystem, Target: "/dev/shm", Source: "tmpfs", Options: fmt.Sprintf("mode=1777,size=%d,nr_inodes=%d", shared, 1024+shared/4096), Writable: true},
-	}, jail.Dev(), []jail.Mount{jail.Proc}, masks())
+	}, jail.Dev(), jail.Terminals(), []jail.Mount{jail.Proc}, masks())
 	if jail.Privileged() {
 		// Root must see the other users' processes, and may not trace them.
 		mounts[slices.Index(mounts, jail.Proc)].Options = ""

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"errors"
 	"io"
 	"time"
 
@@ -31,6 +32,9 @@ type Command struct {
 	StdinFile bool
 	// Stdout and Stderr are never nil. After a failed Write the rest of that stream is discarded.
 	Stdout, Stderr io.Writer
+	// Terminal, in a box with the agent, joins all three streams to a new terminal of that size. Its output comes
+	// as Stdout, and the end of Stdin is typed as Ctrl-D.
+	Terminal *brig.Terminal
 	// Channel, in a kept box, is joined to the program's descriptor 3.
 	Channel io.ReadWriteCloser
 	// Side is set where Stdin and Stdout lead to another program. The provider gives it the box's meter, and
@@ -52,6 +56,8 @@ type Process interface {
 	ID() uint32
 	// Signal sends a signal, by its Linux number, to the command's process group.
 	Signal(signal int) error
+	// Resize changes the size of the command's Terminal.
+	Resize(size brig.Terminal) error
 	// Kill ends the command and its descendants. It does not block.
 	Kill()
 	// Wait returns when the command has ended and its output has been written. Call it exactly once.
@@ -72,3 +78,8 @@ type Exit struct {
 type NeverStarted struct{ Err error }
 
 func (e NeverStarted) Error() string { return e.Err.Error() }
+
+// NoTerminal is embedded in a process that cannot have one.
+type NoTerminal struct{}
+
+func (NoTerminal) Resize(brig.Terminal) error { return errors.ErrUnsupported }

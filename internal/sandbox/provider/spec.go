@@ -30,7 +30,7 @@ type Spec struct {
 	// Kept asks for a box that runs many commands, also at once.
 	// Any other box runs one command, and everything in it dies with that command.
 	Kept bool
-	// Agent asks a provider with Linux inside for a box that has Command.Channel, and is an Exporter.
+	// Agent asks a provider with Linux inside for a box that has Command.Channel and Command.Terminal, and is an Exporter.
 	Agent bool
 	// Grants is nil where there are none.
 	Grants *Grants

@@ -23,7 +23,9 @@ type command struct {
 	relay          *relay
 	// channel is the agent's end of descriptor 3.
 	channel *os.File
-	host    *tether
+	// terminal is the program's end of one.
+	terminal *os.File
+	host     *tether
 	// feeding and telling make a host's input to stdin and to the channel wait for the last host's.
 	feeding, telling sync.Mutex
 
@@ -124,7 +126,11 @@ func (a *agent) start(c *command, spec *wire.Command, input io.Reader) (err erro
 			unix.Close(fd)
 		}
 	}()
-	if !spec.Stdin {
+	if spec.Terminal != nil {
+		if theirs, err = c.openTerminal(*spec.Terminal, who); err != nil {
+			return err
+		}
+	} else if !spec.Stdin {
 		fd, err := c.openInput()
 		if err != nil {
 			return fmt.Errorf("opening stdin: %w", err)
@@ -188,6 +194,7 @@ func (a *agent) forget(c *command) {
 	close(c.host.ended)
 	c.stdin.Close()
 	c.channel.Close()
+	c.terminal.Close()
 	c.spooled.Close()
 	if c.relay != nil {
 		go c.relay.discard()

@@ -107,6 +107,9 @@ func (a *agent) scriptFor(c *command, who identity, fds []int) *script {
 	for to, from := range fds {
 		s.add("passing descriptors", unix.SYS_DUP3, uintptr(from), uintptr(to))
 	}
+	if c.terminal != nil {
+		s.add("taking the terminal", unix.SYS_IOCTL, 0, unix.TIOCSCTTY, 0)
+	}
 	limit := func(what string, resource int, value int64) {
 		if value > 0 {
 			s.add(what, unix.SYS_PRLIMIT64, 0, uintptr(resource), address(s, &unix.Rlimit{Cur: uint64(value), Max: uint64(value)}))

@@ -25,6 +25,8 @@ type relay struct {
 	events  [3]unix.EpollEvent
 	// hangUp is set where the host wants to know when stdout closes.
 	hangUp bool
+	// terminal is set where stdout is one, which gives a little at each read.
+	terminal bool
 }
 
 // A batch is frames that leave in one write. Idle commands hold none.
@@ -154,14 +156,16 @@ func (r *relay) take(w io.Writer, b *batch, fd int, all bool) error {
 		if _, open := r.sources[fd]; !open && kind == wire.Stdout && r.hangUp {
 			b.frames = wire.Append(b.frames, kind, nil)
 		}
-		if !all || len(data) < len(b.chunk) {
+		if !all || len(data) == 0 || len(data) < len(b.chunk) && !r.terminal {
 			return nil
 		}
 		if _, err := w.Write(b.frames); err != nil {
 			return err
 		}
 		b.frames = b.frames[:0]
-		if left < 0 {
+		if left < 0 && r.terminal {
+			left = mostInTerminal
+		} else if left < 0 {
 			left, _ = unix.IoctlGetInt(fd, unix.TIOCINQ)
 		} else {
 			left -= len(data)

@@ -254,6 +254,8 @@ func (a *agent) serve(s *smux.Stream) {
 		})
 	case wire.Signal:
 		answer = reply(a.signal(req.ID, req.Signal))
+	case wire.Resize:
+		answer = reply(a.resize(req.ID, req.Terminal))
 	case wire.Spread:
 		a.spread(unix.Signal(req.Signal))
 	case wire.Freeze:

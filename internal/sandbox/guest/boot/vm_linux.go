@@ -105,7 +105,11 @@ func enterRoot() error {
 }
 
 func fillDev() error {
-	err := os.Mkdir("/dev/shm", 0o755)
+	err := errors.Join(
+		os.Mkdir("/dev/shm", 0o755), os.Mkdir("/dev/pts", 0o755), os.Symlink("pts/ptmx", "/dev/ptmx"),
+		mount("devpts", "/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "ptmxmode=666,mode=600,max=64"),
+		unix.Mknod("/dev/tty", unix.S_IFCHR|0o666, int(unix.Mkdev(5, 0))),
+	)
 	for name, minor := range map[string]uint32{"null": 3, "zero": 5, "full": 7, "random": 8, "urandom": 9} {
 		err = errors.Join(err, unix.Mknod("/dev/"+name, unix.S_IFCHR|0o666, int(unix.Mkdev(1, minor))))
 	}

@@ -23,6 +23,7 @@ const (
 	Start   Op = "start"   // ID, Command; after the reply Data flows both ways, with Stdout, Stderr and a last reply
 	Stdin   Op = "stdin"   // ID; then Data and End; an empty Data answers each Piece that has been passed on
 	Signal  Op = "signal"  // ID, Signal
+	Resize  Op = "resize"  // ID, Terminal
 	Spread  Op = "spread"  // Signal, for every process of the code
 	Kill    Op = "kill"    // ID
 	Measure Op = "measure" // the reply holds Usage
@@ -37,14 +38,15 @@ const (
 
 // A Request opens a stream from the host.
 type Request struct {
-	Op      Op       `json:"op"`
-	Path    string   `json:"path,omitempty"`
-	To      string   `json:"to,omitempty"`
-	Mode    uint32   `json:"mode,omitempty"`
-	ID      uint32   `json:"id,omitempty"`
-	Signal  int      `json:"signal,omitempty"`
-	Setup   *Setup   `json:"setup,omitempty"`
-	Command *Command `json:"command,omitempty"`
+	Op       Op             `json:"op"`
+	Path     string         `json:"path,omitempty"`
+	To       string         `json:"to,omitempty"`
+	Mode     uint32         `json:"mode,omitempty"`
+	ID       uint32         `json:"id,omitempty"`
+	Signal   int            `json:"signal,omitempty"`
+	Setup    *Setup         `json:"setup,omitempty"`
+	Command  *Command       `json:"command,omitempty"`
+	Terminal *brig.Terminal `json:"terminal,omitempty"`
 	// Machine comes with a Thaw, and with the Hello after a Restart.
 	Machine *Machine `json:"machine,omitempty"`
 }
@@ -100,6 +102,8 @@ type Command struct {
 	UntilOutputEnds bool `json:"until_output_ends,omitempty"`
 	// StdinFile says that Data and End follow the request, and are to be a regular file on descriptor 0.
 	StdinFile bool `json:"stdin_file,omitempty"`
+	// Terminal takes the place of the three pipes.
+	Terminal *brig.Terminal `json:"terminal,omitempty"`
 	// HangUp asks for an empty Stdout frame when the last writer closes stdout.
 	HangUp bool `json:"hang_up,omitempty"`
 }
