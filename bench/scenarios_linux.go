@@ -9,6 +9,7 @@ var linuxScenarios = []scenario{
 	{"dialogue", "100,000 round trips with an interactor, against two processes joined by pipes", 10, longDialogue},
 	{"docker", "a docker run against docker run --rm, on an engine of its own", 30, coldDocker},
 	{"download", "500 MB through a network, against the same on loopback", 5, download},
+	{"echo", "a key's echo from a terminal through the daemon, against a warm cell", 1000, keyEcho},
 	{"exam", "a 2,000-tick exam in Python, against the same controller on bare pipes", 40, longExam},
 	{"file-http", "a 500 MB file through the daemon, in and out", 3, fileOverHTTP},
 	{"fleet", "what a gateway, NATS and a worker add to a daemon's run", 1000, throughFleet},

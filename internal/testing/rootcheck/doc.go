@@ -1,2 +1,2 @@
-// Package rootcheck tests writable roots, workspaces and the snapshots of both, on each provider that has them.
+// Package rootcheck tests writable roots, workspaces, snapshots and terminals, on each provider that has them.
 package rootcheck

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# The programs that tests drive through a sandbox's terminal.
+apt_install vim-tiny tmux
