@@ -34,7 +34,7 @@ const replHelp = `Each entry is a cell; on a terminal an empty line ends a block
 
 type replFlags struct {
 	where         runnerFlags
-	sandbox sandboxFlags
+	sandbox       sandboxFlags
 	req           brig.SessionRequest
 	language, out string
 	files         []string
@@ -75,8 +75,8 @@ type repl struct {
 	json    bool
 	screen  passThrough
 	// started holds the languages that have run, so that a fresh result for one means a loss.
-	started map[string]bool
-	code    int
+	started   map[string]bool
+	code      int
 	workspace workspaceGuard
 	// lasts says that the session outlasts the command.
 	lasts bool
@@ -338,7 +338,7 @@ func (r *repl) get(ctx context.Context, name string) error {
 }
 
 func (r *repl) listChanges(ctx context.Context) error {
-	res, err := r.workspace.ask(ctx, r.session)
+	res, err := r.workspace.ask(ctx, r.session, false)
 	if err == nil && !r.json {
 		say("%s", r.workspace.list(res.Changes))
 	}

@@ -20,16 +20,17 @@ const (
 )
 
 type runFlags struct {
-	where runnerFlags
+	where   runnerFlags
 	sandbox sandboxFlags
-	req   brig.Request
+	req     brig.Request
 
 	files, env       []string
 	stdin, out       string
 	overwrite, quiet bool
 
 	// caveat ends the status line.
-	caveat string
+	caveat      string
+	inWorkspace *workspaceRun
 }
 
 func runCommand(a *app) *cobra.Command {
@@ -108,7 +109,7 @@ func (a *app) run(cmd *cobra.Command, args []string, f *runFlags) error {
 	if w.dir == "" {
 		res, err = runner.Run(cmd.Context(), req)
 	} else {
-		res, err = a.runInWorkspace(cmd.Context(), runner, req, w, &screen)
+		res, err = a.runInWorkspace(cmd.Context(), runner, req, f, &screen)
 	}
 	screen.finish()
 	if errors.Is(screen.err, syscall.EPIPE) {
@@ -124,29 +125,45 @@ func (a *app) run(cmd *cobra.Command, args []string, f *runFlags) error {
 	return a.finishRun(res, f, out, &screen)
 }
 
-// runInWorkspace itself settles the changes of a run that was cut off, and then returns the cause.
-func (a *app) runInWorkspace(ctx context.Context, runner brig.Runner, req brig.Request, w *workspaceFlags, screen *passThrough) (*brig.Result, error) {
+// runInWorkspace itself settles the changes of a run that was cut off.
+func (a *app) runInWorkspace(ctx context.Context, runner brig.Runner, req brig.Request, f *runFlags, screen *passThrough) (*brig.Result, error) {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
 	defer stop()
-	ctx, screen.onError = context.WithCancelCause(ctx)
-	run := w.runHere
-	if a.client != nil {
-		run = w.runOnDaemon
+	run, err := f.sandbox.workspace.runIn(ctx, runner, a.client != nil, a.json, req)
+	if run == nil {
+		return nil, err
 	}
-	res, err := run(ctx, runner, req)
-	if err = cmp.Or(err, context.Cause(ctx)); err == nil || res == nil {
-		return res, err
+	if f.inWorkspace = run; err == nil {
+		return run.result, nil
 	}
-	notes, unsaved := w.settle(res.Changes, true)
+	notes, unsaved := f.settle(true, true)
 	screen.endLine()
-	for _, note := range append([]string{w.list(res.Changes)}, notes...) {
+	for _, note := range notes {
 		say("%s", note)
 	}
 	if unsaved != nil {
 		screen.err = nil
-		return nil, unsaved
 	}
-	return nil, fault.After(err)
+	return nil, worse(err, unsaved)
+}
+
+// settle sends the workspace's changes where the flags say.
+func (f *runFlags) settle(cutShort, listed bool) (notes []string, err error) {
+	w, run := &f.sandbox.workspace, f.inWorkspace
+	asked := w.patch != "" || w.apply
+	switch {
+	case run.unread != nil && asked:
+		return nil, run.unread
+	case run.unread != nil:
+		return []string{run.unread.Error()}, nil
+	case listed:
+		notes = append(notes, w.list(run.changes))
+		if changes, _ := w.wanted(run.changes); len(changes) > 0 && !asked {
+			notes = append(notes, "the workspace is untouched: --changes FILE or --apply keeps the changes")
+		}
+	}
+	settled, err := w.settle(run.changes, cutShort)
+	return append(notes, settled...), err
 }
 
 func (a *app) finishRun(res *brig.Result, f *runFlags, out *outputDir, screen *passThrough) error {
@@ -156,14 +173,8 @@ func (a *app) finishRun(res *brig.Result, f *runFlags, out *outputDir, screen *p
 	if out != nil {
 		notes, saveErr = out.saveAll(res, f.req.Collect, f.out == "")
 	}
-	if w := &f.sandbox.workspace; w.dir != "" {
-		settled, err := w.settle(res.Changes, res.Status != brig.OK && res.Status != brig.Failed)
-		if !a.json && !f.quiet {
-			notes = append(notes, w.list(res.Changes))
-			if changes, _ := w.wanted(res.Changes); len(changes) > 0 && w.patch == "" && !w.apply {
-				notes = append(notes, w.dir+" is untouched: --changes FILE or --apply keeps the changes")
-			}
-		}
+	if f.inWorkspace != nil {
+		settled, err := f.settle(res.Status != brig.OK && res.Status != brig.Failed, !a.json && !f.quiet)
 		if notes = append(notes, settled...); saveErr == nil {
 			saveErr = err
 		} else if err != nil {

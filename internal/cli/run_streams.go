@@ -20,8 +20,6 @@ type passThrough struct {
 	midLine map[*os.File]bool
 	filters []*terminal.Filter
 	err     error
-	// onError, if set, is told of a write that fails, and the Runner is not.
-	onError func(error)
 }
 
 type passedStream struct {
@@ -49,10 +47,7 @@ func (s passedStream) Write(p []byte) (int, error) {
 		s.midLine[s.to] = text[len(text)-1] != '\n'
 	}
 	if err != nil {
-		if s.err = err; s.onError != nil {
-			s.onError(err)
-			return len(p), nil
-		}
+		s.err = err
 	}
 	return n, err
 }

@@ -21,46 +21,55 @@ func (w *workspaceFlags) addScript(req *brig.Request, name string) error {
 	return err
 }
 
-// runHere stops the program when ctx ends, and not its sandbox, so that the result has the changes so far.
-func (w *workspaceFlags) runHere(ctx context.Context, runner brig.Runner, req brig.Request) (*brig.Result, error) {
-	run, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer abandon(nil)
-	beforeStart := context.AfterFunc(ctx, func() { abandon(context.Cause(ctx)) })
-	req.Workspace = w.dir
-	req.Live.Peer.Started = func(kill func()) {
-		beforeStart()
-		spare := context.AfterFunc(ctx, kill)
-		context.AfterFunc(run, func() { spare() })
-	}
-	return runner.Run(run, req)
+// A workspaceRun is what came of a run in a workspace.
+type workspaceRun struct {
+	// result is nil if the run was cut off.
+	result  *brig.Result
+	changes []brig.FileChange
+	// unread says why there are no changes, and where the files are.
+	unread error
 }
 
-// runOnDaemon uses a session, which still has the changes when a call is cut off. They may come with an error.
-func (w *workspaceFlags) runOnDaemon(ctx context.Context, runner brig.Runner, req brig.Request) (*brig.Result, error) {
-	made, remove, err := w.upload(ctx, runner, req.Owner)
+// runIn uses a session, which still has the files when the call is cut off or the changes are too large. With
+// signed, the result itself lists the changes. They may come with an error.
+func (w *workspaceFlags) runIn(ctx context.Context, runner brig.Runner, remote, signed bool, req brig.Request) (*workspaceRun, error) {
+	open := brig.SessionRequest{
+		Limits: req.Limits, MinimumIsolation: req.MinimumIsolation, Strict: req.Strict, Grants: req.Grants, Owner: req.Owner,
+		Networks: req.Networks, Image: req.Image, Writable: req.Writable,
+	}
+	if req.Limits.Wall > 30*time.Minute {
+		open.Lifetime = req.Limits.Wall + 15*time.Minute
+	}
+	remove, err := w.place(ctx, runner, remote, &open)
 	if err != nil {
 		return nil, err
 	}
 	defer remove()
-	session, err := runner.OpenSession(ctx, brig.SessionRequest{
-		Limits: req.Limits, MinimumIsolation: req.MinimumIsolation, Strict: req.Strict, Grants: req.Grants, Owner: req.Owner,
-		Networks: req.Networks, Image: req.Image, Writable: req.Writable, Snapshot: made.ID,
-	})
+	open.Persist = false // it is never idle
+	session, err := runner.OpenSession(ctx, open)
 	if err != nil {
 		return nil, err
 	}
-	req.Cold, req.Changes = true, true
-	res, err := session.Run(ctx, req)
-	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Minute)
+	var run workspaceRun
+	req.Cold, req.Changes = true, signed
+	run.result, err = session.Run(ctx, req)
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute)
 	defer cancel()
-	if err != nil && !brig.NothingRan(err) {
-		var lost error
-		if res, lost = session.Run(after, brig.Request{Changes: true}); lost != nil {
-			say("the changes are lost: %v", lost)
+	defer func() {
+		if _, err := session.Close(ctx); err != nil && !errors.Is(err, brig.ErrNotFound) {
+			say("closing session %s: %v", session.ID(), err)
 		}
+	}()
+	if brig.NothingRan(err) {
+		return nil, err
 	}
-	if _, err := session.Close(after); err != nil && !errors.Is(err, brig.ErrNotFound) {
-		say("closing session %s: %v", session.ID(), err)
+	if err == nil && signed {
+		run.changes = run.result.Changes
+	} else if listed, unread := w.readChanges(ctx, session, true); unread == nil {
+		run.changes = listed.Changes
+	} else if run.unread = unlisted(unread); w.patch != "" || w.apply {
+		run.unread = keepAsSnapshot(ctx, session, unread)
 	}
-	return res, err
+	return &run, err
 }

@@ -53,7 +53,9 @@ func snapshotCommand(a *app) *cobra.Command {
 		return sub
 	}
 	create := add("create SESSION", "Save a daemon's session, or a paused one here, and print the snapshot's id", 1, 1,
-		func(ctx context.Context, runner brig.Runner, args []string) error { return f.create(ctx, runner, args[0], a.json) }).Flags()
+		func(ctx context.Context, runner brig.Runner, args []string) error {
+			return f.create(ctx, runner, args[0], a.json)
+		}).Flags()
 	create.StringVar(&f.req.Name, "name", "", "label the snapshot with `NAME`")
 	create.StringVar((*string)(&f.req.MinimumKept), "min-kept", "", "make nothing if less than `WHAT` can be kept: files or memory")
 	f.sandbox.bindAllow(create)
@@ -68,7 +70,9 @@ func snapshotCommand(a *app) *cobra.Command {
 			return printJSON(map[string]any{"receipts": chain})
 		})
 	add("remove ID...", "Delete snapshots; what has started from them goes on", 1, 1<<20,
-		func(ctx context.Context, runner brig.Runner, args []string) error { return f.remove(ctx, runner, args, a.json) })
+		func(ctx context.Context, runner brig.Runner, args []string) error {
+			return f.remove(ctx, runner, args, a.json)
+		})
 	return cmd
 }
 

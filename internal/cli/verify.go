@@ -26,7 +26,7 @@ import (
 type verifyOptions struct {
 	key, request, code string
 	floor              brig.Tier
-	open, lineage bool
+	open, lineage      bool
 }
 
 func verifyCommand(a *app) *cobra.Command {

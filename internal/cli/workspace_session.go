@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"sync"
 	"time"
 
@@ -65,6 +66,42 @@ func startedFrom(session brig.Session, snapshot string) bool {
 	return err != nil || len(chain) == 0 || bytes.Contains(chain[0].Payload, []byte(snapshot))
 }
 
+// readChanges may delete what is ignored from a session that is ending, where the changes are too large with it.
+func (w *workspaceFlags) readChanges(ctx context.Context, session brig.Session, ending bool) (*brig.Result, error) {
+	res, err := session.Run(ctx, brig.Request{Changes: true})
+	if ending && len(w.ignore) > 0 && errors.Is(err, brig.ErrTooLarge) {
+		w.removeIgnored(ctx, session, ".")
+		return session.Run(ctx, brig.Request{Changes: true})
+	}
+	return res, err
+}
+
+// removeIgnored removes what it can. The next listing tells whether that was enough.
+func (w *workspaceFlags) removeIgnored(ctx context.Context, session brig.Session, dir string) {
+	entries, _ := session.List(ctx, dir)
+	for _, entry := range entries {
+		if name := path.Join(dir, entry.Name); w.ignores(name) {
+			_ = session.Remove(ctx, name)
+		} else if entry.Type == brig.Directory && entry.Name != ".git" {
+			w.removeIgnored(ctx, session, name)
+		}
+	}
+}
+
+func unlisted(cause error) *brig.Error {
+	e := fault.From(cause)
+	return &brig.Error{Code: e.Code, Detail: "the changes cannot be listed: " + e.Detail}
+}
+
+// keepAsSnapshot saves the files of a session whose changes cannot be listed. The error says where they are.
+func keepAsSnapshot(ctx context.Context, session brig.Session, cause error) error {
+	made, err := session.Snapshot(ctx, brig.SnapshotRequest{Name: "unlisted changes"})
+	if err != nil {
+		return fault.Hint(unlisted(cause), "they could not be saved in a snapshot either: %s", fault.From(err).Detail)
+	}
+	return fault.Hint(unlisted(cause), `the files are in a snapshot, which "brig repl --snapshot %s" opens; next time, --ignore large files`, made.ID)
+}
+
 // guard takes on a session, in place of any earlier one.
 func (g *workspaceGuard) guard(session brig.Session) {
 	g.mu.Lock()
@@ -98,7 +135,7 @@ func (g *workspaceGuard) watch(ctx context.Context, session brig.Session) {
 		case <-time.After(wait):
 		}
 	}
-	res, err := g.ask(ctx, session)
+	res, err := g.ask(ctx, session, false)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err == nil && ctx.Err() == nil {
@@ -109,8 +146,8 @@ func (g *workspaceGuard) watch(ctx context.Context, session brig.Session) {
 	}
 }
 
-func (g *workspaceGuard) ask(ctx context.Context, session brig.Session) (*brig.Result, error) {
-	res, err := session.Run(ctx, brig.Request{Changes: true})
+func (g *workspaceGuard) ask(ctx context.Context, session brig.Session, ending bool) (*brig.Result, error) {
+	res, err := g.readChanges(ctx, session, ending)
 	if err == nil && g.seen != nil {
 		g.seen(res)
 	}
@@ -134,7 +171,7 @@ func (g *workspaceGuard) beforeReset(ctx context.Context, session brig.Session) 
 	if g.dir == "" {
 		return nil
 	}
-	res, err := g.ask(ctx, session)
+	res, err := g.ask(ctx, session, true)
 	if err == nil {
 		err = g.putAside(res, "the session was reset")
 	}
@@ -157,7 +194,7 @@ func (g *workspaceGuard) finish(ctx context.Context, lasts bool) (kept bool, err
 		return false, nil
 	}
 	g.unwatch()
-	res, err := g.ask(ctx, g.session)
+	res, err := g.ask(ctx, g.session, !lasts)
 	switch ended := errors.Is(err, brig.ErrNotFound); {
 	case ended && g.late != nil:
 		res = g.late
@@ -165,8 +202,7 @@ func (g *workspaceGuard) finish(ctx context.Context, lasts bool) (kept bool, err
 	case ended:
 		return false, fault.New(brig.ErrNotFound, "the changes are lost: %s", fault.From(err).Detail)
 	case err != nil:
-		return true, fault.Hint(fault.New(brig.ErrInternal, "reading the changes: %s", fault.From(err).Detail),
-			`the session is kept: "brig snapshot create %s" saves its files`, g.session.ID())
+		return true, fault.Hint(unlisted(err), `the session is kept: "brig snapshot create %s" saves its files`, g.session.ID())
 	}
 	earlier := g.keepEarlierPatch()
 	notes, err := g.settle(res.Changes, false)

@@ -41,9 +41,9 @@ type Findings struct {
 	// Errors counts a batch's lines that hold an error, which nobody signs.
 	Errors int `json:"unsigned_errors"`
 	// Ancestors counts the sessions that are shown up to a snapshot that something here started from.
-	Ancestors int `json:"ancestor_sessions,omitempty"`
-	Origins []Origin `json:"snapshots,omitempty"`
-	Resumes int `json:"resumes,omitempty"`
+	Ancestors int      `json:"ancestor_sessions,omitempty"`
+	Origins   []Origin `json:"snapshots,omitempty"`
+	Resumes   int      `json:"resumes,omitempty"`
 }
 
 type audit struct {

@@ -54,7 +54,7 @@ type batch struct {
 	Config
 	out      *output
 	problems problems
-	uploads uploads
+	uploads  uploads
 
 	mu    sync.Mutex
 	tally Tally
