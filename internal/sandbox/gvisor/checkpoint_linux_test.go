@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/drivers"
@@ -26,9 +25,9 @@ func direct(t testing.TB) provider.Provider {
 	return p
 }
 
-func needPandas(t testing.TB) {
-	if exec.Command("/usr/bin/python3", "-c", "import importlib.util as u, sys; sys.exit(not u.find_spec('pandas'))").Run() != nil {
-		testenv.Missing(t, "pandas is missing: apt install python3-pandas")
+func needNumPy(t testing.TB) {
+	if exec.Command("/usr/bin/python3", "-c", "import importlib.util as u, sys; sys.exit(not u.find_spec('numpy'))").Run() != nil {
+		testenv.Missing(t, "NumPy is missing: apt install python3-numpy")
 	}
 }
 
@@ -61,7 +60,7 @@ func TestCheckpointIsRefusedOnceAMappedFileHasChanged(t *testing.T) {
 }
 
 func TestForksDrawTheirOwnNumbers(t *testing.T) {
-	needPandas(t)
+	needNumPy(t)
 	node, err := filepath.EvalSymlinks(testenv.Tool(t, "node", "apt install nodejs"))
 	testenv.Check(t, err)
 	p, spec := direct(t), walltest.Kept("")
@@ -77,6 +76,10 @@ func TestForksDrawTheirOwnNumbers(t *testing.T) {
 			provider.Command{Argv: drivers.Python("/usr/bin/python3")},
 			"from numpy import random as r; loose, old, chosen, older = r.default_rng(), r.RandomState(), r.default_rng(7), r.RandomState(7)",
 			"chosen.random(), older.random()", []string{"r.random()", "loose.random()", "old.random()"},
+		},
+		"numpy's shared generator alone": {
+			provider.Command{Argv: drivers.Python("/usr/bin/python3")}, "from numpy import random as r; r.seed(1); chosen = r.default_rng(1 << 127)",
+			"chosen.random()", []string{"r.random()"},
 		},
 		"node": {
 			provider.Command{Argv: drivers.Node(node)}, script + "; await require('util').promisify(c.randomBytes)(8)", "random === Math.random",
@@ -94,36 +97,4 @@ func TestForksDrawTheirOwnNumbers(t *testing.T) {
 			left.Gives(c.alike, original.Run(c.alike))
 		})
 	}
-}
-
-// BenchmarkForkWithPandas reports a fork's first answer as a share of a cold start's.
-func BenchmarkForkWithPandas(b *testing.B) {
-	needPandas(b)
-	const load, use = "import pandas; table = pandas.DataFrame({'n': range(1000)})", "int(table.n.sum())"
-	p, spec := direct(b), walltest.Kept("")
-	var cold, saving, forked time.Duration
-	timed := func(sum *time.Duration, do func()) {
-		began := time.Now()
-		do()
-		*sum += time.Since(began)
-	}
-	walltest.Save(b, walltest.Open(b, p, spec)) // the programs' digests are taken once
-	for b.Loop() {
-		var original, fork *walltest.Interpreter
-		spec := spec
-		timed(&cold, func() {
-			original = walltest.Python(b, walltest.Open(b, p, spec))
-			original.Gives(load+"; "+use, "499500")
-		})
-		timed(&saving, func() { spec.Restore = walltest.Save(b, original.Box) })
-		timed(&forked, func() {
-			fork = original.Fork(p, spec)
-			fork.Gives(use, "499500")
-		})
-		testenv.Check(b, errors.Join(original.Box.Close(), fork.Box.Close()))
-	}
-	for unit, sum := range map[string]time.Duration{"cold-ms": cold, "save-ms": saving, "fork-ms": forked} {
-		b.ReportMetric(sum.Seconds()*1000/float64(b.N), unit)
-	}
-	b.ReportMetric(float64(forked)/float64(cold), "fork/cold")
 }

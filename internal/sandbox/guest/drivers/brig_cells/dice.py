@@ -17,6 +17,8 @@ CHOSEN_BITS = 96
 
 # The random.Random objects that the system seeded, by id. Their state does not show it.
 unseeded: WeakValueDictionary[int, Any] = WeakValueDictionary()
+# How often NumPy has asked the system for a seed, since it made its shared generator.
+numpy_seeds = 0
 
 
 def watch(generator: Any) -> None:
@@ -39,6 +41,18 @@ def watch(generator: Any) -> None:
     generator.seed, generator.setstate = seed, setstate
 
 
+def watch_numpy(module: Any) -> None:
+    """Counts the seeds, which spares most forks a search through all objects."""
+    plain = module.randbits
+
+    def randbits(count: int) -> Any:
+        global numpy_seeds
+        numpy_seeds += 1
+        return plain(count)
+
+    module.randbits = randbits
+
+
 def reseed() -> None:
     """Reseeds each library's shared generator, and the other generators that were given no seed."""
     loaded: Any = sys.modules.get
@@ -53,13 +67,18 @@ def reseed() -> None:
     if hasattr(torch := loaded("torch"), "default_generator"):
         torch.default_generator.seed()
     if numpy_random := loaded("numpy.random"):
-        numpy_random.seed()
-        for bits in instances(getattr(numpy_random, "BitGenerator", None)):
-            entropy = getattr(bits._seed_seq, "entropy", None)
-            if isinstance(entropy, int) and entropy.bit_length() > CHOSEN_BITS:
-                bits.state = type(bits)().state
+        reseed_numpy(numpy_random)
 
 
-def instances(base: type | None) -> list[Any]:
-    kinds = set(base.__subclasses__() if base else ())
-    return [o for o in gc.get_objects() if type(o) in kinds]
+def reseed_numpy(random: Any) -> None:
+    global numpy_seeds
+    before = numpy_seeds
+    random.seed()
+    counting, numpy_seeds = numpy_seeds > before, before
+    if counting and before == 0 or not hasattr(random, "BitGenerator"):
+        return
+    kinds = set(random.BitGenerator.__subclasses__())
+    for bits in [o for o in gc.get_objects() if type(o) in kinds]:
+        entropy = getattr(bits._seed_seq, "entropy", None)
+        if isinstance(entropy, int) and entropy.bit_length() > CHOSEN_BITS:
+            bits.state = type(bits)().state

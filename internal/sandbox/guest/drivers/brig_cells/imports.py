@@ -78,9 +78,18 @@ def watch_generators(execute: Callable[[], None]) -> None:
     watch(sys.modules["random"].Random)
 
 
+def count_seeds(execute: Callable[[], None]) -> None:
+    execute()
+    from .dice import watch_numpy
+
+    if hasattr(module := sys.modules.get("numpy.random.bit_generator"), "randbits"):
+        watch_numpy(module)
+
+
 ADAPTERS = {
     "IPython": start_shell,
     "matplotlib": choose_backend,
+    "numpy.random": count_seeds,
     "pandas": widen_tables,
     "plotly.io._renderers": choose_renderer,
     "random": watch_generators,
