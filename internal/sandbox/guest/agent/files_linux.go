@@ -175,5 +175,12 @@ func describe(infos ...fs.FileInfo) []brig.FileInfo {
 
 func (a *agent) diskFull() bool {
 	var system unix.Statfs_t
-	return unix.Statfs(a.setup.WorkDir, &system) == nil && system.Blocks > 0 && (system.Bavail == 0 || system.Files > 0 && system.Ffree == 0)
+	if unix.Statfs(a.setup.WorkDir, &system) != nil || system.Blocks == 0 {
+		return false
+	}
+	var unusable uint64
+	if system.Type == unix.OVERLAYFS_SUPER_MAGIC {
+		unusable = min(256, system.Blocks/64) // ext4 refuses a large write while a few blocks are left
+	}
+	return system.Bavail <= unusable || (system.Files > 0 && system.Ffree == 0)
 }
