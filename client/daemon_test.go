@@ -150,6 +150,49 @@ func TestASessionIsItsCallersAndOwners(t *testing.T) {
 	must(must(c.Session(ctx, s.ID(), owner)).Run(ctx, shell("true")))
 }
 
+func TestASnapshotIsItsCallersAndOwners(t *testing.T) {
+	t.Parallel()
+	d, c := native(t, "")
+	ctx := t.Context()
+	s := must(c.OpenSession(ctx, brig.SessionRequest{Owner: "ada"}))
+	id := must(s.Snapshot(ctx, brig.SnapshotRequest{})).ID
+	check(t, s.Pause(ctx))
+	stranger := must(d.AddToken("stranger"))
+	var document struct{ Paths map[string]map[string]any }
+	check(t, json.Unmarshal([]byte(raw(t, d, "GET", "/openapi.json", "", "", "")), &document))
+	tried := 0
+	for path, methods := range document.Paths {
+		filled := strings.NewReplacer("/v1/snapshots/{id}", "/v1/snapshots/"+id, "{id}", s.ID(), "{path}", "a", "{process}", "1").Replace(path)
+		for method := range methods {
+			if !strings.HasPrefix(path, "/v1/") {
+				continue
+			}
+			if got := raw(t, d, strings.ToUpper(method), filled, "", "ada", "{}"); !strings.Contains(got, `"unauthenticated"`) {
+				t.Errorf("%s %s with no token: %s", method, path, got)
+			}
+			if !strings.HasPrefix(path, "/v1/snapshots/{id}") && !strings.HasPrefix(path, "/v1/sessions/{id}") {
+				continue
+			}
+			for _, who := range [][2]string{{stranger, "ada"}, {d.Token, ""}} {
+				if got := raw(t, d, strings.ToUpper(method), filled, who[0], who[1], "{}"); !strings.Contains(got, `"not_found"`) {
+					t.Errorf("%s %s as %q: %s", method, path, who[1], got)
+				}
+				tried++
+			}
+		}
+	}
+	for who, allowed := range map[[2]string]bool{{stranger, "ada"}: false, {d.Token, ""}: false, {d.Token, "ada"}: true} {
+		list := raw(t, d, "GET", "/v1/snapshots", who[0], who[1], "")
+		run := raw(t, d, "POST", "/v1/runs", who[0], "", `{"argv":["true"],"snapshot":"`+id+`","owner":"`+who[1]+`"}`)
+		if strings.Contains(list, id) != allowed || strings.Contains(run, `"not_found"`) == allowed {
+			t.Errorf("as %q: %s and %.200s", who[1], list, run)
+		}
+	}
+	if must(s.Run(ctx, shell("true"))); tried < 30 {
+		t.Errorf("only %d tries", tried)
+	}
+}
+
 func raw(t *testing.T, d *daemontest.Daemon, method, path, token, owner, body string) string {
 	req := must(http.NewRequestWithContext(t.Context(), method, d.URL+path, strings.NewReader(body)))
 	req.Header.Set("Authorization", "Bearer "+token)

@@ -45,6 +45,10 @@ func TestRepliesMatchTheOpenAPIDocument(t *testing.T) {
 		{"post", "/v1/sessions/{id}/processes", `{"argv":["true"]}`},
 		{"get", "/v1/sessions/{id}/processes", ""},
 		{"post", "/v1/sessions/{id}/processes/{process}/read", ""},
+		{"post", "/v1/sessions/{id}/snapshots", `{"min_kept":"files","name":"a"}`},
+		{"get", "/v1/snapshots", ""},
+		{"post", "/v1/sessions/{id}/pause", ""},
+		{"post", "/v1/runs", `{"argv":["touch","a"],"changes":true}`},
 		{"delete", "/v1/sessions/{id}", ""},
 	} {
 		op, method, path := document.Paths[call[1]][call[0]], strings.ToUpper(call[0]), fill.Replace(call[1])

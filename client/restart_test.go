@@ -148,6 +148,24 @@ func TestAKillDuringASnapshotLeavesEarlierOnesAndNoGarbage(t *testing.T) {
 	}
 }
 
+func TestTheQuotaBoundsAnUpload(t *testing.T) {
+	t.Parallel()
+	d, c := native(t, "snapshots.quota = '4MiB'\nserver.max_body = '1MiB'")
+	upload := func(size int64) error {
+		var tree bytes.Buffer
+		w := tar.NewWriter(&tree)
+		check(t, w.WriteHeader(&tar.Header{Name: "a", Size: size, Mode: 0o644}))
+		must(io.CopyN(w, rand.Reader, size))
+		check(t, w.Close())
+		_, err := c.Upload(t.Context(), "", &tree)
+		return err
+	}
+	wantError(t, upload(5<<20), brig.ErrTooLarge, "", true)
+	if check(t, upload(3<<20)); len(stored(d)) != 1 {
+		t.Errorf("the store has %q", stored(d))
+	}
+}
+
 // tarStream is an archive of one file, whose random content comes as send is called.
 func tarStream(t *testing.T, size int64) (tree io.Reader, send func(int64)) {
 	from, to := io.Pipe()

@@ -11,7 +11,7 @@
 name: brig-fleet
 
 services:
-  # Privileges: none. It runs no code.
+  # Privileges: none. It runs no code, and holds the snapshots and paused sessions.
   nats:
     image: ${NATS_IMAGE:-nats:2}
     command: [--config, /etc/nats/fleet.conf]
@@ -22,15 +22,27 @@ services:
     cap_drop: [ALL]
     read_only: true
     restart: unless-stopped
-    volumes: ["./nats.conf:/etc/nats/fleet.conf:ro"]
+    volumes: ["./nats.conf:/etc/nats/fleet.conf:ro", "nats:/var/lib/nats"]
+    depends_on:
+      nats-volume: {condition: service_completed_successfully}
     networks: [fleet]
 
-  # Privileges: none. It runs no code, and holds the tokens.
-  gateway:
+  # Docker gives a new volume the owner of the directory that it first covers, and NATS's image has none.
+  nats-volume:
     image: brig
     build:
       context: ../../dist
       dockerfile: ../deploy/Dockerfile
+    pull_policy: never
+    command: [--version]
+    cap_drop: [ALL]
+    read_only: true
+    network_mode: none
+    volumes: ["nats:/var/lib/brig"]
+
+  # Privileges: none. It runs no code, and holds the tokens.
+  gateway:
+    image: brig
     pull_policy: never
     command: [serve, "--listen=0.0.0.0:7477", "--nats=nats://gateway:${GATEWAY_PASSWORD:?}@nats:4222", --min-tier=container]
     cap_drop: [ALL]
@@ -58,8 +70,8 @@ services:
     read_only: true
     tmpfs: [/tmp]
     restart: unless-stopped
-    stop_grace_period: 45s
-    depends_on: [nats, gateway] # which builds the image
+    stop_grace_period: 5m # runs get 30 s to finish, and then sessions are saved in NATS
+    depends_on: [nats]
     volumes: ["worker:/var/lib/brig"]
     networks: [fleet]
 
@@ -68,5 +80,6 @@ networks:
     internal: true
 
 volumes:
+  nats:
   gateway:
   worker:

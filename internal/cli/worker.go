@@ -14,7 +14,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/internal/engine"
-	"github.com/brig-sandbox/brig/internal/setup"
 	"github.com/brig-sandbox/brig/internal/store/tokens"
 )
 
@@ -30,7 +29,8 @@ func workerCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "worker --nats URL", Short: "Run code for a fleet's gateways", Args: cobra.NoArgs,
 		Long: "Offer this machine's providers to the gateways on NATS. When it is ready, one line of JSON on stdout gives\n" +
-			"its public key; the log goes to stderr. SIGTERM lets runs finish first, and a second one stops them.",
+			"its public key; the log goes to stderr. SIGTERM lets runs finish and saves the sessions for\n" +
+			"other workers. A second one stops both.",
 		Example: "  brig worker --nats tls://nats.internal:4222 --provider native,gvisor\n  brig serve --nats tls://nats.internal:4222",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if o.nats == "" {
@@ -67,7 +67,17 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 	s.Providers, s.MinTier, s.Daemon = o.where.providers, o.where.minTier, true
 	s.Patience = cmp.Or(places.QueueWait.Duration, server.DefaultQueueWait)
 	s.Adjust = append(s.Adjust, func(e *engine.Config) error { e.Sessions.IDPrefix = c.ID; return nil })
-	if c.Engine, err = setup.Engine(s); err != nil {
+	shared, err := fleet.ConnectSnapshots(ctx, o.nats, c.Settings)
+	switch {
+	case errors.Is(err, fleet.ErrNoJetStream):
+		c.Log.Warn("snapshots and pauses are refused, and sessions end with this worker", "error", err.Error())
+	case err != nil:
+		return err
+	default:
+		defer shared.Close()
+		s.SharedSnapshots, s.SaveSessions = shared, true
+	}
+	if c.Engine, err = daemonEngine(s, c.Log); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Engine.Close()) }()
@@ -78,10 +88,20 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 
 	var worker *fleet.Worker // set before the server listens
 	// It knows no token, so over HTTP only its health routes answer.
-	c.Server = server.New(server.Config{
+	serving := server.Config{
 		Runner: c.Engine, Engine: c.Engine, Home: s.Home, Log: c.Log, Settings: places, Ready: func() error { return worker.Ready() },
-		Check: func(string) (caller.Identity, error) { return caller.Identity{}, tokens.ErrUnknown },
-	})
+		Check:  func(string) (caller.Identity, error) { return caller.Identity{}, tokens.ErrUnknown },
+		Settle: func(ctx context.Context) { worker.Settle(ctx) }, NoSnapshots: !s.SaveSessions,
+	}
+	if s.SaveSessions {
+		ring, err := shared.JoinKeyRing(ctx, c.Engine.PublicKey())
+		if err != nil {
+			return err
+		}
+		serving.PastKeys = ring.Keys
+		c.Engine.SweepSnapshots()
+	}
+	c.Server = server.New(serving)
 	c.Server.HandleGateways()
 	if err := c.Server.HandleJudge(s.File, problems); err != nil {
 		return err
@@ -96,7 +116,7 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 		return err
 	}
 	defer func() {
-		_ = c.Engine.Close() // which reports the same error again above
+		_ = closeEngine(abort, c.Engine) // which reports the same error again above
 		worker.Close()
 	}()
 	defer context.AfterFunc(ctx, worker.Drain)()

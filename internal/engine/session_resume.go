@@ -60,6 +60,31 @@ func (e *Engine) locate(ctx context.Context, id, owner string) (*session, *pause
 	}
 }
 
+// Locate finds a session by its key, or without one by its id, and does not resume it. One that is neither
+// here nor in the store has no found id.
+func (e *Engine) Locate(ctx context.Context, id, owner, key string) (found string, paused bool, err error) {
+	for looked := false; ; looked = true {
+		if s := e.sessions.withKey(ctx, owner, key); key != "" && s != nil {
+			return s.id, false, nil
+		} else if key == "" && e.HasSession(ctx, id, owner) {
+			return id, false, nil
+		} else if looked { // it was not resumed here between the two looks
+			return "", false, nil
+		}
+		var record *snapshot.Record
+		if key != "" {
+			record, err = e.config.Snapshots.FindPausedByKey(ctx, caller.Who(ctx), owner, key)
+		} else {
+			record, err = e.config.Snapshots.FindPaused(ctx, caller.Who(ctx), id)
+		}
+		if err == nil && record.Owner == owner {
+			return record.Session, true, nil
+		} else if err != nil && !errors.Is(err, brig.ErrNotFound) {
+			return "", false, fault.Before(err)
+		}
+	}
+}
+
 // findByKey returns the live session with a key, which it resumes if need be, or nil.
 func (e *Engine) findByKey(ctx context.Context, owner, key string) (*session, error) {
 	for key != "" {

@@ -91,14 +91,25 @@ type sessions struct {
 
 // OpenSession starts a session, or finds it by its key.
 func (e *Engine) OpenSession(ctx context.Context, req brig.SessionRequest) (brig.Session, error) {
-	s, err := e.openSession(ctx, req)
+	s, err := e.openSession(ctx, req, e.openNew)
 	if err != nil {
 		return nil, fault.Before(err)
 	}
 	return e.refer(ctx, s.id, s.owner, s.Tier(), s), nil
 }
 
-func (e *Engine) openSession(ctx context.Context, req brig.SessionRequest) (*session, error) {
+// ReopenSession is OpenSession for a key that another engine may have taken: it starts no new session.
+func (e *Engine) ReopenSession(ctx context.Context, req brig.SessionRequest) (brig.Session, error) {
+	s, err := e.openSession(ctx, req, func(context.Context, brig.SessionRequest) (_, _ *session, _ error) {
+		return nil, nil, fault.Refuse(brig.ErrNotFound, "no session has this key")
+	})
+	if err != nil {
+		return nil, fault.Before(err)
+	}
+	return e.refer(ctx, s.id, s.owner, s.Tier(), s), nil
+}
+
+func (e *Engine) openSession(ctx context.Context, req brig.SessionRequest, openNew func(context.Context, brig.SessionRequest) (s, twin *session, err error)) (*session, error) {
 	ctx, leave, err := e.enter(ctx)
 	if err != nil {
 		return nil, err
@@ -111,7 +122,7 @@ func (e *Engine) openSession(ctx context.Context, req brig.SessionRequest) (*ses
 		twin, err := e.findByKey(ctx, req.Owner, req.Key)
 		if err == nil && twin == nil {
 			var s *session
-			if s, twin, err = e.openNew(ctx, req); twin == nil {
+			if s, twin, err = openNew(ctx, req); twin == nil {
 				return s, err
 			}
 		}

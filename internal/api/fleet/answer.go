@@ -29,6 +29,13 @@ func (w *Worker) serve(s *stream) {
 		_ = s.send(k, lined(refusal.problem, nil))
 		return
 	}
+	if !isBookkeeping(r.URL.Path) {
+		if !w.takeOn() {
+			declineAsLeaving(s)
+			return
+		}
+		defer w.work.Done()
+	}
 	out := &answer{stream: s, header: http.Header{}}
 	defer func() {
 		// That is how a handler cuts its reply short. The server has dealt with every other panic.
@@ -36,6 +43,13 @@ func (w *Worker) serve(s *stream) {
 		_ = out.finish(carried, cut)
 	}()
 	w.Server.ServeCarried(out, r, carried)
+}
+
+// isBookkeeping reports whether a worker answers this also while it saves its sessions.
+func isBookkeeping(path string) bool { return path == server.LocatePath || path == revokedPath }
+
+func declineAsLeaving(s *stream) {
+	_ = s.send(kindFull, lined(fault.Refuse(brig.ErrDisabled, "the worker is shutting down"), nil))
 }
 
 // accept reads a call's first message, unless there is a reason to decline it.
@@ -152,6 +166,8 @@ func (a *answer) finish(c *server.Carried, cut bool) error {
 	switch {
 	case c.Full && !a.begun:
 		return a.stream.send(kindFull, lined(c.Failure, nil))
+	case c.Elsewhere && !a.begun:
+		return a.stream.send(kindUnfit, lined(c.Failure, nil))
 	case c.Failure != nil || cut:
 		return a.stream.send(kindError, lined(cmp.Or(c.Failure, fault.New(brig.ErrInternal, "the worker cut its reply short")), nil))
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 func TestLargeContentGrowsNeitherGatewayNorWorker(t *testing.T) {
-	f := start(t, "")
+	f := withJetStream(t)
 	worker, gateway := f.worker(native), f.gateway("")
 	daemontest.CheckBulk(t, f.client(gateway), gateway, worker)
 }

@@ -45,6 +45,12 @@ type decline struct {
 func (d *decline) Error() string { return d.problem.Error() }
 func (d *decline) Unwrap() error { return d.problem }
 
+// isLeaving reports whether err is the decline of a worker that is draining.
+func isLeaving(err error) bool {
+	d, declined := errors.AsType[*decline](err)
+	return declined && d.full && d.problem.Is(brig.ErrDisabled)
+}
+
 var (
 	errOffline = errors.New("the gateway is not connected to NATS") // so the call was not sent
 	errNoOne   = errors.New("no worker is in the fleet")
@@ -171,7 +177,7 @@ func (x *exchange) next() error {
 		if err := json.Unmarshal(data, &problem); err != nil {
 			return unreadable(err)
 		}
-		if k == kindError || !problem.NothingRan {
+		if k == kindError || !problem.NothingRan || x.call.consumed.Load() {
 			return &problem
 		}
 		return &decline{&problem, k == kindFull}

@@ -101,23 +101,25 @@ func TestAMemberExitsWhenNATSEndsTheConnectionForGood(t *testing.T) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		check(t, err)
 		defer listener.Close()
-		accepted := make(chan net.Conn, 1)
+		joined := make(chan net.Conn, 1)
 		go func() { // as much of NATS as a member needs to start
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			defer conn.Close()
-			accepted <- conn
-			fmt.Fprint(conn, "INFO {\"max_payload\":1048576}\r\n")
-			for lines := bufio.NewScanner(conn); lines.Scan(); {
-				if strings.HasSuffix(lines.Text(), "PING") {
-					fmt.Fprint(conn, "PONG\r\n")
+			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+				fmt.Fprint(conn, "INFO {\"max_payload\":1048576}\r\n")
+				for lines := bufio.NewScanner(conn); lines.Scan(); {
+					switch line := lines.Text(); {
+					case strings.HasSuffix(line, "PING"):
+						fmt.Fprint(conn, "PONG\r\n")
+					case strings.HasPrefix(line, "PUB $JS."):
+						fmt.Fprint(conn, "-ERR 'Permissions Violation for Publish to \"$JS.API.INFO\"'\r\n")
+					case strings.HasPrefix(line, "CONNECT") && !strings.Contains(line, "brig snapshots"):
+						joined <- conn
+					}
 				}
+				conn.Close()
 			}
 		}()
 		d := daemontest.Start(t, daemontest.Options{Command: command, Config: config, Args: []string{"--nats", listener.Addr().String()}})
-		fmt.Fprint(<-accepted, "-ERR 'Maximum Payload Violation'\r\n")
+		fmt.Fprint(<-joined, "-ERR 'Maximum Payload Violation'\r\n")
 		defer time.AfterFunc(time.Minute, func() { _ = d.Process.Kill() }).Stop()
 		if err := d.Wait(); fmt.Sprint(err) != "exit status 125" || !strings.Contains(d.Log(), "for good: nats: Maximum Payload Violation") {
 			t.Errorf("brig %s ended with %v", command, err)

@@ -34,6 +34,7 @@ type Gateway struct {
 	id     string
 	link   *link
 	roster roster
+	moves  moves
 	calls  atomic.Uint64
 	freed  chan struct{}
 	closed sync.Once
@@ -77,7 +78,7 @@ func (g *Gateway) Close() error {
 
 // Do finds the worker for a call, and returns once that has begun to answer.
 func (g *Gateway) Do(ctx context.Context, request remote.Call) (*remote.Reply, error) {
-	return g.do(ctx, request, func(c *call) error {
+	reply, err := g.do(ctx, request, func(c *call) error {
 		switch {
 		case c.Session != "":
 			return g.inSession(ctx, c)
@@ -86,9 +87,15 @@ func (g *Gateway) Do(ctx context.Context, request remote.Call) (*remote.Reply, e
 		}
 		return g.place(ctx, c)
 	})
+	if lacksImage(err) {
+		err = g.withFleetsImages(ctx, err)
+	}
+	return reply, err
 }
 
-// EndCaller has every worker end the sessions of the context's caller.
+const revokedPath = "/v1/fleet/revoked"
+
+// EndCaller has every worker end the sessions, and remove the snapshots, of the context's caller.
 func (g *Gateway) EndCaller(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, g.Wait+g.Settings.Patience.Duration)
 	defer cancel()
@@ -97,7 +104,7 @@ func (g *Gateway) EndCaller(ctx context.Context) {
 		time.Sleep(beat)
 		workers, err = g.everyWorker(ctx)
 	}
-	_, errs := ask[struct{}](ctx, g, workers, remote.Call{Method: "POST", Path: "/v1/fleet/revoked"}, g.at)
+	_, errs := ask[struct{}](ctx, g, workers, remote.Call{Method: "POST", Path: revokedPath}, g.at)
 	if err = errors.Join(append(errs, err)...); err != nil {
 		g.Log.Warn("a revoked caller's sessions may last until they are idle", "caller", caller.From(ctx), "error", err)
 	}

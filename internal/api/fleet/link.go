@@ -45,7 +45,9 @@ type link struct {
 	patience int // in beats
 	// arrivals is shared by every subscription, so that a cancellation cannot overtake its call.
 	arrivals chan *nats.Msg
-	closed   chan struct{}
+	// own are the subscriptions of start. caughtUp answers a nil arrival.
+	own              []*nats.Subscription
+	caughtUp, closed chan struct{}
 	// lost ends at an error after which the library no longer reconnects.
 	lost context.Context
 
@@ -56,7 +58,7 @@ type link struct {
 func dial(address, name, peers string, s Settings, log *slog.Logger) (_ *link, err error) {
 	l := &link{
 		log: log, peers: peers, patience: int(s.Patience.Duration / beat),
-		arrivals: make(chan *nats.Msg, 1<<15), closed: make(chan struct{}), streams: map[string]*stream{},
+		arrivals: make(chan *nats.Msg, 1<<15), caughtUp: make(chan struct{}), closed: make(chan struct{}), streams: map[string]*stream{},
 	}
 	var lose context.CancelCauseFunc
 	l.lost, lose = context.WithCancelCause(context.Background())
@@ -78,8 +80,8 @@ func dial(address, name, peers string, s Settings, log *slog.Logger) (_ *link, e
 // start listens on the subjects and greets the other side. It fails if NATS forbids either.
 func (l *link) start(r role, greet func(), subjects ...string) (err error) {
 	for _, subject := range subjects {
-		_, failed := l.conn.ChanSubscribe(subject, l.arrivals)
-		err = errors.Join(err, failed)
+		sub, failed := l.conn.ChanSubscribe(subject, l.arrivals)
+		l.own, err = append(l.own, sub), errors.Join(err, failed)
 	}
 	go l.loop(r)
 	greet()
@@ -95,7 +97,11 @@ func (l *link) loop(r role) {
 	for {
 		select {
 		case m := <-l.arrivals:
-			l.deliver(r, m)
+			if m == nil {
+				l.caughtUp <- struct{}{}
+			} else {
+				l.deliver(r, m)
+			}
 		case <-clock.C:
 			r.tick(l.conn.IsConnected())
 			for _, s := range l.all() {
@@ -147,6 +153,16 @@ func (l *link) failAll(cause error) {
 	for _, s := range l.all() {
 		s.fail(cause)
 	}
+}
+
+// hangUp stops listening, and deals with what was on its way. So each call gets an answer, or NATS's word that nobody took it.
+func (l *link) hangUp() {
+	for _, sub := range l.own {
+		_ = sub.Drain()
+	}
+	_ = l.conn.FlushTimeout(time.Second)
+	l.arrivals <- nil
+	<-l.caughtUp
 }
 
 func (l *link) close() {

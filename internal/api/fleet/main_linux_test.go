@@ -25,7 +25,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 // Each run of the suite has two gateways, taken in turn, and a weaker worker that the floor must keep idle.
 func TestConformance(t *testing.T) {
 	conformance.Run(t, conformance.Target{Provider: "native", New: func(t *testing.T, config string) brig.Runner {
-		f := start(t, "")
+		f := withJetStream(t)
 		f.worker(config)
 		f.worker(config, "--provider", "quickjs")
 		return f.client(f.gateway("", "--min-tier", "container"), f.gateway("", "--min-tier", "container"))
@@ -49,6 +49,8 @@ func start(t *testing.T, natsConfig string) testFleet {
 	})
 	return testFleet{f, t}
 }
+
+func withJetStream(t *testing.T) testFleet { return start(t, fleettest.JetStream(t.TempDir(), "2GB")) }
 
 const native = "providers = [\"native\"]\n"
 

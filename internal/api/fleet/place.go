@@ -1,12 +1,9 @@
 package fleet
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -15,7 +12,6 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/api/remote"
-	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 )
 
@@ -26,6 +22,9 @@ func (g *Gateway) persist(ctx context.Context, round func() (again bool, err err
 		again, err := round()
 		if !again {
 			return err
+		}
+		if errors.Is(err, errMoving) { // for as long as that worker takes to drain
+			started = time.Now()
 		}
 		// Waiting for room has the operator's limit. Waiting for a worker to come back has the roster's.
 		if d, ok := errors.AsType[*decline](err); ok && d.full && time.Since(started) >= g.Wait {
@@ -93,7 +92,7 @@ func (g *Gateway) languageOf(n remote.Needs) string {
 }
 
 // offer makes a call that another worker could take. What one worker lacks is then no reason to give up: a
-// tier, a language, a grant, a ceiling, or room for a session.
+// tier, a language, a grant, a network, an image, a writable root, a ceiling, or room for a session.
 func (g *Gateway) offer(ctx context.Context, worker, queue string, c *call) error {
 	there := linkFunc(func(ctx context.Context, supply remote.Call) (*remote.Reply, error) {
 		return g.do(ctx, supply, func(upload *call) error { return g.attempt(ctx, c.worker, "", upload) })
@@ -103,6 +102,9 @@ func (g *Gateway) offer(ctx context.Context, worker, queue string, c *call) erro
 		worker = c.worker
 		return nil, err
 	})
+	if c.consumed.Load() {
+		return err
+	}
 	return unfit(err)
 }
 
@@ -124,50 +126,15 @@ func (g *Gateway) at(ctx context.Context, worker string, c *call) error {
 	return g.persist(ctx, func() (bool, error) {
 		err := g.attempt(ctx, worker, "", c)
 		if d, ok := errors.AsType[*decline](err); ok {
-			return d.full && !c.consumed.Load(), err
+			return d.full, err
 		}
 		return errors.Is(err, errOffline) || errors.Is(err, errAbsent) && g.roster.expects(worker), err
 	})
 }
 
-// inSession makes a call to the worker that a session's id names.
-func (g *Gateway) inSession(ctx context.Context, c *call) error {
-	if id := c.Session; len(id) <= idLength || len(id) > 8*idLength || !isID(id[:idLength]) {
-		return fault.Refuse(brig.ErrNotFound, "no session %.80q", id)
-	}
-	err := g.at(ctx, c.Session[:idLength], c)
-	if errors.Is(err, errAbsent) {
-		return fault.Hint(fault.Refuse(brig.ErrNotFound, "session %.80q is lost: its worker is not in the fleet", c.Session), "open another")
-	}
-	return err
-}
-
-// openByKey goes to the worker that has the key. If none has, every gateway tries the workers in the same
-// order, and waits for a full one, so that two opens at once meet in one engine.
-func (g *Gateway) openByKey(ctx context.Context, c *call) error {
-	workers, err := g.everyWorker(ctx)
-	if err != nil {
-		return err
-	}
-	rank := func(worker string) []byte {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q%q%q", worker, caller.Who(ctx), c.Needs.Key))
-		return sum[:]
-	}
-	slices.SortFunc(workers, func(a, b string) int { return bytes.Compare(rank(a), rank(b)) })
-	found, errs := ask[bool](ctx, g, workers, remote.Call{Method: "POST", Path: "/v1/fleet/key", In: c.In, Needs: c.Needs}, g.at)
-	var r refusals
-	if i := slices.Index(found, true); i >= 0 {
-		workers = workers[i : i+1]
-	} else if i := slices.IndexFunc(errs, func(err error) bool { return !r.add(err) && err != nil }); i >= 0 {
-		return errs[i] // that worker may have it
-	}
-	for _, worker := range workers {
-		if err := unfit(g.at(ctx, worker, c)); !r.add(err) {
-			return err
-		}
-	}
-	_, err = r.verdict(max(c.Needs.Floor, g.Floor), true)
-	return err
+// once makes a call to one worker, and does not wait for it to have room or to come back.
+func (g *Gateway) once(ctx context.Context, worker string, c *call) error {
+	return g.attempt(ctx, worker, "", c)
 }
 
 // ask puts one question to each of the workers at once.
@@ -199,8 +166,7 @@ func (r *refusals) add(err error) bool {
 		r.full = d
 		r.fulls++
 	case declined:
-		// A worker that meets the floor has the more useful complaint, and one that is only crowded more so.
-		if r.unfit == nil || r.unfit.problem.Is(brig.ErrInsufficientIsolation) || d.problem.Is(brig.ErrAtCapacity) {
+		if r.unfit == nil || nearness(d.problem) > nearness(r.unfit.problem) {
 			r.unfit = d
 		}
 	case errors.Is(err, errOffline):
@@ -209,6 +175,19 @@ func (r *refusals) add(err error) bool {
 		return errors.Is(err, errAbsent)
 	}
 	return true
+}
+
+// nearness ranks a complaint by how close its worker came to taking the call.
+func nearness(problem *brig.Error) int {
+	switch {
+	case problem.Is(brig.ErrInsufficientIsolation):
+		return 0
+	case lacksImage(problem):
+		return 1
+	case problem.Is(brig.ErrAtCapacity):
+		return 3
+	}
+	return 2
 }
 
 func (r *refusals) verdict(floor brig.Tier, settled bool) (again bool, err error) {

@@ -29,12 +29,18 @@ func frame(kind byte, data string) []byte {
 
 func TestASessionsCallMakesOneRoundTrip(t *testing.T) {
 	t.Parallel()
-	f := start(t, "")
+	f := withJetStream(t)
 	f.worker(native)
 	s, err := f.client(f.gateway("")).OpenSession(t.Context(), brig.SessionRequest{})
 	check(t, err)
+	f.wantOneRoundTrip(s)
+}
+
+func (f testFleet) wantOneRoundTrip(s brig.Session) {
+	t := f.t
 	outward, toWorker := f.listen("worker", "brig.v1.worker.>")
 	inward, toGateway := f.listen("gateway", "brig.v1.gateway.>")
+	defer outward.Close() // or NATS would not say when a worker is absent
 	count := func(conn *nats.Conn, messages *nats.Subscription) (n int) {
 		check(t, conn.Flush())
 		for m, err := messages.NextMsg(0); err == nil; m, err = messages.NextMsg(0) {
@@ -49,7 +55,12 @@ func TestASessionsCallMakesOneRoundTrip(t *testing.T) {
 		"a listing":   func() error { _, err := s.List(t.Context(), "."); return err },
 		"a directory": func() error { return s.MakeDir(t.Context(), "a") },
 		"a file":      func() error { return s.WriteFile(t.Context(), "b", strings.NewReader("b")) },
-		"a start":     func() error { _, err := s.Start(t.Context(), shell("true")); return err },
+		"a missing file": func() error {
+			_, err := s.Stat(t.Context(), "missing")
+			wantError(t, err, brig.ErrNotFound, "missing", false)
+			return nil
+		},
+		"a start": func() error { _, err := s.Start(t.Context(), shell("true")); return err },
 	} {
 		check(t, call())
 		if there, back := count(outward, toWorker), count(inward, toGateway); there != 1 || back != 1 {

@@ -12,7 +12,7 @@ import (
 // settling is how many beats a gateway listens before it takes a worker's silence for its absence.
 const settling = 3
 
-// A roster is the workers that have said hello lately. A gateway keeps nothing else between calls.
+// A roster is the workers that have said hello lately.
 type roster struct {
 	patience int
 

@@ -157,7 +157,7 @@ func (b *SnapshotBackend) Tidy(ctx context.Context, before time.Time) error {
 		}
 	}
 	var marks []jetstream.KeyValueEntry
-	err = errors.Join(err, b.watch(ctx, ">", func(e jetstream.KeyValueEntry) {
+	err = errors.Join(err, watch(ctx, b.index, ">", func(e jetstream.KeyValueEntry) {
 		if e.Operation() != jetstream.KeyValuePut && e.Created().Before(before) {
 			marks = append(marks, e)
 		}

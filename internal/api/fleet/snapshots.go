@@ -162,10 +162,10 @@ func (b *SnapshotBackend) Delete(ctx context.Context, who, name string) error {
 }
 
 // watch visits the entries that match, and fails unless it has seen them all.
-func (b *SnapshotBackend) watch(ctx context.Context, keys string, visit func(jetstream.KeyValueEntry), options ...jetstream.WatchOpt) error {
+func watch(ctx context.Context, bucket jetstream.KeyValue, keys string, visit func(jetstream.KeyValueEntry), options ...jetstream.WatchOpt) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	w, err := b.index.Watch(ctx, keys, options...)
+	w, err := bucket.Watch(ctx, keys, options...)
 	if err != nil {
 		return fromJetStream(err)
 	}
@@ -194,7 +194,7 @@ func (b *SnapshotBackend) watch(ctx context.Context, keys string, visit func(jet
 // Scan implements snapshot.Index.
 func (b *SnapshotBackend) Scan(ctx context.Context, who string) (map[string][]byte, error) {
 	values := map[string][]byte{}
-	err := b.watch(ctx, who+".*", func(e jetstream.KeyValueEntry) {
+	err := watch(ctx, b.index, who+".*", func(e jetstream.KeyValueEntry) {
 		name := strings.TrimPrefix(e.Key(), who+".")
 		if values[name] = e.Value(); e.Operation() != jetstream.KeyValuePut {
 			delete(values, name)
@@ -210,7 +210,7 @@ func (b *SnapshotBackend) Callers(ctx context.Context) ([]string, error) {
 		who, _, _ := strings.Cut(name, ".")
 		callers[who] = true
 	}
-	if err := b.watch(ctx, ">", func(e jetstream.KeyValueEntry) { add(e.Key()) }, jetstream.IgnoreDeletes(), jetstream.MetaOnly()); err != nil {
+	if err := watch(ctx, b.index, ">", func(e jetstream.KeyValueEntry) { add(e.Key()) }, jetstream.IgnoreDeletes(), jetstream.MetaOnly()); err != nil {
 		return nil, err
 	}
 	objects, err := b.objects(ctx)

@@ -47,7 +47,7 @@ func keyIn(subject string) string {
 
 const idLength = 12
 
-// NewID names a process for as long as it lives. A worker's begins the id of each of its sessions.
+// NewID names a process for as long as it lives. A worker's begins the id of each session that it opens.
 func NewID() string { return strings.ToLower(rand.Text()[:idLength]) }
 
 func isID(s string) bool {
@@ -80,7 +80,7 @@ const (
 	// These are a problem's JSON. Every release understands them, so any two can refuse each other.
 	kindError kind = 'E'
 	kindFull  kind = 'F' // the worker has no room, and started nothing
-	kindUnfit kind = 'U' // the worker lacks something, and started nothing
+	kindUnfit kind = 'U' // the worker lacks something, such as the session, and started nothing
 )
 
 // A frame is one NATS message.
@@ -106,7 +106,7 @@ func decodeFrame(data []byte) (f frame, ok bool) {
 }
 
 // protocol changes with anything here, or in the HTTP API, that a member of another release could mistake.
-const protocol = 2
+const protocol = 3
 
 // A header begins a call.
 type header struct {

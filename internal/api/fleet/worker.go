@@ -33,9 +33,10 @@ type Worker struct {
 	link   *link
 	queues []*nats.Subscription
 
-	mu      sync.Mutex
-	closing bool
-	calls   sync.WaitGroup
+	mu                sync.Mutex
+	settling, closing bool
+	// work counts the calls that Settle waits for.
+	calls, work sync.WaitGroup
 }
 
 // NewWorker probes the engine's providers, and offers them to the fleet.
@@ -92,8 +93,33 @@ func (w *Worker) Ready() error {
 // Drain leaves the queue groups. The worker's sessions stay reachable.
 func (w *Worker) Drain() {
 	for _, queue := range w.queues {
-		_ = queue.Unsubscribe()
+		_ = queue.Drain() // Unsubscribe would drop a call that is on its way
 	}
+}
+
+// Settle declines further calls, and waits for those under way, so that saving the sessions cuts none short.
+func (w *Worker) Settle(ctx context.Context) {
+	w.mu.Lock()
+	w.settling = true
+	w.mu.Unlock()
+	idle := make(chan struct{})
+	go func() {
+		w.work.Wait()
+		close(idle)
+	}()
+	select {
+	case <-idle:
+	case <-ctx.Done():
+	}
+}
+
+func (w *Worker) takeOn() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.settling {
+		w.work.Add(1)
+	}
+	return !w.settling
 }
 
 // Close leaves the fleet. Close the engine first, so that the calls which that ends can say why.
@@ -105,6 +131,8 @@ func (w *Worker) Close() {
 	w.calls.Wait()
 	lastWords.Stop()
 	w.link.signal(toGateway+everyone+"."+w.ID+".0", kindBye)
+	w.Drain()
+	w.link.hangUp()
 	w.link.close()
 }
 
@@ -129,7 +157,7 @@ func (w *Worker) stray(m *nats.Msg, f frame) {
 	defer w.mu.Unlock()
 	if w.closing {
 		defer s.close()
-		_ = s.send(kindFull, lined(fault.Refuse(brig.ErrDisabled, "the worker is shutting down"), nil))
+		declineAsLeaving(s)
 		return
 	}
 	w.calls.Go(func() { w.serve(s) })

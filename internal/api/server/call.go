@@ -32,9 +32,11 @@ type Call struct {
 	server  *Server
 	dialect *Dialect // nil in brig's own API
 	carried *Carried // nil unless it came from a gateway
-	body    body
-	reply   reply
-	spool   *spool.Spool // nil on a public route
+	// isHere, in a call about a session, reports whether this worker has it.
+	isHere func() bool
+	body   body
+	reply  reply
+	spool  *spool.Spool // nil on a public route
 
 	errorStatus int // in place of the error's own
 	result      *brig.Result
@@ -103,6 +105,7 @@ func (c *Call) answer(err error) {
 	}
 	if c.failure = c.explain(err); c.carried != nil {
 		c.carried.Failure, c.carried.Full = c.failure, errors.Is(err, errFull) && c.failure.NothingRan
+		c.carried.Elsewhere = c.failure.NothingRan && c.isHere != nil && !c.isHere()
 	}
 	gone := c.reply.err != nil || c.abandoned() && c.failure.Is(brig.ErrInternal)
 	if begun := c.reply.status != 0; begun || gone {

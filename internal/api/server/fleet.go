@@ -12,6 +12,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/api/remote"
 	"github.com/brig-sandbox/brig/internal/api/wire"
 	"github.com/brig-sandbox/brig/internal/base/caller"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 )
 
 // A fleet has no operations of its own. A gateway relays a call of this API, and a worker's server answers it.
@@ -27,6 +28,32 @@ type Carried struct {
 	// Failure is the call's error. Full is set where that was for want of a place.
 	Failure *brig.Error
 	Full    bool
+	// Elsewhere is set where the call's session is not on this worker, and could not be resumed here.
+	Elsewhere bool
+}
+
+// What gateways ask of workers about sessions that may have moved.
+const (
+	// LocatePath takes a Sought, and answers with a Whereabouts.
+	LocatePath = "/v1/fleet/locate"
+	// ReopenPath opens a session by its key, and starts no new one.
+	ReopenPath = "/v1/fleet/reopen"
+)
+
+// A Sought is a session's id or its key.
+type Sought struct {
+	ID    string `json:"id,omitempty"`
+	Key   string `json:"key,omitempty"`
+	Owner string `json:"owner,omitempty"`
+}
+
+// Whereabouts is what one worker knows of a session.
+type Whereabouts struct {
+	// ID is empty unless the session is on that worker, or is Paused.
+	ID     string `json:"id,omitempty"`
+	Paused bool   `json:"paused,omitempty"`
+	// Leaving says that the worker is draining.
+	Leaving bool `json:"leaving,omitempty"`
 }
 
 // net/http lets nothing but the context go with a request to its handler.
@@ -134,14 +161,55 @@ func (c *Call) relayRun(ctx context.Context, req brig.Request) (*brig.Result, er
 
 // HandleGateways adds what only gateways ask of a worker.
 func (s *Server) HandleGateways() {
-	s.Handle(Route{Path: "/v1/fleet/key", Handler: func(c *Call) (any, error) {
-		var req brig.SessionRequest
-		err := c.Decode(&req)
-		return s.engine.HasSessionKey(c.Context(), req.Owner, req.Key), err
+	s.Handle(Route{Path: LocatePath, Handler: func(c *Call) (_ any, err error) {
+		var sought Sought
+		found := Whereabouts{Leaving: s.isDraining()}
+		if err = c.Decode(&sought); err == nil {
+			found.ID, found.Paused, err = s.engine.Locate(c.Context(), sought.ID, sought.Owner, sought.Key)
+		}
+		return found, err
+	}})
+	s.Handle(Route{Path: ReopenPath, Handler: func(c *Call) (any, error) {
+		req, err := c.sessionRequest()
+		if err != nil {
+			return nil, err
+		}
+		c.isHere = func() bool { return s.engine.HasSessionKey(c.Context(), req.Owner, req.Key) }
+		session, err := admitted(c.Context(), s, s.engine.ReopenSession, req)
+		if err != nil {
+			return nil, err
+		}
+		return describeSession(c, session)
 	}})
 	s.Handle(Route{Path: "/v1/fleet/revoked", Handler: func(c *Call) (any, error) {
 		s.engine.EndCaller(c.Context())
 		return struct{}{}, nil
 	}})
 	s.Handle(Route{Path: "/v1/fleet/exams/{name}", Handler: s.sitExam})
+}
+
+// info adds what only a worker's server knows.
+func (s *Server) info(c *Call) (any, error) {
+	info, err := s.runner.Info(c.Context())
+	if err != nil {
+		return nil, err
+	}
+	if s.pastKeys != nil {
+		info.PublicKey = wire.JoinKeys(append([]string{info.PublicKey}, s.pastKeys(c.Context())...)...)
+	}
+	if s.noSnapshots {
+		for i := range info.Providers {
+			info.Providers[i].Keeps = ""
+		}
+	}
+	return info, nil
+}
+
+// needsStore refuses a call that needs the store of snapshots, if there is none.
+func (s *Server) needsStore(needs bool) error {
+	if needs && s.noSnapshots {
+		return fault.Hint(fault.Refuse(brig.ErrUnsupported, "this fleet has no snapshots, pauses or persist, because its workers cannot use JetStream"),
+			"configure NATS as docs/reference/snapshots.md says, and restart the workers")
+	}
+	return nil
 }

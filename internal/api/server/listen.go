@@ -104,6 +104,9 @@ func (s *Server) Serve(drain, abort context.Context) (err error) {
 	case <-s.queue.empty:
 	case <-patience.Done():
 	}
+	if s.settle != nil {
+		s.settle(patience)
+	}
 	if !s.shutDown(patience) {
 		cancelCalls(fault.New(brig.ErrDisabled, "the daemon shut down during the call"))
 		lastWords, stop := context.WithTimeout(context.Background(), 2*time.Second)
@@ -114,6 +117,15 @@ func (s *Server) Serve(drain, abort context.Context) (err error) {
 		_ = l.server.Close()
 	}
 	return err
+}
+
+func (s *Server) isDraining() bool {
+	select {
+	case <-s.draining:
+		return true
+	default:
+		return false
+	}
 }
 
 // shutDown reports whether every reply was finished in time.

@@ -61,7 +61,7 @@ func (known schemas) operation(route Route) object {
 		"default": object{"description": "brig refused or failed.", "content": object{wire.Problem: object{"schema": reference("Error")}}},
 	}}
 	if route.In != nil {
-		op["requestBody"] = object{"required": true, "content": known.content(route.In)}
+		op["requestBody"] = object{"required": reflect.TypeOf(route.In) != reflect.TypeFor[brig.SnapshotRequest](), "content": known.content(route.In)}
 	}
 	if route.Public {
 		op["security"] = []object{}
@@ -82,6 +82,8 @@ func (known schemas) operation(route Route) object {
 	}
 	if strings.HasPrefix(route.Path, sessionPath) {
 		add("header", wire.OwnerHeader, "The session's owner, if it has one. After UTF-8'' the name is percent-encoded.")
+	} else if strings.HasPrefix(route.Path, "/v1/snapshots") {
+		add("header", wire.OwnerHeader, "The snapshots' owner, if they have one. After UTF-8'' the name is percent-encoded.")
 	}
 	op["parameters"] = parameters
 	return op

@@ -35,10 +35,8 @@ func (c *Call) text(s string) (any, error) {
 }
 
 func (s *Server) readiness(c *Call) (any, error) {
-	select {
-	case <-s.draining:
+	if s.isDraining() {
 		return nil, errDraining()
-	default:
 	}
 	if s.ready != nil {
 		if err := s.ready(); err != nil {

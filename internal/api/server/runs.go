@@ -14,9 +14,9 @@ func (s *Server) runRoutes() []Route {
 		In: brig.Request{}, Out: OneOf{brig.Result{}, Media(wire.Events)},
 		Handler: func(c *Call) (any, error) { return c.run("", s.runner.Run) },
 	}, {
-		Method: "GET", Path: "/v1/info", ID: "info", Summary: "Report providers, tiers, languages, limits and public keys.",
+		Method: "GET", Path: "/v1/info", ID: "info", Summary: "Report providers, tiers, languages, networks, images, limits and public keys.",
 		Out:     brig.Info{},
-		Handler: func(c *Call) (any, error) { return s.runner.Info(c.Context()) },
+		Handler: s.info,
 	}}
 }
 
@@ -25,6 +25,9 @@ func (c *Call) run(session string, do runFunc) (any, error) {
 	var req brig.Request
 	stdin := c.splitOffStdin()
 	if err := c.Decode(&req); err != nil {
+		return nil, err
+	}
+	if err := c.server.needsStore(req.Snapshot != ""); err != nil {
 		return nil, err
 	}
 	req.MinimumIsolation = max(req.MinimumIsolation, c.floor())

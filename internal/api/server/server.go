@@ -43,6 +43,13 @@ type Config struct {
 	Settings Settings
 	// Ready, if set, is one more condition for /readyz.
 	Ready func() error
+
+	// These are a worker's. Settle is called when its runs have ended, with what is left of the time to drain.
+	// PastKeys returns, as PEM, the keys that may have signed a part of what it resumes.
+	Settle   func(context.Context)
+	PastKeys func(context.Context) []string
+	// NoSnapshots refuses snapshots and pauses, which no other worker would see.
+	NoSnapshots bool
 }
 
 // A Server is an http.Handler. Add routes and listeners before Serve.
@@ -54,6 +61,10 @@ type Server struct {
 	log      *slog.Logger
 	settings Settings
 	ready    func() error
+
+	settle      func(context.Context)
+	pastKeys    func(context.Context) []string
+	noSnapshots bool
 
 	mux       *http.ServeMux
 	routes    []Route
@@ -94,6 +105,7 @@ type OneOf []any
 func New(c Config) *Server {
 	s := &Server{
 		runner: c.Runner, engine: c.Engine, fleet: c.Fleet, check: c.Check, log: c.Log, settings: c.Settings.withDefaults(), ready: c.Ready,
+		settle: c.Settle, pastKeys: c.PastKeys, noSnapshots: c.NoSnapshots,
 		mux: http.NewServeMux(), draining: make(chan struct{}),
 	}
 	s.queue, s.spools = newQueue(s.settings), newSpools(c.Home, s.settings)

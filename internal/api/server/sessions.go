@@ -65,7 +65,9 @@ func (c *Call) session() (brig.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, err := c.server.runner.Session(c.Context(), c.Request.PathValue("id"), owner)
+	id := c.Request.PathValue("id")
+	c.isHere = func() bool { return c.server.engine.HasSession(c.Context(), id, owner) }
+	session, err := c.server.runner.Session(c.Context(), id, owner)
 	switch {
 	case err != nil:
 		return nil, fault.Before(err)
@@ -88,24 +90,28 @@ func runInSession(c *Call) (any, error) {
 }
 
 func (s *Server) openSession(c *Call) (any, error) {
-	var req brig.SessionRequest
-	if err := c.Decode(&req); err != nil {
+	req, err := c.sessionRequest()
+	if err != nil {
 		return nil, err
+	}
+	session, err := s.Queued().OpenSession(c.Context(), req)
+	if err != nil {
+		return nil, err
+	}
+	return describeSession(c, session)
+}
+
+func (c *Call) sessionRequest() (req brig.SessionRequest, err error) {
+	if err := c.Decode(&req); err != nil {
+		return req, err
 	}
 	// Ignoring the header would open a session that every owner can reach.
 	owner, err := c.owner()
 	if req.Owner = cmp.Or(req.Owner, owner); err == nil && owner != "" && owner != req.Owner {
 		err = fault.Refuse(brig.ErrInvalidRequest, "the %s header and the body name different owners", wire.OwnerHeader)
 	}
-	if err != nil {
-		return nil, err
-	}
 	req.MinimumIsolation = max(req.MinimumIsolation, c.floor())
-	session, err := s.Queued().OpenSession(c.Context(), req)
-	if err != nil {
-		return nil, err
-	}
-	return describeSession(c, session)
+	return req, cmp.Or(err, c.server.needsStore(req.Persist || req.Snapshot != ""))
 }
 
 func (c *Call) owner() (string, error) {

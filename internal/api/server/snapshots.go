@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/brig-sandbox/brig"
@@ -48,7 +49,7 @@ func (s *Server) snapshotRoutes() []Route {
 func forOwner(handle func(*Call, string) (any, error)) func(*Call) (any, error) {
 	return func(c *Call) (any, error) {
 		owner, err := c.owner()
-		if err != nil {
+		if err = cmp.Or(err, c.server.needsStore(true)); err != nil {
 			return nil, err
 		}
 		return handle(c, owner)
@@ -57,6 +58,9 @@ func forOwner(handle func(*Call, string) (any, error)) func(*Call) (any, error) 
 
 // createSnapshot takes an empty body for the defaults.
 func createSnapshot(c *Call, session brig.Session) (any, error) {
+	if err := c.server.needsStore(true); err != nil {
+		return nil, err
+	}
 	var req brig.SnapshotRequest
 	if c.Request.ContentLength != 0 {
 		if err := c.Decode(&req); err != nil {
@@ -67,6 +71,9 @@ func createSnapshot(c *Call, session brig.Session) (any, error) {
 }
 
 func pauseSession(c *Call, session brig.Session) (any, error) {
+	if err := c.server.needsStore(true); err != nil {
+		return nil, err
+	}
 	if err := session.Pause(c.Context()); err != nil {
 		return nil, err
 	}

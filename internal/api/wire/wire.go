@@ -3,6 +3,7 @@ package wire
 
 import (
 	"encoding/json"
+	"encoding/pem"
 	"net/url"
 	"strings"
 
@@ -89,4 +90,18 @@ func DecodeOwner(value string) (string, error) {
 		return url.PathUnescape(escaped)
 	}
 	return value, nil
+}
+
+// JoinKeys joins lists of PEM blocks, and keeps the first of each block.
+func JoinKeys(lists ...string) string {
+	var all []byte
+	seen := map[string]bool{}
+	for _, list := range lists {
+		for block, rest := pem.Decode([]byte(list)); block != nil; block, rest = pem.Decode(rest) {
+			if !seen[string(block.Bytes)] {
+				seen[string(block.Bytes)], all = true, append(all, pem.EncodeToMemory(block)...)
+			}
+		}
+	}
+	return string(all)
 }

@@ -1,11 +1,13 @@
 package daemontest
 
 import (
+	"archive/tar"
 	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"testing"
@@ -49,6 +51,7 @@ func CheckBulk(t *testing.T, runner brig.Runner, members ...*Daemon) {
 		holds        string
 	}{
 		{"collecting 250 MiB", "", strings.NewReader(`{"argv": ["truncate", "-s", "250M", "a"], "collect": ["a"]}`), 250 << 20 / 3 * 4, `AAAAAA=="}]}`},
+		{"a change of 100 MiB", "", strings.NewReader(`{"argv": ["truncate", "-s", "100M", "a"], "changes": true}`), 100 << 20 / 3 * 4, `AAAAAA=="}}]`},
 		{"16 MiB of NULs", "text/event-stream", strings.NewReader(`{"argv": ["head", "-c", "16M", "/dev/zero"], "limits": {"keep_bytes": 16777216}}`), 2 * 6 * 16 << 20, `\u0000"`},
 		{"100 MiB of stdin", "", strings.NewReader(`{"argv": ["wc", "-c"], "stdin": "` + strings.Repeat("x", 100<<20) + `"}`), 0, `"104857600\n"`},
 	} {
@@ -65,6 +68,15 @@ func CheckBulk(t *testing.T, runner brig.Runner, members ...*Daemon) {
 		}
 		flat(c.what)
 	}
+
+	tree := func(size int64) io.Reader {
+		var header bytes.Buffer
+		ok(tar.NewWriter(&header).WriteHeader(&tar.Header{Name: "a", Size: size, Mode: 0o644}))
+		return io.MultiReader(&header, io.LimitReader(rand.NewChaCha8([32]byte{}), size), bytes.NewReader(make([]byte, 1024)))
+	}
+	_, err = runner.Upload(t.Context(), "", tree(140<<20))
+	ok(err)
+	flat("an upload of 140 MiB")
 
 	// The client checks each of these against its receipt.
 	data := bytes.Repeat([]byte("门\xff\xfe\x00\"\n"), 150_000)
@@ -85,6 +97,11 @@ sys.stdout.buffer.write(sys.stdin.buffer.read()); sys.stderr.write("门" * 99999
 			!bytes.HasPrefix(out, data[:500_000]) || !bytes.HasSuffix(out, data[len(data)-500_000:]) || int64(len(out))+res.DroppedBytes != int64(len(data)) {
 			t.Errorf("%s gave %s, %d bytes of stdout, %d files and %.200q", name, res.Status, len(out), len(res.Files), res.Stderr)
 		}
+	}
+
+	changed, err := runner.Run(t.Context(), brig.Request{Argv: []string{"cp", "a", "b"}, Files: []brig.File{{Path: "a", Bytes: data}}, Changes: true})
+	if ok(err); len(changed.Changes) != 1 || !bytes.Equal(changed.Changes[0].File.Bytes, data) {
+		t.Errorf("a run gave %s and %d changes", changed.Status, len(changed.Changes))
 	}
 
 	res, err := session.Run(t.Context(), brig.Request{Language: "python", Code: "len(sys.stdin.buffer.read())", Stdin: strings.Repeat("x", 24<<20+1)})
