@@ -41,7 +41,7 @@ func stored(d *daemontest.Daemon) []string {
 }
 
 func TestSessionsSurviveARestart(t *testing.T) {
-	for provider, keepsMemory := range map[string]bool{"native": false} {
+	for provider, keepsMemory := range map[string]bool{"native": false, "gvisor": true} {
 		t.Run(provider, func(t *testing.T) {
 			t.Parallel()
 			if keepsMemory {

@@ -17,7 +17,7 @@ func underSystemd(s shell, name string) {
 		s.Skip("the emulated machine takes the package for amd64")
 	}
 	s.check(os.CopyFS(s.dir, os.DirFS("testdata/systemd")))
-	s.run("dpkg-deb", "--extract", name, ".")
+	s.run("dpkg-deb", "--raw-extract", name, ".")
 	s.run("chmod", "-R", "a+rX", ".")
 	console, err := testenv.Boot(s, "systemd", s.dir)
 	defer func() {
@@ -52,6 +52,7 @@ func underSystemd(s shell, name string) {
 		}
 	}
 	s.has(said("login-cgroup"), "/user-1000.slice/session-")
+	s.has(said("upgraded"), "kept")
 	s.has(said("service-stopped"), "Result=success")
 	s.has(said("part-of-service"), "before: 1, after: 0")
 	s.has(said("scopes-left"), "none")

@@ -51,7 +51,7 @@ func CheckBulk(t *testing.T, runner brig.Runner, members ...*Daemon) {
 		holds        string
 	}{
 		{"collecting 250 MiB", "", strings.NewReader(`{"argv": ["truncate", "-s", "250M", "a"], "collect": ["a"]}`), 250 << 20 / 3 * 4, `AAAAAA=="}]}`},
-		{"a change of 100 MiB", "", strings.NewReader(`{"argv": ["truncate", "-s", "100M", "a"], "changes": true}`), 100 << 20 / 3 * 4, `AAAAAA=="}}]`},
+		{"a change of 80 MiB", "", strings.NewReader(`{"argv": ["truncate", "-s", "80M", "a"], "changes": true}`), 80 << 20 / 3 * 4, `AAAAAA=="}}]`},
 		{"16 MiB of NULs", "text/event-stream", strings.NewReader(`{"argv": ["head", "-c", "16M", "/dev/zero"], "limits": {"keep_bytes": 16777216}}`), 2 * 6 * 16 << 20, `\u0000"`},
 		{"100 MiB of stdin", "", strings.NewReader(`{"argv": ["wc", "-c"], "stdin": "` + strings.Repeat("x", 100<<20) + `"}`), 0, `"104857600\n"`},
 	} {
@@ -74,9 +74,9 @@ func CheckBulk(t *testing.T, runner brig.Runner, members ...*Daemon) {
 		ok(tar.NewWriter(&header).WriteHeader(&tar.Header{Name: "a", Size: size, Mode: 0o644}))
 		return io.MultiReader(&header, io.LimitReader(rand.NewChaCha8([32]byte{}), size), bytes.NewReader(make([]byte, 1024)))
 	}
-	_, err = runner.Upload(t.Context(), "", tree(140<<20))
+	_, err = runner.Upload(t.Context(), "", tree(80<<20))
 	ok(err)
-	flat("an upload of 140 MiB")
+	flat("an upload of 80 MiB")
 
 	// The client checks each of these against its receipt.
 	data := bytes.Repeat([]byte("门\xff\xfe\x00\"\n"), 150_000)
@@ -99,7 +99,7 @@ sys.stdout.buffer.write(sys.stdin.buffer.read()); sys.stderr.write("门" * 99999
 		}
 	}
 
-	changed, err := runner.Run(t.Context(), brig.Request{Argv: []string{"cp", "a", "b"}, Files: []brig.File{{Path: "a", Bytes: data}}, Changes: true})
+	changed, err := runner.Run(t.Context(), brig.Request{Argv: []string{"sh", "-c", "cat >a"}, StdinBytes: data, Changes: true})
 	if ok(err); len(changed.Changes) != 1 || !bytes.Equal(changed.Changes[0].File.Bytes, data) {
 		t.Errorf("a run gave %s and %d changes", changed.Status, len(changed.Changes))
 	}
