@@ -267,7 +267,7 @@ func TestASessionsRepliesAndTheLogVerify(t *testing.T) {
 		replies += raw(t, d, call[0], path+call[1], d.Token, "", call[2])
 	}
 	for _, file := range []string{replies, string(must(os.ReadFile(log))), raw(t, d, "GET", path+"/receipts", d.Token, "", "")} {
-		found, err := audit.Verify(must(receipt.ParseKeys([]byte(d.PublicKey))), strings.NewReader(file), audit.Options{})
+		found, err := audit.Verify(must(receipt.ParseKeys([]byte(d.PublicKey))), []audit.File{{Reader: strings.NewReader(file)}}, audit.Options{})
 		if err != nil || found.Closed != 1 || len(found.Records) != 7 {
 			t.Errorf("got %+v, %v from\n%s", found, err, file)
 		}
