@@ -51,7 +51,7 @@ func CheckBulk(t *testing.T, runner brig.Runner, members ...*Daemon) {
 		holds        string
 	}{
 		{"collecting 250 MiB", "", strings.NewReader(`{"argv": ["truncate", "-s", "250M", "a"], "collect": ["a"]}`), 250 << 20 / 3 * 4, `AAAAAA=="}]}`},
-		{"a change of 80 MiB", "", strings.NewReader(`{"argv": ["truncate", "-s", "80M", "a"], "changes": true}`), 80 << 20 / 3 * 4, `AAAAAA=="}}]`},
+		{"a change of 80 MiB", "", strings.NewReader(`{"argv": ["truncate", "-s", "80M", "a"], "changes": true}`), 80 << 20 / 3 * 4, `AAAAAA="}}]`},
 		{"16 MiB of NULs", "text/event-stream", strings.NewReader(`{"argv": ["head", "-c", "16M", "/dev/zero"], "limits": {"keep_bytes": 16777216}}`), 2 * 6 * 16 << 20, `\u0000"`},
 		{"100 MiB of stdin", "", strings.NewReader(`{"argv": ["wc", "-c"], "stdin": "` + strings.Repeat("x", 100<<20) + `"}`), 0, `"104857600\n"`},
 	} {
