@@ -29,6 +29,9 @@ type SessionRequest struct {
 	Lifetime time.Duration `json:"lifetime_ms,omitempty"`
 	// Key finds the live session of this caller, owner and key again, if there is one.
 	Key string `json:"key,omitempty"`
+	// Labels are the caller's own notes, which the code never sees. A pause keeps them.
+	Labels map[string]string `json:"labels,omitempty"`
+	Pauses PausePolicy       `json:"pauses,omitzero"`
 
 	unknown string // as in Limits
 }
@@ -65,6 +68,9 @@ func (r SessionRequest) Validate() error {
 	case len(r.Key) > maxLabelBytes:
 		return invalid("a session's key may have %d bytes", maxLabelBytes)
 	}
+	if err := (SessionUpdate{Labels: r.Labels, Pauses: &r.Pauses}).Validate(); err != nil {
+		return err
+	}
 	return Request{
 		Language: "any", Limits: r.Limits, MinimumIsolation: r.MinimumIsolation, Owner: r.Owner,
 		Image: r.Image, Snapshot: r.Snapshot, Workspace: r.Workspace,
@@ -83,6 +89,8 @@ type Session interface {
 	Info(ctx context.Context) (*SessionInfo, error)
 	// SetLifetime makes the session end so long from now, within the operator's ceiling.
 	SetLifetime(ctx context.Context, left time.Duration) error
+	// Update changes its labels, or how it pauses.
+	Update(ctx context.Context, u SessionUpdate) error
 
 	// Run runs Python, JavaScript or TypeScript as a cell in a kept interpreter, and anything else, or code
 	// with Request.Cold, as a program beside it. Cancelling ctx interrupts a cell and keeps its variables.
@@ -153,6 +161,14 @@ type SessionInfo struct {
 	Persist  bool     `json:"persist,omitempty"`
 	// Restored is what it got back when it started from a snapshot or last resumed, or if it is paused, what is saved.
 	Restored Kept `json:"restored,omitempty"`
+	// Keeps is the most that its snapshots and pauses can hold.
+	Keeps Kept `json:"keeps,omitempty"`
+
+	Owner  string            `json:"owner,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+	Pauses PausePolicy       `json:"pauses,omitzero"`
+	// RetainedUntil is set while it is paused past its deadline, and is when it will be deleted.
+	RetainedUntil time.Time `json:"retained_until,omitzero"`
 }
 
 // A SessionState says whether a session takes calls. Later releases may add states.

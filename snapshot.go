@@ -20,6 +20,10 @@ type SnapshotRequest struct {
 	MinimumKept Kept `json:"min_kept,omitempty"`
 	// Name is a label. It need not be unique.
 	Name string `json:"name,omitempty"`
+	// Labels are the caller's own notes.
+	Labels map[string]string `json:"labels,omitempty"`
+	// FilesOnly leaves the memory out.
+	FilesOnly bool `json:"files_only,omitempty"`
 }
 
 // A Snapshot is a state that runs and sessions can start from. It never changes.
@@ -37,6 +41,8 @@ type Snapshot struct {
 	Writable bool      `json:"writable,omitempty"`
 	Created  time.Time `json:"created"`
 	Expires  time.Time `json:"expires"`
+	// Labels are those of its request.
+	Labels map[string]string `json:"labels,omitempty"`
 	// Receipt is a link in its session's chain. A listing leaves it out.
 	Receipt *Receipt `json:"receipt,omitempty"`
 }
@@ -48,6 +54,8 @@ func (r SnapshotRequest) Validate() error {
 		return invalid("min_kept is %.80q: use %q or %q", r.MinimumKept, KeptFiles, KeptMemory)
 	case len(r.Name) > maxLabelBytes || !utf8.ValidString(r.Name):
 		return invalid("a snapshot's name must be UTF-8 of at most %d bytes", maxLabelBytes)
+	case r.FilesOnly && r.MinimumKept == KeptMemory:
+		return invalid("files_only leaves out the memory that min_kept asks for")
 	}
-	return nil
+	return validateLabels(r.Labels)
 }

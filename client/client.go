@@ -127,6 +127,11 @@ func (c *Client) Session(ctx context.Context, id, owner string) (brig.Session, e
 	return c.runner.Session(ctx, id, owner)
 }
 
+// Sessions lists the caller's live and paused sessions.
+func (c *Client) Sessions(ctx context.Context) ([]brig.SessionInfo, error) {
+	return c.runner.Sessions(ctx)
+}
+
 // Snapshots lists the caller's snapshots that have this owner.
 func (c *Client) Snapshots(ctx context.Context, owner string) ([]brig.Snapshot, error) {
 	return c.runner.Snapshots(ctx, owner)

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -58,6 +59,8 @@ type session struct {
 	left    bell
 	// news is for the next result's hint.
 	news         string
+	labels       map[string]string
+	pauses       brig.PausePolicy
 	busy         int
 	lastUse      time.Time
 	deadline     time.Time
@@ -83,6 +86,10 @@ func (s *session) Info(context.Context) (*brig.SessionInfo, error) {
 	info := &brig.SessionInfo{
 		ID: s.id, Tier: s.Tier(), State: brig.Running, Limits: s.limits, Opened: s.opened.UTC(), Deadline: s.deadline.UTC(),
 		Grants: s.grantNames, Networks: s.networkNames, Writable: s.writable, Persist: s.persist, Restored: s.restored,
+		Keeps: brig.KeptFiles, Owner: s.owner, Labels: maps.Clone(s.labels), Pauses: s.pauses,
+	}
+	if s.provider != nil && s.provider.Capabilities().Memory {
+		info.Keeps = brig.KeptMemory
 	}
 	if s.ground.image != nil {
 		info.Image = s.ground.image.Name
@@ -144,6 +151,8 @@ func (s *session) open(ctx context.Context, commit func() error) (err error) {
 	defer s.mu.Unlock()
 	if s.lastUse = time.Now(); s.opened.IsZero() {
 		s.opened, s.deadline = s.lastUse, s.lastUse.Add(s.lifetime)
+	} else if s.pauses.RetainMillis > 0 && !s.deadline.After(s.lastUse) {
+		s.deadline = sooner(s.lastUse.Add(s.lifetime), s.latest())
 	}
 	s.slide()
 	s.alarm = time.AfterFunc(min(s.idle, time.Until(s.deadline)), s.expire)
@@ -273,6 +282,8 @@ func (s *session) expire() {
 	idleLeft, lifeLeft := s.idle-time.Since(s.lastUse), time.Until(s.deadline)
 	switch {
 	case s.pausing != nil:
+	case lifeLeft <= 0 && s.pauses.AtDeadline && time.Now().Before(s.retainedFrom(s.deadline)):
+		go s.pauseAtDeadline()
 	case lifeLeft <= 0:
 		s.end("lifetime", "it reached its lifetime")
 	case idleLeft <= 0 && s.busy == 0 && s.persist:

@@ -21,6 +21,8 @@ type savedTenure struct {
 	Strict  bool             `json:"strict,omitempty"`
 	Idle    time.Duration    `json:"idle_ns"`
 	Sliding bool             `json:"sliding,omitempty"`
+	// Lifetime starts again when a retained session resumes.
+	Lifetime time.Duration `json:"lifetime_ns,omitempty"`
 
 	Origin    *receipt.SnapshotRef `json:"origin,omitempty"`
 	Workspace string               `json:"workspace,omitempty"`
@@ -34,6 +36,7 @@ const (
 	byCaller   occasion = iota // it waits for the run in progress
 	byIdleness                 // it gives way to any call
 	byShutdown                 // it interrupts the run, and no quota stops it
+	byDeadline                 // it interrupts the run
 )
 
 func (s *session) isPaused() bool { return errors.Is(context.Cause(s.life), errPaused) }
@@ -65,6 +68,9 @@ func (s *session) shutDown() {
 // pause saves the session and destroys its sandbox. If it fails, the session goes on.
 func (s *session) pause(ctx context.Context, why occasion) (err error) {
 	if why == byCaller && s.life.Err() == nil {
+		if info, _ := s.Info(ctx); info.Pauses.Kept == brig.KeptMemory && info.Keeps != brig.KeptMemory {
+			return s.lacks(`keeps only files in a pause here, and "memory" was asked for`)
+		}
 		if err := take(ctx, s.turn); err != nil {
 			return err
 		}
@@ -73,7 +79,7 @@ func (s *session) pause(ctx context.Context, why occasion) (err error) {
 	if err := s.lockAwake(ctx); err != nil {
 		return err
 	}
-	if why == byIdleness && (s.busy > 0 || time.Since(s.lastUse) < s.idle) {
+	if why == byIdleness && (s.busy > 0 || time.Since(s.lastUse) < s.idle) || why == byDeadline && time.Now().Before(s.deadline) {
 		s.alarm.Reset(0)
 		s.mu.Unlock()
 		return nil
@@ -92,10 +98,11 @@ func (s *session) pause(ctx context.Context, why occasion) (err error) {
 	how := saving{
 		record: snapshot.Record{Snapshot: brig.Snapshot{Expires: info.Deadline}, Session: s.id, SessionKey: s.key},
 		tenure: &savedTenure{
-			Info: *info, Floor: s.floor, Strict: s.strict, Idle: s.idle, Sliding: s.sliding,
+			Info: *info, Floor: s.floor, Strict: s.strict, Idle: s.idle, Sliding: s.sliding, Lifetime: s.lifetime,
 			Origin: s.ground.origin, Workspace: s.ground.workspace, Since: s.ground.since,
 		},
 	}
+	s.followPolicy(&how, why)
 	if why == byShutdown {
 		how.options = []snapshot.Option{snapshot.BeyondQuota}
 	}
@@ -116,7 +123,9 @@ func (s *session) pause(ctx context.Context, why occasion) (err error) {
 	if s.pausing = nil; err != nil {
 		s.awake, s.lull = context.WithCancelCause(s.life)
 		s.lastUse = time.Now()
-		s.alarm.Reset(0)
+		if s.alarm.Reset(0); why == byDeadline {
+			s.alarm.Reset(pauseRetry)
+		}
 	} else {
 		s.alarm.Stop()
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -30,6 +31,9 @@ func readPause(record *snapshot.Record) (*pause, error) {
 	}
 	p := &pause{record, state.Pause, state.Pause.Info}
 	p.info.State, p.info.Restored = brig.Paused, record.Kept
+	if !time.Now().Before(p.info.Deadline) {
+		p.info.RetainedUntil = record.Expires.UTC()
+	}
 	return p, nil
 }
 
@@ -161,11 +165,12 @@ func (e *Engine) resume(ctx context.Context, p *pause) (*session, error) {
 	if err == nil {
 		s, err = e.admitSession(ctx, p.info.ID, brig.SessionRequest{
 			MinimumIsolation: p.info.Tier, Strict: t.Strict, Grants: p.info.Grants, Networks: p.info.Networks,
-			Owner: p.record.Owner, Key: p.record.SessionKey, Idle: t.Idle, Persist: p.info.Persist,
+			Owner: p.record.Owner, Key: p.record.SessionKey, Idle: t.Idle, Persist: p.info.Persist, Labels: p.info.Labels, Pauses: p.info.Pauses,
 		}, g)
 	}
 	if err == nil {
 		s.floor, s.sliding, s.opened, s.deadline = max(t.Floor, e.config.MinTier), t.Sliding, p.info.Opened, p.info.Deadline
+		s.lifetime = cmp.Or(t.Lifetime, s.lifetime)
 		s.chain.resume(e.config.Home, links)
 		var twin *session
 		if twin, err = e.sessions.add(s); twin != nil {

@@ -119,15 +119,16 @@ func (s *session) Snapshot(ctx context.Context, req brig.SnapshotRequest) (*brig
 	if err := s.chain.room(); err != nil {
 		return nil, err
 	}
-	made, err := s.save(ctx, saving{floor: req.MinimumKept, record: snapshot.Record{Snapshot: brig.Snapshot{Name: req.Name}}})
+	made, err := s.save(ctx, saving{floor: req.MinimumKept, filesOnly: req.FilesOnly, record: snapshot.Record{Snapshot: brig.Snapshot{Name: req.Name, Labels: req.Labels}}})
 	return made, s.blame(err)
 }
 
 // A saving says what kind of snapshot to make.
 type saving struct {
-	floor   brig.Kept
-	record  snapshot.Record
-	options []snapshot.Option
+	floor     brig.Kept
+	filesOnly bool
+	record    snapshot.Record
+	options   []snapshot.Option
 	// tenure is set for a pause. After one that succeeds, the code stays stopped.
 	tenure *savedTenure
 }
@@ -188,7 +189,7 @@ func (s *session) capture(ctx context.Context, box *sessionBox, draft *snapshot.
 		exportErr = writeLayer(draft.Layer(), func(w *layer.Writer) error { return box.Export(ctx, w, provider.Written) })
 		return exportErr
 	}
-	if s.provider.Capabilities().Memory {
+	if s.provider.Capabilities().Memory && !how.filesOnly {
 		if how.record.Runtime, err = box.Checkpoint(ctx, draft.MemoryDir(), export); err == nil {
 			made, err = draft.Seal()
 		}

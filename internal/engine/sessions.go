@@ -169,7 +169,7 @@ func (e *Engine) admitSession(ctx context.Context, id string, req brig.SessionRe
 	}
 	s := &session{
 		e: e, config: config, id: id, caller: caller.From(ctx), callerID: caller.ID(ctx), owner: req.Owner, key: req.Key, ground: g,
-		grantNames: slices.Clone(req.Grants), networkNames: slices.Clone(req.Networks), strict: req.Strict,
+		grantNames: slices.Clone(req.Grants), networkNames: slices.Clone(req.Networks), strict: req.Strict, labels: maps.Clone(req.Labels), pauses: req.Pauses,
 		idle: cmp.Or(req.Idle, config.Idle), lifetime: cmp.Or(req.Lifetime, config.Lifetime), persist: req.Persist, sliding: req.Persist && req.Lifetime == 0,
 		settled: make(chan struct{}), done: make(chan struct{}), turn: make(chan struct{}, 1), boxTurn: make(chan struct{}, 1),
 	}

@@ -56,6 +56,13 @@ func (r *Runner) Session(ctx context.Context, id, owner string) (brig.Session, e
 	return s, err
 }
 
+// Sessions lists the caller's.
+func (r *Runner) Sessions(ctx context.Context) ([]brig.SessionInfo, error) {
+	var list wire.SessionList
+	err := JSON(ctx, r, Call{Method: "GET", Path: sessionsPath}, &list)
+	return list.Sessions, err
+}
+
 func (r *Runner) session(ctx context.Context, call Call, owner string, floor brig.Tier) (_ brig.Session, err error) {
 	s := &session{runner: r, owner: owner}
 	s.Short = s.Apply
@@ -153,6 +160,14 @@ func ask[T any](ctx context.Context, s *session, call Call) (*T, error) {
 
 func (s *session) Info(ctx context.Context) (*brig.SessionInfo, error) {
 	return ask[brig.SessionInfo](ctx, s, s.call("GET", "", nil))
+}
+
+func (s *session) Update(ctx context.Context, u brig.SessionUpdate) error {
+	if err := u.Validate(); err != nil {
+		return err
+	}
+	_, err := ask[brig.SessionInfo](ctx, s, s.call("PATCH", "", u))
+	return err
 }
 
 func (s *session) SetLifetime(ctx context.Context, left time.Duration) error {

@@ -159,7 +159,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) unrouted(w http.ResponseWriter, r *http.Request) {
 	s.serve(w, r, "other", !strings.HasPrefix(r.URL.Path, "/v1/"), func(c *Call) (any, error) {
 		var allowed []string
-		for _, method := range []string{"GET", "POST", "PUT", "DELETE"} {
+		for _, method := range []string{"GET", "POST", "PUT", "PATCH", "DELETE"} {
 			if _, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
 				allowed = append(allowed, method)
 			}

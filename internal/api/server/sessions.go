@@ -29,6 +29,8 @@ func (s *Server) sessionRoutes() []Route {
 	}, closeSession}, {Route{
 		Method: "PUT", Path: "/lifetime", ID: "setLifetime", Summary: "Make a session end so long from now.", In: wire.Lifetime{}, Out: brig.SessionInfo{},
 	}, setLifetime}, {Route{
+		Method: "PATCH", ID: "updateSession", Summary: "Replace a session's labels, or how it pauses.", In: brig.SessionUpdate{}, Out: brig.SessionInfo{},
+	}, updateSession}, {Route{
 		Method: "POST", Path: "/interpreters", ID: "resetInterpreter", Summary: "End an interpreter, and say how the next of its name starts.",
 		In: brig.Interpreter{}, Out: wire.Signed{},
 	}, resetInterpreter}, {Route{
@@ -36,6 +38,9 @@ func (s *Server) sessionRoutes() []Route {
 	}, listReceipts}}), Route{
 		Method: "POST", Path: "/v1/sessions", ID: "openSession", Summary: "Open a session, or find the live one that has this key.",
 		In: brig.SessionRequest{}, Out: brig.SessionInfo{}, Handler: s.openSession,
+	}, Route{
+		Method: "GET", Path: "/v1/sessions", ID: "listSessions", Summary: "List the caller's live and paused sessions, of every owner.",
+		Out: wire.SessionList{}, Handler: s.listSessions,
 	}, Route{
 		Method: "POST", Path: sessionPath + "/runs", ID: "runInSession", Summary: "Run a cell or a command in a session." + streamSummary,
 		In: brig.Request{}, Out: OneOf{brig.Result{}, Media(wire.Events)}, Handler: runInSession,
@@ -160,6 +165,23 @@ func setLifetime(c *Call, session brig.Session) (any, error) {
 		return nil, err
 	}
 	return describeSession(c, session)
+}
+
+func updateSession(c *Call, session brig.Session) (any, error) {
+	var u brig.SessionUpdate
+	err := c.Decode(&u)
+	if err == nil {
+		err = session.Update(c.Context(), u)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return describeSession(c, session)
+}
+
+func (s *Server) listSessions(c *Call) (any, error) {
+	list, err := s.runner.Sessions(c.Context())
+	return wire.SessionList{Sessions: orEmpty(list)}, err
 }
 
 func resetInterpreter(c *Call, session brig.Session) (any, error) {

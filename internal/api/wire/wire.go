@@ -44,6 +44,11 @@ type Chain struct {
 	Receipts []brig.Receipt `json:"receipts"`
 }
 
+// SessionList is a caller's sessions.
+type SessionList struct {
+	Sessions []brig.SessionInfo `json:"sessions"`
+}
+
 // SnapshotList is a caller's snapshots.
 type SnapshotList struct {
 	Snapshots []brig.Snapshot `json:"snapshots"`

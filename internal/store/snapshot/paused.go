@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/brig-sandbox/brig"
@@ -146,4 +147,10 @@ func (s *Store) Claim(ctx context.Context, r *Record) (release func(), err error
 		return nil, err
 	}
 	return release, nil
+}
+
+// Paused returns a caller's paused sessions, of every owner.
+func (s *Store) Paused(ctx context.Context, who caller.Identity) ([]*Record, error) {
+	sh, err := s.shelf(ctx, keyOf(who))
+	return slices.DeleteFunc(sh.records, func(r *Record) bool { return r.Session == "" }), err
 }

@@ -1,0 +1,33 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/api/remote"
+	"github.com/brig-sandbox/brig/internal/api/wire"
+)
+
+// Sessions asks every worker. Those that share a store all list its pauses.
+func (g *Gateway) Sessions(ctx context.Context) ([]brig.SessionInfo, error) {
+	workers, err := g.everyWorker(ctx)
+	if err != nil {
+		return nil, err
+	}
+	lists, errs := ask[wire.SessionList](ctx, g, workers, remote.Call{Method: "GET", Path: "/v1/sessions"}, g.at)
+	found := map[string]brig.SessionInfo{}
+	for i, list := range lists {
+		if errs[i] != nil && !errors.Is(errs[i], errAbsent) {
+			return nil, errs[i]
+		}
+		for _, info := range list.Sessions {
+			if info.Tier >= g.Floor && found[info.ID].State != brig.Running {
+				found[info.ID] = info
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b brig.SessionInfo) int { return a.Opened.Compare(b.Opened) }), nil
+}
