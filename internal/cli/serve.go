@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -159,7 +160,10 @@ func (o *serveOptions) addRoutes(daemon *server.Server, runner brig.Runner, s se
 	daemon.HandleExams(exams)
 	daemon.Handle(mcp.Route(daemon.Queued(), o.gateway))
 	if announce["url"], err = daemon.Listen("", daemon); err == nil && o.e2b != "" {
-		announce["e2b_url"], err = daemon.Listen(o.e2b, e2bapi.New(daemon, runner, s.File))
+		var handler http.Handler
+		if handler, err = e2bapi.New(daemon, runner, s.Home, s.File.E2BAPI); err == nil {
+			announce["e2b_url"], err = daemon.Listen(o.e2b, handler)
+		}
 	}
 	return err
 }

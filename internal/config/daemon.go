@@ -42,9 +42,13 @@ type Exams struct {
 	Simulators []string `toml:"simulators"`
 }
 
-// E2BAPI adds to the names that E2B's SDKs may ask for.
+// E2BAPI says what E2B's SDKs are served.
 type E2BAPI struct {
-	Templates []string `toml:"templates"`
+	// Templates are further names for the provider's own root, and Aliases for images.
+	Templates  []string          `toml:"templates"`
+	Aliases    map[string]string `toml:"aliases"`
+	ReadOnly   bool              `toml:"read_only"`
+	SecretFile string            `toml:"secret_file"`
 }
 
 // Fleet says how gateways and workers reach NATS.

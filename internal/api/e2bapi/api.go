@@ -13,6 +13,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/api/server"
 	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/base/strictjson"
 	"github.com/brig-sandbox/brig/internal/config"
 	"github.com/brig-sandbox/brig/internal/sandbox/e2b/envd"
@@ -23,29 +24,37 @@ const apiKeyHeader = "X-Api-Key"
 type api struct {
 	server *server.Server
 	runner brig.Runner
-	// templates are names for the one root that the operator has configured.
-	templates []string
-	mux       *http.ServeMux
+	config config.E2BAPI
+	sealer *sealer
+	mux    *http.ServeMux
 
-	mu        sync.Mutex
+	mu sync.Mutex
+	// sandboxes are those that this process has met. The others are read from their sessions' labels.
 	sandboxes map[string]*sandbox
 }
 
 // New returns the handler for a listener of its own.
-func New(s *server.Server, runner brig.Runner, f *config.File) http.Handler {
-	a := &api{
-		server: s, runner: runner, mux: http.NewServeMux(), sandboxes: map[string]*sandbox{},
-		templates: append([]string{"base", "code-interpreter-v1"}, f.E2BAPI.Templates...),
+func New(s *server.Server, runner brig.Runner, h home.Home, c config.E2BAPI) (_ http.Handler, err error) {
+	a := &api{server: s, runner: runner, config: c, mux: http.NewServeMux(), sandboxes: map[string]*sandbox{}}
+	if a.sealer, err = newSealer(h, c.SecretFile); err != nil {
+		return nil, err
 	}
 	for _, version := range []string{"", "/v2"} {
 		a.control("POST "+version+"/sandboxes", a.create)
 		a.control("GET "+version+"/sandboxes", a.list)
-		a.control("POST "+version+"/sandboxes/{id}/connect", a.owned(connect))
+		a.control("POST "+version+"/sandboxes/{id}/connect", a.owned(a.connect))
 	}
-	a.control("GET /sandboxes/{id}", a.owned(describe))
+	a.control("GET /sandboxes/{id}", a.owned(a.describe))
 	a.control("DELETE /sandboxes/{id}", a.owned(kill))
-	a.control("POST /sandboxes/{id}/timeout", a.owned(setTimeout))
-	a.control("GET /templates/aliases/{name}", a.template)
+	a.control("POST /sandboxes/{id}/timeout", a.owned(a.setTimeout))
+	a.control("POST /sandboxes/{id}/pause", a.owned(a.pause))
+	a.control("POST /sandboxes/{id}/resume", a.owned(a.connect))
+	a.control("PUT /sandboxes/{id}/paused-retention", a.owned(a.setRetention))
+	a.control("POST /sandboxes/{id}/snapshots", a.owned(a.createSnapshot))
+	a.control("POST /sandboxes/{id}/fork", a.owned(a.fork))
+	a.control("GET /snapshots", a.listSnapshots)
+	a.control("DELETE /templates/{name}", a.removeSnapshot)
+	a.control("GET /templates/aliases/{name}", a.describeTemplate)
 
 	a.inside("GET /health", health)
 	a.inside("GET /files", download)
@@ -71,10 +80,10 @@ func New(s *server.Server, runner brig.Runner, f *config.File) http.Handler {
 	a.inside("POST /contexts/{id}/restart", restartContext)
 
 	a.control("/", func(c *server.Call) (any, error) {
-		return nil, lacks("%.10s %.100s: it has no pausing, forks, snapshots, metrics, volumes, template builds or network changes",
+		return nil, lacks("%.10s %.100s: it has no metrics, volumes, template builds or network changes",
 			c.Request.Method, c.Request.URL.Path)
 	})
-	return a.mux
+	return a.mux, nil
 }
 
 func (a *api) control(pattern string, handler func(*server.Call) (any, error)) {
@@ -102,11 +111,18 @@ func (a *api) inside(pattern string, handler sandboxHandler) {
 		problem = connectProblem
 	}
 	a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		s, key, err := a.opened(r)
-		dialect := server.Dialect{Problem: problem, Token: func(*http.Request) (string, error) { return key, err }}
+		id, p, err := a.opened(r)
+		dialect := server.Dialect{Problem: problem, Token: func(*http.Request) (string, error) { return p.key, err }}
 		a.server.Speak(dialect, w, r, "e2b "+pattern, func(c *server.Call) (any, error) {
-			if !s.belongsTo(c.Context()) {
+			s, err := a.find(c.Context(), id, p.owner)
+			if errors.Is(err, brig.ErrNotFound) {
 				return nil, errGone()
+			} else if err != nil {
+				return nil, err
+			}
+			s.remember(p.key)
+			if err := a.admitTraffic(c.Context(), s, pattern != "GET /health"); err != nil {
+				return nil, s.blame(err)
 			}
 			out, err := handler(c, s)
 			return out, s.blame(err)
@@ -116,9 +132,9 @@ func (a *api) inside(pattern string, handler sandboxHandler) {
 
 // What brig lacks, for more than one route.
 const (
-	internet  = `internet access: name the operator's grants in the metadata "brig.grants"`
-	terminals = "terminals: run the command with stdin instead"
-	ports     = "a sandbox's other ports: call the server from a command inside"
+	memoryHere = `keeping memory on this provider: use the mode "filesystem", or leave the mode out`
+	terminals  = "terminals: run the command with stdin instead"
+	ports      = "a sandbox's other ports: call the server from a command inside"
 )
 
 func lacks(format string, args ...any) error {
@@ -150,6 +166,11 @@ func (a answer) with(e *brig.Error) error {
 // errGone has the words that the SDKs look for. A stranger's sandbox gets them too.
 func errGone() error {
 	return answer{http.StatusBadGateway, "unavailable"}.with(fault.New(brig.ErrNotFound, "The sandbox was not found"))
+}
+
+// errPaused has those words too: to an SDK, a sandbox that takes no calls is not running.
+func errPaused() error {
+	return answer{http.StatusBadGateway, "unavailable"}.with(fault.New(brig.ErrNotFound, "The sandbox was not found running: it is paused, and connect resumes it"))
 }
 
 var connectCodes = map[string]string{
@@ -198,7 +219,7 @@ func decode(c *server.Call, v any) error {
 func unary[In any](handler func(*server.Call, *sandbox, In) (any, error)) sandboxHandler {
 	return func(c *server.Call, s *sandbox) (any, error) {
 		var in In
-		if err := errors.Join(checkUser(c.Request), decode(c, &in)); err != nil {
+		if err := errors.Join(s.checkUser(c.Request), decode(c, &in)); err != nil {
 			return nil, err
 		}
 		return handler(c, s, in)
@@ -229,9 +250,4 @@ func noContent(c *server.Call, err error) (any, error) {
 	return nil, err
 }
 
-func health(c *server.Call, s *sandbox) (any, error) {
-	if !s.alive() {
-		return nil, errGone()
-	}
-	return noContent(c, nil)
-}
+func health(c *server.Call, _ *sandbox) (any, error) { return noContent(c, nil) }

@@ -134,9 +134,14 @@ func execute(c *server.Call, s *sandbox) (any, error) {
 		if counted, err = s.context(in.ContextID); err != nil {
 			return nil, err
 		}
-		req.Language, req.Interpreter = cmp.Or(in.Language, counted.language), counted.id
+		req.Language = cmp.Or(in.Language, counted.Language)
 	}
-	req.Env = s.environment(in.EnvVars)
+	if counted != nil {
+		req.Interpreter = s.interpreter(counted)
+	} else {
+		req.Cwd = s.Place.actual("")
+	}
+	req.User, req.Env = s.Place.Account, s.environment("", in.EnvVars)
 	req.Env["BRIG_DISPLAY"] = "bundles"
 	out, begun := &execution{writer: c.Writer, share: share{call: c}}, false
 	stdout, stderr := &printer{to: out, kind: "stdout"}, &printer{to: out, kind: "stderr"}

@@ -47,7 +47,7 @@ func (s stream) end(err error) error {
 	return flushed(s.Writer, envd.End(failure))
 }
 
-func (s stream) request(v any) error {
+func (s stream) request(in *sandbox, v any) error {
 	if s.Request.Header.Get("Content-Type") != envd.StreamType {
 		return lacks("this encoding of a stream: use %s", envd.StreamType)
 	}
@@ -55,7 +55,7 @@ func (s stream) request(v any) error {
 	if err == nil {
 		err = unreadable(envd.Read(bytes.NewReader(data), v))
 	}
-	return cmp.Or(err, checkUser(s.Request))
+	return cmp.Or(err, in.checkUser(s.Request))
 }
 
 func unreadable(err error) error {
@@ -101,50 +101,45 @@ func (s stream) follow(p *process, l *listener) error {
 func (a *api) start(c *server.Call, s *sandbox) (any, error) {
 	out := newStream(c)
 	var in envd.StartRequest
-	if err := out.request(&in); err != nil {
+	if err := out.request(s, &in); err != nil {
 		return nil, out.end(err)
 	}
 	p := &process{StartRequest: in, done: make(chan struct{})}
+	if timeout := out.timeout(); timeout > 0 {
+		p.deadline = time.Now().Add(timeout)
+	}
 	l, leave := p.listen()
 	defer leave()
-	if err := a.launch(c.Context(), s, p); err != nil {
+	if err := a.launch(c.Context(), s, p, namedUser(c.Request)); err != nil {
 		return nil, out.end(s.blame(err))
 	}
-	stop := func() bool { return false }
-	if timeout := out.timeout(); timeout > 0 {
-		stop = time.AfterFunc(timeout, func() {
-			p.timedOut.Store(true)
-			_ = p.handle.Signal(sigKill) // it may have just ended
-		}).Stop
-	}
-	go func() {
-		ended, err := p.wait()
-		stop()
-		s.retire(p, ended, err)
-	}()
+	go s.watch(p)
 	return nil, out.follow(p, l)
 }
 
-func (a *api) launch(ctx context.Context, s *sandbox, p *process) error {
+func (a *api) launch(ctx context.Context, s *sandbox, p *process, user string) error {
 	if p.PTY != nil {
 		return lacks(terminals)
 	}
 	if len(p.Tag) > maxTagBytes {
 		return fault.Refuse(brig.ErrInvalidRequest, "a command's tag may have %d bytes", maxTagBytes)
 	}
+	s.waking.RLock()
+	defer s.waking.RUnlock()
 	leave, err := a.server.Admit(ctx)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	dir := actual(p.Process.Cwd)
+	dir := s.Place.actual(p.Process.Cwd)
 	if p.Process.Cwd != "" {
 		if _, err := s.Stat(ctx, dir); err != nil {
 			return fault.Refuse(brig.ErrInvalidRequest, "cwd: %s", fault.From(err).Detail)
 		}
 	}
 	started, err := s.Start(ctx, brig.Request{
-		Argv: append([]string{p.Process.Cmd}, p.Process.Args...), Cwd: dir, Env: s.environment(p.Process.Envs), Limits: s.commandLimits, Interactive: true,
+		Argv: append([]string{p.Process.Cmd}, p.Process.Args...), Cwd: dir, Env: s.environment(user, p.Process.Envs),
+		User: cmp.Or(user, s.Place.Account), Limits: s.Asked.commandLimits(), Interactive: true,
 	})
 	if err != nil {
 		return err
@@ -162,7 +157,7 @@ func (a *api) launch(ctx context.Context, s *sandbox, p *process) error {
 func reconnect(c *server.Call, s *sandbox) (any, error) {
 	out := newStream(c)
 	var in envd.ProcessRequest
-	if err := out.request(&in); err != nil {
+	if err := out.request(s, &in); err != nil {
 		return nil, out.end(err)
 	}
 	p, err := s.process(in.Process)

@@ -10,17 +10,18 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/api/server"
 	"github.com/brig-sandbox/brig/internal/base/fault"
-	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // A codeContext is one of the session's interpreters, by its name.
 type codeContext struct {
-	id, language, dir string
-	cells             int
+	ID       string `json:"id"`
+	Language string `json:"language"`
+	Dir      string `json:"dir,omitempty"`
+	Cells    int    `json:"cells,omitempty"`
 }
 
 func defaultContexts() []*codeContext {
-	return []*codeContext{{id: "python", language: "python"}, {id: "javascript", language: "javascript"}}
+	return []*codeContext{{ID: "python", Language: "python"}, {ID: "javascript", Language: "javascript"}}
 }
 
 var keptLanguages = map[string]string{
@@ -36,8 +37,8 @@ func kindOf(language string) string {
 func (s *sandbox) context(id string) (*codeContext, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i := slices.IndexFunc(s.contexts, func(c *codeContext) bool { return c.id == id }); i >= 0 {
-		return s.contexts[i], nil
+	if i := slices.IndexFunc(s.Contexts, func(c *codeContext) bool { return c.ID == id }); i >= 0 {
+		return s.Contexts[i], nil
 	}
 	return nil, fault.Refuse(brig.ErrNotFound, "the sandbox has no context %.80q", id)
 }
@@ -49,24 +50,32 @@ func (s *sandbox) count(c *codeContext) int {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c.cells++
-	return c.cells
+	c.Cells++
+	return c.Cells
+}
+
+// interpreter names a context's. The session's default ones are its ordinary user's.
+func (s *sandbox) interpreter(c *codeContext) string {
+	if s.Place.Account != "" && c.ID == c.Language {
+		return c.ID + "-" + s.Place.Account
+	}
+	return c.ID
 }
 
 // restart has a context's next cell start anew, with the sandbox's variables.
 func (s *sandbox) restart(ctx context.Context, c *codeContext) error {
-	env := s.environment(nil)
+	env := s.environment("", nil)
 	delete(env, "PATH") // an interpreter is found through it, so it is set for each cell
 	s.mu.Lock()
-	c.cells = 0
+	c.Cells = 0
 	s.mu.Unlock()
-	_, err := s.Reset(ctx, brig.Interpreter{Name: c.id, Cwd: c.dir, Env: env})
+	_, err := s.Reset(ctx, brig.Interpreter{Name: s.interpreter(c), Cwd: cmp.Or(c.Dir, s.Place.actual("")), Env: env})
 	return err
 }
 
 // presetDefaults needs the session's turn.
 func (s *sandbox) presetDefaults(ctx context.Context) error {
-	if s.preset {
+	if s.Preset {
 		return nil
 	}
 	for _, c := range defaultContexts() {
@@ -74,20 +83,22 @@ func (s *sandbox) presetDefaults(ctx context.Context) error {
 			return err
 		}
 	}
-	s.preset = true
-	return nil
+	s.mu.Lock()
+	s.Preset = true
+	s.mu.Unlock()
+	return s.save(ctx, nil)
 }
 
-func (c *codeContext) describe() object {
-	return object{"id": c.id, "language": c.language, "cwd": cmp.Or(c.dir, provider.WorkDir)}
+func (s *sandbox) describeContext(c *codeContext) object {
+	return object{"id": c.ID, "language": c.Language, "cwd": cmp.Or(c.Dir, s.Place.actual(""))}
 }
 
 func listContexts(_ *server.Call, s *sandbox) (any, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	list := []object{}
-	for _, c := range s.contexts {
-		list = append(list, c.describe())
+	for _, c := range s.Contexts {
+		list = append(list, s.describeContext(c))
 	}
 	return list, nil
 }
@@ -100,33 +111,33 @@ func createContext(c *server.Call, s *sandbox) (any, error) {
 	if err := decode(c, &in); err != nil {
 		return nil, err
 	}
-	made := &codeContext{id: strings.ToLower(rand.Text()), language: keptLanguages[strings.ToLower(cmp.Or(in.Language, "python"))], dir: actual(in.Cwd)}
-	if made.language == "" {
+	made := &codeContext{ID: strings.ToLower(rand.Text()), Language: keptLanguages[strings.ToLower(cmp.Or(in.Language, "python"))], Dir: s.Place.actual(in.Cwd)}
+	if made.Language == "" {
 		return nil, fault.Refuse(brig.ErrUnsupported, "%.40s keeps no variables: python, javascript and typescript do", in.Language)
 	}
-	if _, err := s.Stat(c.Context(), made.dir); err != nil {
+	if _, err := s.Stat(c.Context(), made.Dir); err != nil {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "cwd: %s", fault.From(err).Detail)
 	}
 	if err := s.restart(c.Context(), made); err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.contexts = append(s.contexts, made)
-	return made.describe(), nil
+	s.Contexts = append(s.Contexts, made)
+	s.mu.Unlock()
+	return s.describeContext(made), s.save(c.Context(), nil)
 }
 
 // removeContext only restarts a default one.
 func removeContext(c *server.Call, s *sandbox) (any, error) {
 	found, err := s.context(c.Request.PathValue("id"))
-	if err != nil || found.id == found.language {
+	if err != nil || found.ID == found.Language {
 		return restartContext(c, s)
 	}
 	s.mu.Lock()
-	s.contexts = slices.DeleteFunc(s.contexts, func(other *codeContext) bool { return other == found })
+	s.Contexts = slices.DeleteFunc(s.Contexts, func(other *codeContext) bool { return other == found })
 	s.mu.Unlock()
-	_, err = s.Reset(c.Context(), brig.Interpreter{Name: found.id})
-	return object{}, err
+	_, err = s.Reset(c.Context(), brig.Interpreter{Name: found.ID})
+	return object{}, cmp.Or(err, s.save(c.Context(), nil))
 }
 
 func restartContext(c *server.Call, s *sandbox) (any, error) {

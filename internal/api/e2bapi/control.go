@@ -2,6 +2,7 @@ package e2bapi
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -19,45 +20,77 @@ import (
 // envdVersion switches the SDKs' features on, up to streamed uploads. They refuse later ones themselves.
 const envdVersion = "0.5.7"
 
-// owned finds the caller's sandbox, and does not tell a stranger's from none.
+// owned finds the caller's sandbox. Such a call does not say who its owner is.
 func (a *api) owned(handler sandboxHandler) func(*server.Call) (any, error) {
 	return func(c *server.Call) (any, error) {
-		id := c.Request.PathValue("id")
-		if s := a.find(id); s != nil && s.belongsTo(c.Context()) && s.alive() {
-			return handler(c, s)
+		ctx, id := c.Context(), c.Request.PathValue("id")
+		s, err := a.find(ctx, id, "")
+		if errors.Is(err, brig.ErrNotFound) {
+			all, listErr := a.runner.Sessions(ctx)
+			if i := slices.IndexFunc(all, func(info brig.SessionInfo) bool { return info.ID == id }); i >= 0 {
+				s, err = a.find(ctx, id, all[i].Owner)
+			}
+			err = cmp.Or(listErr, err)
 		}
-		return nil, fault.Refuse(brig.ErrNotFound, "the sandbox %.80q was not found", id)
+		if err != nil {
+			return nil, err
+		}
+		return handler(c, s)
 	}
 }
 
-func (s *sandbox) metadata() map[string]string {
+func metadata(info brig.SessionInfo, n notes) map[string]string {
 	all := map[string]string{}
-	maps.Copy(all, s.labels)
-	all[tierKey], all[internetKey] = s.Tier().String(), "none"
+	maps.Copy(all, n.Asked.Metadata)
+	all[tierKey], all[internetKey], all[keepsKey] = info.Tier.String(), listNetworks(info.Networks), string(info.Keeps)
+	if delete(all, restoredKey); info.Restored != "" {
+		all[restoredKey] = string(info.Restored)
+	}
 	return all
 }
 
-func (s *sandbox) summary() object {
-	info := s.described()
-	return object{
-		"sandboxID": s.ID(), "templateID": s.template, "alias": s.template, "clientID": "brig", "envdVersion": envdVersion,
-		"state": "running", "startedAt": info.Opened.UTC(), "endAt": info.Deadline.UTC(), "metadata": s.metadata(),
-		"cpuCount": runtime.NumCPU(), "memoryMB": info.Limits.MemoryBytes >> 20, "diskSizeMB": info.Limits.DiskBytes >> 20,
-		"allowInternetAccess": false, "pausedRetentionSeconds": nil, "expiresAt": nil,
+func state(info brig.SessionInfo) string {
+	if info.RetainedUntil.IsZero() {
+		return "running"
 	}
+	return "paused"
 }
 
-// handOver adds the tokens to the summary.
-func (s *sandbox) handOver(c *server.Call) object {
-	out, t := s.summary(), s.issue(c.Request.Header.Get(apiKeyHeader))
-	out["envdAccessToken"], out["trafficAccessToken"] = t.access, t.traffic
+func summary(info brig.SessionInfo, n notes) object {
+	out := object{
+		"sandboxID": info.ID, "templateID": n.Asked.TemplateID, "alias": n.Asked.TemplateID, "clientID": "brig", "envdVersion": envdVersion,
+		"state": state(info), "startedAt": info.Opened.UTC(), "endAt": info.Deadline.UTC(), "metadata": metadata(info, n),
+		"cpuCount": runtime.NumCPU(), "memoryMB": info.Limits.MemoryBytes >> 20, "diskSizeMB": info.Limits.DiskBytes >> 20,
+		"allowInternetAccess": len(info.Networks) > 0, "pausedRetentionSeconds": nil, "expiresAt": nil,
+	}
+	if n.Retention > 0 {
+		out["pausedRetentionSeconds"] = n.Retention
+	}
+	if !info.RetainedUntil.IsZero() {
+		out["expiresAt"], out["pauseMode"] = info.RetainedUntil, map[brig.Kept]string{brig.KeptFiles: "filesystem", brig.KeptMemory: "full"}[info.Restored]
+	}
 	return out
 }
 
-func describe(c *server.Call, s *sandbox) (any, error) {
-	out := s.handOver(c)
-	out["network"] = object{"allowPublicTraffic": false, "denyOut": []string{"0.0.0.0/0"}}
-	out["lifecycle"] = object{"onTimeout": "kill", "autoResume": false}
+// handOver adds the tokens to the summary.
+func (a *api) handOver(c *server.Call, s *sandbox) object {
+	info := s.described()
+	out, p := summary(info, s.noted()), pass{c.Request.Header.Get(apiKeyHeader), info.Owner}
+	s.remember(p.key)
+	out["envdAccessToken"], out["trafficAccessToken"] = a.sealer.seal(forAccess, s.ID(), p), a.sealer.seal(forTraffic, s.ID(), p)
+	return out
+}
+
+func (a *api) describe(c *server.Call, s *sandbox) (any, error) {
+	out, in, onTimeout := a.handOver(c, s), s.Asked, "kill"
+	out["network"] = object{"allowPublicTraffic": false, "denyOut": []string{allTraffic}}
+	if len(s.described().Networks) > 0 {
+		out["network"] = object{"allowPublicTraffic": false, "allowOut": append([]string{}, in.Network.Allow...), "denyOut": append([]string{}, in.Network.Deny...)}
+	}
+	if in.AutoPause {
+		onTimeout = "pause"
+	}
+	out["lifecycle"] = object{"onTimeout": onTimeout, "autoResume": in.AutoResume.Enabled}
 	return out, nil
 }
 
@@ -69,7 +102,7 @@ func kill(c *server.Call, s *sandbox) (any, error) {
 	return noContent(c, err)
 }
 
-func setTimeout(c *server.Call, s *sandbox) (any, error) {
+func (a *api) setTimeout(c *server.Call, s *sandbox) (any, error) {
 	var in struct {
 		Timeout *int32 `json:"timeout"`
 	}
@@ -79,61 +112,65 @@ func setTimeout(c *server.Call, s *sandbox) (any, error) {
 	if in.Timeout == nil || *in.Timeout < 0 {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "timeout must be a number of seconds, zero or more")
 	}
+	if s.paused() {
+		return nil, fault.Refuse(brig.ErrNotFound, "the sandbox is paused: connect resumes it")
+	}
+	if err := a.wake(c.Context(), s); err != nil {
+		return nil, err
+	}
 	return noContent(c, s.SetLifetime(c.Context(), seconds(*in.Timeout)))
 }
 
-// connect only ever lengthens a sandbox's life.
-func connect(c *server.Call, s *sandbox) (any, error) {
-	var in struct {
-		Timeout int32 `json:"timeout"`
-	}
-	if err := decode(c, &in); err != nil {
-		return nil, err
-	}
-	if left := seconds(cmp.Or(in.Timeout, defaultTimeout)); left > time.Until(s.described().Deadline) {
-		// An operator's ceiling that is below the default is no reason to refuse.
-		if err := s.SetLifetime(c.Context(), left); err != nil && in.Timeout != 0 {
-			return nil, err
-		}
-		if !s.alive() { // which also notes the new deadline
-			return nil, errGone()
-		}
-	}
-	return s.handOver(c), nil
+// A listed item's position orders it by age, and is the token of the page that follows it.
+type listed struct {
+	position string
+	item     object
 }
 
-// position orders sandboxes by age, and is the token of the page that follows one.
-func (s *sandbox) position() string {
-	return fmt.Sprintf("%020d-%s", s.described().Opened.UnixNano(), s.ID())
-}
-
-func (a *api) list(c *server.Call) (any, error) {
+func page(c *server.Call, all []listed, paged bool) ([]object, error) {
 	query := c.Request.URL.Query()
-	wanted, err := filter(query)
-	limit, badLimit := strconv.Atoi(cmp.Or(query.Get("limit"), "100"))
-	if err != nil || badLimit != nil || limit < 1 {
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "the list's metadata, startedAfter or limit is malformed")
+	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), "100"))
+	if err != nil || limit < 1 {
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "the list's limit is malformed")
 	}
 	direction, after := -1, query.Get("nextToken")
 	if query.Get("order") == "asc" {
 		direction = 1
 	}
-	own := slices.DeleteFunc(a.all(), func(s *sandbox) bool {
-		return !s.belongsTo(c.Context()) || !s.alive() || !wanted(s) || after != "" && cmp.Compare(s.position(), after) != direction
-	})
-	slices.SortFunc(own, func(a, b *sandbox) int { return direction * cmp.Compare(a.position(), b.position()) })
-	if len(own) > limit && strings.HasPrefix(c.Request.URL.Path, "/v2/") {
-		own = own[:limit]
-		c.Writer.Header().Set("X-Next-Token", own[limit-1].position())
+	all = slices.DeleteFunc(all, func(l listed) bool { return after != "" && cmp.Compare(l.position, after) != direction })
+	slices.SortFunc(all, func(a, b listed) int { return direction * cmp.Compare(a.position, b.position) })
+	if len(all) > limit && paged {
+		all = all[:limit]
+		c.Writer.Header().Set("X-Next-Token", all[limit-1].position)
 	}
-	page := make([]object, len(own))
-	for i, s := range own {
-		page[i] = s.summary()
+	items := make([]object, len(all))
+	for i, l := range all {
+		items[i] = l.item
 	}
-	return page, nil
+	return items, nil
 }
 
-func filter(query url.Values) (func(*sandbox) bool, error) {
+// list leaves the paused sandboxes out on the first route, as E2B does.
+func (a *api) list(c *server.Call) (any, error) {
+	wanted, err := filter(c.Request.URL.Query())
+	if err != nil {
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "the list's metadata or startedAfter is malformed")
+	}
+	sessions, err := a.runner.Sessions(c.Context())
+	if err != nil {
+		return nil, err
+	}
+	var found []listed
+	second := strings.HasPrefix(c.Request.URL.Path, "/v2/")
+	for _, info := range sessions {
+		if n, ok := readNotes(info.Labels); ok && wanted(info, n) && (second || state(info) == "running") {
+			found = append(found, listed{fmt.Sprintf("%020d-%s", info.Opened.UnixNano(), info.ID), summary(info, n)})
+		}
+	}
+	return page(c, found, second)
+}
+
+func filter(query url.Values) (func(brig.SessionInfo, notes) bool, error) {
 	var since time.Time
 	pairs, err := url.ParseQuery(query.Get("metadata"))
 	if text := query.Get("startedAfter"); text != "" && err == nil {
@@ -146,14 +183,15 @@ func filter(query url.Values) (func(*sandbox) bool, error) {
 		}
 		return text
 	}
-	running := !query.Has("state") || strings.Contains(strings.Join(query["state"], ","), "running")
-	return func(s *sandbox) bool {
-		metadata := s.metadata()
+	states := commaList(strings.Join(query["state"], ","))
+	return func(info brig.SessionInfo, n notes) bool {
+		metadata := metadata(info, n)
 		for key := range pairs {
 			if value, ok := metadata[unescape(key)]; !ok || value != unescape(pairs.Get(key)) {
 				return false
 			}
 		}
-		return running && !s.described().Opened.Before(since) && cmp.Or(query.Get("template"), s.template) == s.template
+		return (len(states) == 0 || slices.Contains(states, state(info))) && !info.Opened.Before(since) &&
+			cmp.Or(query.Get("template"), n.Asked.TemplateID) == n.Asked.TemplateID
 	}, err
 }

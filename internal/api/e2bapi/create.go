@@ -25,12 +25,16 @@ const (
 	never = 100 * 365 * 24 * time.Hour
 
 	maxMetadataBytes = 64 << 10
+	// maxFirstNotesBytes leaves room in the labels for contexts and commands.
+	maxFirstNotesBytes = 128 << 10
 )
 
 // The metadata that brig fills in.
 const (
 	tierKey     = "brig.tier"
 	internetKey = "brig.internet"
+	keepsKey    = "brig.keeps"
+	restoredKey = "brig.restored"
 )
 
 type creation struct {
@@ -42,18 +46,18 @@ type creation struct {
 	// Secure changes nothing: every sandbox needs its tokens.
 	Secure bool `json:"secure"`
 
-	Internet bool `json:"allow_internet_access"`
+	Internet *bool `json:"allow_internet_access"`
 	Network  struct {
-		Public  bool     `json:"allowPublicTraffic"`
-		Allow   []string `json:"allowOut"`
-		DenyOut []string `json:"denyOut"`
+		Public bool     `json:"allowPublicTraffic"`
+		Allow  []string `json:"allowOut"`
+		Deny   []string `json:"denyOut"`
 	} `json:"network"`
 	CPUCount   int  `json:"cpuCount"`
 	AutoPause  bool `json:"autoPause"`
 	AutoResume struct {
 		Enabled bool `json:"enabled"`
 	} `json:"autoResume"`
-	AutoPauseMemory bool  `json:"autoPauseMemory"`
+	AutoPauseMemory *bool `json:"autoPauseMemory"`
 	Retention       int64 `json:"pausedRetentionSeconds"`
 	MCP             any   `json:"mcp"`
 	IAM             any   `json:"iam"`
@@ -66,10 +70,8 @@ func (in creation) unsupported() error {
 		asked bool
 		what  string
 	}{
-		{in.Internet || len(in.Network.Allow) > 0, internet},
 		{in.Network.Public, ports},
 		{in.CPUCount != 0, `a number of CPUs: limit CPU time with the metadata "brig.limits"`},
-		{in.AutoPause || in.AutoResume.Enabled || in.Retention != 0, "pausing: a sandbox is killed at its timeout"},
 		{in.MCP != nil, "an MCP gateway in a sandbox"},
 		{in.IAM != nil, `workload identity: name the operator's grants in the metadata "brig.grants"`},
 		{len(in.Volumes) > 0, "volumes: upload the files"},
@@ -93,20 +95,21 @@ func (in creation) session() (req brig.SessionRequest, err error) {
 			err = floor.UnmarshalText([]byte(value))
 			req.MinimumIsolation = max(req.MinimumIsolation, floor)
 		case "brig.grants":
-			req.Grants = strings.Fields(strings.ReplaceAll(value, ",", " "))
+			req.Grants = commaList(value)
 		case "brig.owner":
 			req.Owner = value
 		case "brig.strict":
 			req.Strict, err = strconv.ParseBool(value)
 		case "brig.limits":
 			err = strictjson.Unmarshal([]byte(value), &req.Limits)
-		case internetKey:
-			if value != "none" {
-				return req, lacks(internet)
+		case keepsKey: // likewise
+			if value != string(brig.KeptFiles) && value != string(brig.KeptMemory) {
+				err = errors.New(`use "files" or "memory"`)
 			}
+		case internetKey, restoredKey:
 		default:
 			if lower := strings.ToLower(key); strings.HasPrefix(lower, "brig.") || slices.Contains([]string{"min_tier", "brig_min_tier"}, lower) {
-				err = errors.New("use brig.min_tier, brig.grants, brig.owner, brig.strict or brig.limits")
+				err = errors.New("use brig.min_tier, brig.grants, brig.internet, brig.keeps, brig.owner, brig.strict or brig.limits")
 			}
 		}
 		if err != nil {
@@ -116,6 +119,10 @@ func (in creation) session() (req brig.SessionRequest, err error) {
 	if size > maxMetadataBytes {
 		return req, fault.Refuse(brig.ErrTooLarge, "the metadata is over 64 KiB")
 	}
+	if err := checkRetention(in.Retention); err != nil {
+		return req, err
+	}
+	req.Persist, req.Pauses = true, in.policy(in.Retention)
 	req.Idle, req.Lifetime = never, seconds(cmp.Or(in.Timeout, defaultTimeout))
 	req.Limits.MemoryBytes = cmp.Or(int64(in.MemoryMB)<<20, req.Limits.MemoryBytes)
 	return req, brig.Request{Language: "any", Env: in.EnvVars}.Validate()
@@ -123,56 +130,115 @@ func (in creation) session() (req brig.SessionRequest, err error) {
 
 func seconds(n int32) time.Duration { return time.Duration(n) * time.Second }
 
+// commandLimits are the times that the metadata asked for.
+func (in creation) commandLimits() brig.Limits {
+	var asked brig.Limits
+	_ = asked.UnmarshalJSON([]byte(cmp.Or(in.Metadata["brig.limits"], "{}"))) // session has checked it
+	return brig.Limits{CPU: asked.CPU, Wall: asked.Wall}
+}
+
 func (a *api) create(c *server.Call) (any, error) {
 	var in creation
 	if err := decode(c, &in); err != nil {
 		return nil, err
 	}
-	// The SDKs that use the first route ask for the internet unless told not to. They get the metadata's report.
-	in.Internet = in.Internet && strings.HasPrefix(c.Request.URL.Path, "/v2/")
+	// The SDKs that use the first route ask for the internet unless told not to.
+	if in.Internet != nil && *in.Internet && !strings.HasPrefix(c.Request.URL.Path, "/v2/") {
+		in.Internet = nil
+	}
 	req, err := in.session()
-	if err = cmp.Or(in.unsupported(), a.checkTemplate(in.TemplateID), err); err != nil {
+	if err = cmp.Or(in.unsupported(), err); err != nil {
 		return nil, err
 	}
 	if key := c.Request.Header.Get("Idempotency-Key"); key != "" {
 		req.Key = fmt.Sprintf("e2b:%x", sha256.Sum256([]byte(key)))
 	}
 	ctx := c.Context()
+	info, err := a.runner.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if req.Networks, err = in.networks(info.Networks); err != nil {
+		return nil, err
+	}
+	from, err := a.findTemplate(ctx, info, in.TemplateID, req.Owner)
+	if err != nil {
+		return nil, err
+	}
+	n := notes{Asked: in, Retention: in.Retention, Contexts: defaultContexts()}
+	if req.Image = from.image; from.snapshot != nil {
+		req.Snapshot = from.snapshot.ID
+		n.inherit(from.snapshot)
+	} else if i := slices.IndexFunc(info.Providers, func(p brig.ProviderInfo) bool { return p.Tier >= req.MinimumIsolation }); i >= 0 {
+		// A later provider is not chosen for being writable, since its wall may be weaker.
+		req.Writable = info.Providers[i].Writable && !a.config.ReadOnly
+	}
+	s, err := a.open(ctx, req, n, info.Ceilings)
+	if err != nil {
+		return nil, err
+	}
+	return nil, c.Send(http.StatusCreated, a.handOver(c, s))
+}
+
+// inherit takes what belongs to a snapshot's files and memory. The new sandbox's own variables win.
+func (n *notes) inherit(from *brig.Snapshot) {
+	old, ok := readNotes(from.Labels)
+	if !ok {
+		return
+	}
+	env := map[string]string{}
+	maps.Copy(env, old.Asked.EnvVars)
+	maps.Copy(env, n.Asked.EnvVars)
+	n.Asked.EnvVars, n.Place, n.Contexts, n.Preset, n.Commands = env, old.Place, old.Contexts, old.Preset, old.Commands
+}
+
+// open does without a writable root, and without networks that nobody asked for, where the provider has none.
+func (a *api) open(ctx context.Context, req brig.SessionRequest, n notes, ceilings brig.Limits) (*sandbox, error) {
 	leave, err := a.server.Admit(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
-	info, err := a.runner.Info(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s := &sandbox{
-		own: context.WithoutCancel(ctx), template: in.TemplateID, labels: in.Metadata, env: in.EnvVars, contexts: defaultContexts(),
-		commandLimits: brig.Limits{CPU: req.Limits.CPU, Wall: req.Limits.Wall},
-	}
 	// It is the SDK that ends a cell, by hanging up.
-	req.Limits.CPU, req.Limits.Wall = cmp.Or(req.Limits.CPU, info.Ceilings.CPU), cmp.Or(req.Limits.Wall, info.Ceilings.Wall)
-	if s.Session, err = a.runner.OpenSession(ctx, req); err != nil {
-		return nil, err
+	req.Limits.CPU, req.Limits.Wall = cmp.Or(req.Limits.CPU, ceilings.CPU), cmp.Or(req.Limits.Wall, ceilings.Wall)
+	if req.Labels = n.labels(); len(req.Labels[notesLabel]) > maxFirstNotesBytes {
+		return nil, fault.Refuse(brig.ErrTooLarge, "the metadata and the variables are over 128 KiB together: upload data as a file")
 	}
-	opened, err := s.Info(ctx)
+	session, err := a.runner.OpenSession(ctx, req)
+	if errors.Is(err, brig.ErrUnsupported) && req.Writable {
+		req.Writable = false
+		session, err = a.runner.OpenSession(ctx, req)
+	}
+	if in := n.Asked; errors.Is(err, brig.ErrUnsupported) && req.Networks != nil && in.Internet == nil && in.Network.Allow == nil && in.Metadata[internetKey] == "" {
+		req.Networks = nil
+		session, err = a.runner.OpenSession(ctx, req)
+	}
 	if err != nil {
 		return nil, err
 	}
-	s.info = *opened
-	return nil, c.Send(http.StatusCreated, a.keep(s).handOver(c))
-}
-
-func (a *api) checkTemplate(name string) error {
-	if slices.Contains(a.templates, name) {
-		return nil
+	if err := prepare(ctx, session, req, n); err != nil {
+		_, _ = session.Close(context.WithoutCancel(ctx)) // its lifetime ends it otherwise
+		return nil, err
 	}
-	return fault.Refuse(brig.ErrNotFound,
-		"brig has no template %.80q: every sandbox has the operator's root, which `templates` under [e2b_api] gives more names", name)
+	return a.takeOver(ctx, session)
 }
 
-func (a *api) template(c *server.Call) (any, error) {
-	name := c.Request.PathValue("name")
-	return object{"templateID": name, "public": false}, a.checkTemplate(name)
+// prepare readies a session that is new. A repeated creation finds one whose labels have changed, or does it again.
+func prepare(ctx context.Context, session brig.Session, req brig.SessionRequest, n notes) error {
+	info, err := session.Info(ctx)
+	if err != nil || !maps.Equal(info.Labels, req.Labels) {
+		return err
+	}
+	if info.Keeps != brig.KeptMemory && (req.Pauses.Kept == brig.KeptMemory || n.Asked.Metadata[keepsKey] == string(brig.KeptMemory)) {
+		return lacks(memoryHere)
+	}
+	if req.Snapshot == "" {
+		n.Place, err = furnish(ctx, session, info)
+	} else if info.Restored != brig.KeptMemory {
+		n.Preset, n.Commands = false, nil
+	}
+	if labels := n.labels(); err == nil && !maps.Equal(labels, req.Labels) {
+		err = session.Update(ctx, brig.SessionUpdate{Labels: labels})
+	}
+	return err
 }

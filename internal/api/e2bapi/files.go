@@ -22,37 +22,16 @@ import (
 )
 
 const (
-	// e2bHome is where E2B's users expect to work. It stands for /box.
-	e2bHome    = "/home/user"
 	maxEntries = 100_000
 	// entryBytes is about what an entry takes, as an object and as JSON.
 	entryBytes = 1500
 )
 
-// shown returns the absolute path that a caller means, in the caller's own terms.
-func shown(name string) string {
-	if name == "~" || strings.HasPrefix(name, "~/") {
-		name = "." + name[1:]
-	}
-	if path.IsAbs(name) {
-		return path.Clean(name)
-	}
-	return path.Join(provider.WorkDir, name)
-}
-
-// actual returns that path in the sandbox.
-func actual(name string) string {
-	if rest, ok := strings.CutPrefix(shown(name)+"/", e2bHome+"/"); ok {
-		return path.Join(provider.WorkDir, rest)
-	}
-	return shown(name)
-}
-
 func download(c *server.Call, s *sandbox) (any, error) {
-	if err := checkUser(c.Request); err != nil {
+	if err := s.checkUser(c.Request); err != nil {
 		return nil, err
 	}
-	content, err := s.ReadFile(c.Context(), actual(c.Request.URL.Query().Get("path")))
+	content, err := s.ReadFile(c.Context(), s.Place.actual(c.Request.URL.Query().Get("path")))
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +44,7 @@ func download(c *server.Call, s *sandbox) (any, error) {
 }
 
 func upload(c *server.Call, s *sandbox) (_ any, err error) {
-	if err := checkUser(c.Request); err != nil {
+	if err := s.checkUser(c.Request); err != nil {
 		return nil, err
 	}
 	malformed := func(err error) error { return fault.New(brig.ErrInvalidRequest, "reading the upload: %w", err) }
@@ -82,12 +61,15 @@ func upload(c *server.Call, s *sandbox) (_ any, err error) {
 		if name == "" {
 			return malformed(errors.New("a file has no path"))
 		}
-		if seen[actual(name)] {
+		if seen[s.Place.actual(name)] {
 			return malformed(fmt.Errorf("it has %.200q twice, and only the first was written", name))
 		}
-		seen[actual(name)] = true
-		written = append(written, object{"name": path.Base(name), "type": "file", "path": shown(name)})
-		err := s.WriteFile(c.Context(), actual(name), content)
+		seen[s.Place.actual(name)] = true
+		written = append(written, object{"name": path.Base(name), "type": "file", "path": s.Place.shown(name)})
+		if err := s.claim(c.Request, s.Place.actual(name), true); err != nil {
+			return err
+		}
+		err := s.WriteFile(c.Context(), s.Place.actual(name), content)
 		if errors.Is(err, brig.ErrTooLarge) {
 			return answer{status: http.StatusInsufficientStorage}.with(fault.From(err))
 		}
@@ -133,7 +115,7 @@ func (s *sandbox) entry(ctx context.Context, name string, info brig.FileInfo) ob
 			info = found
 		}
 		// The target is given in the terms in which the caller named the link.
-		if rest, ok := strings.CutPrefix(target+"/", provider.WorkDir+"/"); ok && actual(name) != name {
+		if rest, ok := strings.CutPrefix(target+"/", provider.WorkDir+"/"); ok && s.Place.actual(name) != name {
 			target = path.Join(e2bHome, rest)
 		}
 		e["symlinkTarget"] = cmp.Or(target, name)
@@ -145,7 +127,7 @@ func (s *sandbox) entry(ctx context.Context, name string, info brig.FileInfo) ob
 var entryTypes = map[brig.FileType]string{brig.Directory: "FILE_TYPE_DIRECTORY", brig.Symlink: "FILE_TYPE_SYMLINK"}
 
 func (s *sandbox) follow(ctx context.Context, name string) (target string, info brig.FileInfo, err error) {
-	found, err := s.Stat(ctx, actual(name))
+	found, err := s.Stat(ctx, s.Place.actual(name))
 	if err == nil && found.Type == brig.Symlink {
 		if target = found.Target; target == "" {
 			return "", info, fs.ErrInvalid
@@ -159,21 +141,21 @@ func (s *sandbox) follow(ctx context.Context, name string) (target string, info 
 }
 
 func stat(c *server.Call, s *sandbox, in pathRequest) (any, error) {
-	info, err := s.Stat(c.Context(), actual(in.Path))
+	info, err := s.Stat(c.Context(), s.Place.actual(in.Path))
 	if err != nil {
 		return nil, err
 	}
-	return object{"entry": s.entry(c.Context(), shown(in.Path), *info)}, nil
+	return object{"entry": s.entry(c.Context(), s.Place.shown(in.Path), *info)}, nil
 }
 
 func listDir(c *server.Call, s *sandbox, in pathRequest) (any, error) {
-	entries, err := s.walk(c, []object{}, shown(in.Path), max(in.Depth, 1))
+	entries, err := s.walk(c, []object{}, s.Place.shown(in.Path), max(in.Depth, 1))
 	return object{"entries": entries}, err
 }
 
 func (s *sandbox) walk(c *server.Call, entries []object, dir string, depth uint32) ([]object, error) {
 	ctx := c.Context()
-	infos, err := s.List(ctx, actual(dir))
+	infos, err := s.List(ctx, s.Place.actual(dir))
 	if len(entries)+len(infos) > maxEntries {
 		return nil, fault.New(brig.ErrTooLarge, "the listing has over %d entries: use a smaller depth", maxEntries)
 	}
@@ -195,7 +177,10 @@ func makeDir(c *server.Call, s *sandbox, in pathRequest) (any, error) {
 	if _, info, err := s.follow(c.Context(), in.Path); err == nil && info.Type == brig.Directory {
 		return nil, answer{http.StatusConflict, "already_exists"}.with(fault.New(brig.ErrInvalidRequest, "%q exists", in.Path))
 	}
-	if err := s.MakeDir(c.Context(), actual(in.Path)); err != nil {
+	if err := s.claim(c.Request, s.Place.actual(in.Path), false); err != nil {
+		return nil, err
+	}
+	if err := s.MakeDir(c.Context(), s.Place.actual(in.Path)); err != nil {
 		return nil, err
 	}
 	return stat(c, s, in)
@@ -207,7 +192,7 @@ type moveRequest struct {
 }
 
 func move(c *server.Call, s *sandbox, in moveRequest) (any, error) {
-	if err := s.Move(c.Context(), actual(in.Source), actual(in.Destination)); err != nil {
+	if err := s.Move(c.Context(), s.Place.actual(in.Source), s.Place.actual(in.Destination)); err != nil {
 		return nil, err
 	}
 	return stat(c, s, pathRequest{Path: in.Destination})
@@ -215,10 +200,10 @@ func move(c *server.Call, s *sandbox, in moveRequest) (any, error) {
 
 // remove succeeds where there is nothing, as E2B's does.
 func remove(c *server.Call, s *sandbox, in pathRequest) (any, error) {
-	if actual(in.Path) == provider.WorkDir {
+	if s.Place.actual(in.Path) == s.Place.home() {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "%q is the home directory itself: name something in it", in.Path)
 	}
-	if err := s.Remove(c.Context(), actual(in.Path)); err != nil && (!errors.Is(err, brig.ErrNotFound) || !s.alive()) {
+	if err := s.Remove(c.Context(), s.Place.actual(in.Path)); err != nil && (!errors.Is(err, brig.ErrNotFound) || !s.alive()) {
 		return nil, err
 	}
 	return object{}, nil

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/fault"
@@ -16,11 +17,16 @@ import (
 // maxEnded is how many of a sandbox's commands still tell their exit codes to whoever connects late.
 const maxEnded = 64
 
+// noteAfter is how long a command runs before its tag and its timeout go into the session's labels.
+const noteAfter = time.Second
+
 // A process is a command, which lasts until its stdout and stderr are closed. As at E2B, output that nobody
 // is connected to is lost.
 type process struct {
 	envd.StartRequest
-	id       int
+	id int
+	// deadline, if set, is when it is killed.
+	deadline time.Time
 	timedOut atomic.Bool
 
 	handle brig.Handle
@@ -91,6 +97,67 @@ func (s *sandbox) send(ctx context.Context, p *process, in envd.Input) error {
 	return err
 }
 
+// watch follows a command to its end, or until its session is paused.
+func (s *sandbox) watch(p *process) {
+	if !p.deadline.IsZero() {
+		defer time.AfterFunc(time.Until(p.deadline), func() {
+			p.timedOut.Store(true)
+			_ = p.handle.Signal(sigKill) // it may have just ended
+		}).Stop()
+	}
+	if p.Tag != "" || !p.deadline.IsZero() {
+		defer time.AfterFunc(noteAfter, func() {
+			if s.alive() && s.described().State == brig.Running {
+				_ = s.save(s.own, nil) // a later save has it too
+			}
+		}).Stop()
+	}
+	ended, err := p.wait()
+	s.retire(p, ended, err)
+}
+
+// adopt takes over the commands that the session had before a pause or a restart, or from a snapshot.
+func (s *sandbox) adopt(ctx context.Context) error {
+	all, err := s.Processes(ctx)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current = true
+	for _, found := range all {
+		same := func(p *process) bool { return p.id == found.ID }
+		if len(found.Argv) == 0 || slices.ContainsFunc(s.processes, same) {
+			continue
+		}
+		p := &process{id: found.ID, done: make(chan struct{})}
+		if s.ended = slices.DeleteFunc(s.ended, same); !found.Running {
+			p.exit = exitOf(&found)
+			s.ended = append(s.ended[max(0, len(s.ended)-maxEnded+1):], p)
+			close(p.done)
+			continue
+		}
+		p.Process, p.handle = envd.Command{Cmd: found.Argv[0], Args: found.Argv[1:]}, s.Attach(s.own, found.ID)
+		if i := slices.IndexFunc(s.Commands, func(c notedCommand) bool { return c.ID == p.id }); i >= 0 {
+			p.Tag, p.deadline = s.Commands[i].Tag, s.Commands[i].Deadline
+		}
+		s.processes = append(s.processes, p)
+		go s.watch(p)
+	}
+	return nil
+}
+
+func exitOf(ended *brig.Process) *envd.Exit {
+	exit := &envd.Exit{ExitCode: ended.ExitCode, Exited: true, Status: "exit status " + strconv.Itoa(ended.ExitCode)}
+	if ended.Signal != 0 {
+		exit = &envd.Exit{ExitCode: -1, Status: "signal " + strconv.Itoa(ended.Signal)}
+	}
+	if exit.ExitCode != 0 {
+		exit.Error = exit.Status
+	}
+	return exit
+}
+
 // retire takes a process that has ended off the sandbox's list.
 func (s *sandbox) retire(p *process, ended *brig.Process, err error) {
 	switch {
@@ -98,16 +165,12 @@ func (s *sandbox) retire(p *process, ended *brig.Process, err error) {
 		p.err = s.blame(err)
 	case ended.Signal != 0 && !s.alive():
 		p.err = errGone()
-	case ended.Signal != 0:
-		p.exit = &envd.Exit{ExitCode: -1, Status: "signal " + strconv.Itoa(ended.Signal)}
 	default:
-		p.exit = &envd.Exit{ExitCode: ended.ExitCode, Exited: true, Status: "exit status " + strconv.Itoa(ended.ExitCode)}
-	}
-	if p.exit != nil && p.exit.ExitCode != 0 {
-		p.exit.Error = p.exit.Status
+		p.exit = exitOf(ended)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.current = s.current && err == nil
 	s.processes = slices.DeleteFunc(s.processes, func(other *process) bool { return other == p })
 	// The command line and the variables may be large, and are left behind.
 	outcome := &process{id: p.id, exit: p.exit, err: p.err, done: p.done}

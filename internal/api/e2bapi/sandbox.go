@@ -2,69 +2,51 @@ package e2bapi
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"crypto/subtle"
-	"encoding/base64"
 	"errors"
 	"maps"
-	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
-	"github.com/brig-sandbox/brig/internal/sandbox/e2b/envd"
-	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
 // A sandbox is a session, with what E2B's API keeps beside it.
 type sandbox struct {
 	brig.Session
 	// own is a context in its caller's name that never ends, and forget takes it off the list.
-	own      context.Context
-	forget   func()
-	template string
-	labels   map[string]string
-	env      map[string]string
-	// commandLimits are the times that the metadata asked for.
-	commandLimits brig.Limits
+	own    context.Context
+	forget func()
+	saving sync.Mutex
+	// waking is shared by the commands that are being started, so that none is also taken over.
+	waking sync.RWMutex
 
-	mu               sync.Mutex
-	tokens           tokens
+	mu sync.Mutex
+	notes
+	// key is the API key that it was last used with.
+	key              string
 	processes, ended []*process
+	// current is set while processes has all that the session runs.
+	current bool
 	// info is what the session last said of itself.
-	info     brig.SessionInfo
-	contexts []*codeContext
-	// preset is set once the default contexts have the sandbox's variables.
-	preset bool
+	info brig.SessionInfo
 }
 
-// tokens open one sandbox, in the name of an API key.
-type tokens struct{ key, access, traffic string }
-
-// issue returns the sandbox's tokens. A caller with a new key gets new ones, which ends the old.
-func (s *sandbox) issue(key string) tokens {
+func (s *sandbox) remember(key string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.tokens.key != key {
-		s.tokens = tokens{key, rand.Text(), rand.Text()}
-	}
-	return s.tokens
+	s.key = key
 }
 
-func (s *sandbox) issued() tokens {
+func (s *sandbox) pass() pass {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.tokens
+	return pass{s.key, s.info.Owner}
 }
 
-// keep lists a sandbox until it is known to have ended. A repeated creation finds the first.
+// keep lists a sandbox until it is known to have ended or to be paused. A repeated creation finds the first.
 func (a *api) keep(s *sandbox) *sandbox {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -74,12 +56,16 @@ func (a *api) keep(s *sandbox) *sandbox {
 	a.sandboxes[s.ID()], s.forget = s, func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		delete(a.sandboxes, s.ID())
+		if a.sandboxes[s.ID()] == s {
+			delete(a.sandboxes, s.ID())
+		}
 	}
 	var look func()
 	look = func() {
-		if s.alive() {
+		if s.alive() && (!s.paused() || s.Asked.AutoResume.Enabled) {
 			time.AfterFunc(time.Minute, look)
+		} else {
+			s.forget()
 		}
 	}
 	time.AfterFunc(time.Minute, look)
@@ -98,7 +84,7 @@ func (s *sandbox) alive() bool {
 	if err == nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.info = *info
+		s.info, s.current = *info, s.current && info.State == brig.Running
 	}
 	return true
 }
@@ -109,10 +95,56 @@ func (s *sandbox) described() brig.SessionInfo {
 	return s.info
 }
 
-func (a *api) find(id string) *sandbox {
+func (s *sandbox) isCurrent() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current
+}
+
+// paused is so in E2B's sense. A session that was saved for a daemon's restart is still running.
+func (s *sandbox) paused() bool { return !s.described().RetainedUntil.IsZero() }
+
+func notFound(id string) error {
+	return fault.Refuse(brig.ErrNotFound, "the sandbox %.80q was not found", id)
+}
+
+// met returns the caller's sandbox if this process has it.
+func (a *api) met(ctx context.Context, id string) *sandbox {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.sandboxes[id]
+	if s := a.sandboxes[id]; s != nil && s.belongsTo(ctx) {
+		return s
+	}
+	return nil
+}
+
+// find returns the caller's sandbox as it is now, and does not tell a stranger's from none.
+func (a *api) find(ctx context.Context, id, owner string) (*sandbox, error) {
+	if s := a.met(ctx, id); s != nil {
+		if !s.alive() {
+			return nil, notFound(id)
+		}
+		return s, nil
+	}
+	session, err := a.runner.Session(ctx, id, owner)
+	if errors.Is(err, brig.ErrNotFound) {
+		return nil, notFound(id)
+	} else if err != nil {
+		return nil, err
+	}
+	return a.takeOver(ctx, session)
+}
+
+func (a *api) takeOver(ctx context.Context, session brig.Session) (*sandbox, error) {
+	info, err := session.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	n, ok := readNotes(info.Labels)
+	if !ok || info.State == brig.Ended {
+		return nil, notFound(session.ID())
+	}
+	return a.keep(&sandbox{Session: session, own: context.WithoutCancel(ctx), notes: n, info: *info}), nil
 }
 
 func (a *api) all() []*sandbox {
@@ -121,79 +153,25 @@ func (a *api) all() []*sandbox {
 	return slices.Collect(maps.Values(a.sandboxes))
 }
 
-// blame tells a sandbox that has ended from a file or a process that is missing.
+// blame tells a sandbox that has ended or is paused from a file or a process that is missing.
 func (s *sandbox) blame(err error) error {
-	if err != nil && !s.alive() {
+	switch {
+	case err == nil:
+	case !s.alive():
 		return errGone()
+	case s.paused() && (errors.Is(err, brig.ErrDisabled) || errors.Is(err, brig.ErrNotFound)):
+		return errPaused()
 	}
 	return err
 }
 
-func matches(offered, secret string) bool {
-	return secret != "" && subtle.ConstantTimeCompare([]byte(offered), []byte(secret)) == 1
-}
-
-// opened returns the sandbox that a request holds a token or a signature for, and its API key.
-func (a *api) opened(r *http.Request) (*sandbox, string, error) {
-	if port := r.Header.Get(envd.PortHeader); port != "" && port != envd.Port && port != envd.InterpreterPort {
-		return nil, "", lacks(ports)
+// environment returns the variables of a command or a cell. The box knows those of a user who was named.
+func (s *sandbox) environment(user string, own map[string]string) map[string]string {
+	env := map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": s.ID()}
+	if user == "" {
+		env["HOME"], env["USER"], env["LOGNAME"] = s.Place.home(), defaultUser, defaultUser
 	}
-	access, traffic := r.Header.Get(envd.AccessHeader), r.Header.Get(envd.TrafficHeader)
-	if query := r.URL.Query(); r.URL.Path == "/files" && query.Has("signature") {
-		return a.signed(r.Method, query)
-	}
-	if access == "" && traffic == "" {
-		return nil, "", fault.New(brig.ErrUnauthenticated, "the request has none of the sandbox's tokens")
-	}
-	if s := a.find(r.Header.Get(envd.SandboxHeader)); s != nil {
-		// The SDKs send only the traffic token with calls about contexts.
-		t := s.issued()
-		if matches(access, t.access) || strings.HasPrefix(r.URL.Path, "/contexts") && matches(traffic, t.traffic) {
-			return s, t.key, nil
-		}
-	}
-	return nil, "", errGone()
-}
-
-// signed tries every sandbox, because a signed URL names none.
-func (a *api) signed(method string, query url.Values) (*sandbox, string, error) {
-	operation, suffix := "read", ""
-	if method == http.MethodPost {
-		operation = "write"
-	}
-	if query.Has("signature_expiration") {
-		end, err := strconv.ParseInt(query.Get("signature_expiration"), 10, 64)
-		if err != nil || time.Now().Unix() > end {
-			return nil, "", fault.New(brig.ErrUnauthenticated, "the URL has expired")
-		}
-		suffix = ":" + strconv.FormatInt(end, 10)
-	}
-	if name, user := query.Get("path"), query.Get("username"); len(name)+len(user) <= 4096 {
-		for _, s := range a.all() {
-			t := s.issued()
-			sum := sha256.Sum256([]byte(name + ":" + operation + ":" + user + ":" + t.access + suffix))
-			if t.access != "" && matches(query.Get("signature"), "v1_"+base64.RawStdEncoding.EncodeToString(sum[:])) {
-				return s, t.key, nil
-			}
-		}
-	}
-	return nil, "", fault.New(brig.ErrUnauthenticated, "the URL's signature is not that of a running sandbox")
-}
-
-func checkUser(r *http.Request) error {
-	name, _, _ := r.BasicAuth()
-	for _, name := range []string{name, r.URL.Query().Get("username")} {
-		if name != "" && name != "user" {
-			return lacks(`running as %.40q: a sandbox has only the unprivileged "user"`, name)
-		}
-	}
-	return nil
-}
-
-// environment returns the variables of a command or a cell.
-func (s *sandbox) environment(own map[string]string) map[string]string {
-	env := map[string]string{"HOME": provider.WorkDir, "USER": "user", "LOGNAME": "user", "E2B_SANDBOX": "true", "E2B_SANDBOX_ID": s.ID()}
-	maps.Copy(env, s.env)
+	maps.Copy(env, s.Asked.EnvVars)
 	maps.Copy(env, own)
 	return env
 }
