@@ -15,7 +15,7 @@ import (
 )
 
 type held struct {
-	url, key           string
+	url, key, attempt  string
 	SandboxID          string
 	EnvdAccessToken    string
 	TrafficAccessToken string
@@ -30,7 +30,7 @@ func (h held) ask(t *testing.T, id, route, body string) (int, string) {
 		t.Fatal(err)
 	}
 	req.Header.Set(apiKeyHeader, h.key)
-	req.Header.Set("Idempotency-Key", "the same for all")
+	req.Header.Set("Idempotency-Key", cmp.Or(h.attempt, "the same for all"))
 	if !strings.Contains(path, "/sandboxes") {
 		req.Header.Set(envd.SandboxHeader, id)
 		req.Header.Set(envd.AccessHeader, h.EnvdAccessToken)
@@ -90,6 +90,11 @@ var probes = []probe{
 	{"POST /contexts", `{}`},
 	{"POST /contexts/python/restart", ""},
 	{"DELETE /contexts/python", ""},
+	{"PUT /sandboxes/{id}/paused-retention", `{"pausedRetentionSeconds": 3600}`},
+	{"POST /sandboxes/{id}/snapshots", `{}`},
+	{"POST /sandboxes/{id}/fork", `{}`},
+	{"POST /sandboxes/{id}/pause", `{}`},
+	{"POST /sandboxes/{id}/resume", `{}`},
 	{"DELETE /sandboxes/{id}", ""},
 }
 

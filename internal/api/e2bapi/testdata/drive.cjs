@@ -34,11 +34,11 @@ test("create, connect, list, time out and kill", async (t) => {
 });
 
 test("what brig lacks is refused in words", async (t) => {
-  await assert.rejects(Sandbox.create({ allowInternetAccess: true }), /internet access/);
+  await assert.rejects(Sandbox.create({ allowInternetAccess: true, apiKey: process.env.BARE_KEY }), /internet access/);
   await assert.rejects(Sandbox.create({ metadata: { "brig.min_tier": "vm" } }), /the floor is "vm"/);
   await assert.rejects(Sandbox.create({ apiKey: "e2b_00" }), e2b.AuthenticationError);
   const sandbox = await open(t, { allowInternetAccess: false });
-  await assert.rejects(sandbox.commands.run("id", { user: "root" }), /unprivileged/);
+  await assert.rejects(sandbox.pause({ mode: "full" }), /keeping memory/);
   await assert.rejects(sandbox.files.watchDir(".", () => {}), /watching/);
   await assert.rejects(sandbox.getMetrics(), /metrics/);
 });
@@ -101,4 +101,23 @@ test("cells and contexts", async (t) => {
   assert.equal((await sandbox.runCode("z", { context })).error.name, "ReferenceError");
   await sandbox.removeCodeContext(context);
   await assert.rejects(sandbox.runCode("1", { context }), /no context/);
+});
+
+test("images, users, networks, pauses, snapshots and forks", async (t) => {
+  const network = { allowOut: ["docs.test"], denyOut: [e2b.ALL_TRAFFIC] };
+  const sandbox = await Sandbox.create("plain", { network, lifecycle: { onTimeout: "pause" } });
+  t.after(() => sandbox.kill());
+  assert.equal((await sandbox.getInfo()).metadata["brig.internet"], "docs");
+  await sandbox.commands.run("id -u > /etc/mine", { user: "root" });
+  assert.deepEqual([await sandbox.pause(), await sandbox.betaPause()], [true, false]);
+  const paused = await Sandbox.list({ query: { state: ["paused"] } }).nextItems();
+  assert.deepEqual(paused.map((info) => info.sandboxId), [sandbox.sandboxId]);
+  await sandbox.connect();
+  const snapshot = await sandbox.createSnapshot();
+  assert.deepEqual(await sandbox.listSnapshots().nextItems(), [snapshot]);
+  for (const copy of [await Sandbox.create(snapshot.snapshotId), ...(await sandbox.fork())]) {
+    t.after(() => copy.kill());
+    assert.equal(await copy.files.read("/etc/mine"), "0\n");
+  }
+  assert.equal(await Sandbox.deleteSnapshot(snapshot.snapshotId), true);
 });

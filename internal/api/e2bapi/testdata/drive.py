@@ -11,6 +11,7 @@ import urllib.error
 import urllib.request
 import uuid
 from collections.abc import Callable
+from typing import Any
 
 import e2b
 import e2b_code_interpreter as interpreter
@@ -30,7 +31,7 @@ class Lifecycle(unittest.TestCase):
     def test_create_connect_time_out_and_kill(self) -> None:
         with Sandbox.create(timeout=600, metadata={"brig.min_tier": "container"}, envs={"A": "1"}) as sandbox:
             info = sandbox.get_info()
-            self.assertEqual((info.metadata["brig.tier"], info.metadata["brig.internet"]), ("container", "none"))
+            self.assertEqual((info.metadata["brig.tier"], info.metadata["brig.keeps"]), ("container", "files"))
             self.assertEqual((info.end_at - info.started_at).seconds, 600)
             again = Sandbox.connect(sandbox.sandbox_id, timeout=10)
             self.assertEqual(again.get_info().end_at, info.end_at)
@@ -58,9 +59,10 @@ class Lifecycle(unittest.TestCase):
 
     def test_what_brig_lacks_is_refused_in_words(self) -> None:
         for options, words in [
-            ({"allow_internet_access": True}, "internet access"),
+            ({"allow_internet_access": True, "api_key": os.environ["BARE_KEY"]}, "internet access"),
+            ({"template": "plain", "api_key": os.environ["BARE_KEY"]}, "no template"),
             ({"network": {"allow_out": ["192.0.2.1"]}}, "internet access"),
-            ({"lifecycle": {"on_timeout": "pause"}}, "pausing"),
+            ({"lifecycle": {"on_timeout": {"action": "pause", "mode": "full"}}}, "keeping memory"),
             ({"template": "mine"}, "no template"),
             ({"metadata": {"brig.min_tier": "vm"}}, 'the floor is "vm"'),
             ({"metadata": {"brig.mintier": "vm"}}, "use brig.min_tier"),
@@ -69,8 +71,8 @@ class Lifecycle(unittest.TestCase):
             self.assertRaisesRegex(SandboxException, words, Sandbox.create, **options)
         self.assertRaises(e2b.AuthenticationException, Sandbox.create, api_key="e2b_00")
         with Sandbox.create("named", allow_internet_access=False) as sandbox:
-            self.assertRaisesRegex(SandboxException, "pausing", sandbox.pause)
-            self.assertRaisesRegex(SandboxException, "unprivileged", sandbox.commands.run, "id", user="root")
+            self.assertRaisesRegex(SandboxException, "keeping memory", sandbox.pause, mode="full")
+            self.assertRaisesRegex(SandboxException, "keeping memory", sandbox.create_snapshot, mode="full")
             self.assertRaisesRegex(SandboxException, "terminals", sandbox.pty.create, e2b.PtySize(24, 80))
             self.assertRaisesRegex(SandboxException, "watching", sandbox.files.watch_dir, ".")
 
@@ -232,6 +234,146 @@ class Inside(unittest.TestCase):
         self.assertEqual(self.sandbox.run_code(code).text, "(7, 403)")
         waiting.send_stdin("\n")
         self.assertEqual(waiting.wait().stdout, "7\n")
+
+
+class Networks(unittest.TestCase):
+    def test_rules_only_narrow(self) -> None:
+        code = """
+import host, urllib.request
+port = host.get("crm", "/customers/port").json()["port"]
+for name in ("docs", "api"):
+    try:
+        urllib.request.urlopen(f"http://{name}.test:{port}/").close()
+        print(name, end=" ")
+    except OSError:
+        pass"""
+        for options, want in [
+            ({}, "docs api"),
+            ({"network": {"allow_out": ["docs.test"], "deny_out": [e2b.ALL_TRAFFIC]}}, "docs"),
+            ({"network": {"deny_out": ["127.0.0.0/8"]}}, ""),
+            ({"allow_internet_access": False}, ""),
+            ({"api_key": os.environ["BARE_KEY"]}, ""),
+        ]:
+            with interpreter.Sandbox.create(metadata={"brig.grants": "crm"}, **options) as sandbox:
+                cell = sandbox.run_code(code)
+                self.assertEqual(("".join(cell.logs.stdout).strip(), cell.error), (want, None), options)
+                self.assertEqual(sandbox.get_info().allow_internet_access, bool(want))
+
+
+class Roots(unittest.TestCase):
+    def test_users(self) -> None:
+        with Sandbox.create() as sandbox:
+            run, files = sandbox.commands.run, sandbox.files
+            self.assertEqual(run("echo 1 > /etc/mine; id -un", user="root").stdout, "root\n")
+            self.assertRaises(CommandExitException, run, "echo 2 > /etc/mine", user="user")
+            self.assertEqual(run("id -un", user="nobody").stdout, "nobody\n")
+            files.write("/opt/a/b", "text", user="nobody")
+            files.make_dir("/opt/c", user="root")
+            files.write("d", "")
+            self.assertEqual(run("stat -c %U /opt/a /opt/a/b /opt/c d").stdout, "nobody\nnobody\nroot\nuser\n")
+            self.assertEqual(files.read("/opt/a/b", user="root"), "text")
+            self.assertRaisesRegex(SandboxException, "no user", files.write, "e", "", user="eve")
+            self.assertRaisesRegex(SandboxException, "no such user", run, "id", user="eve")
+
+    def test_an_image_gets_a_home(self) -> None:
+        self.assertEqual((e2b.Template.exists("tools"), e2b.Template.exists("missing")), (True, False))
+        with Sandbox.create("tools") as sandbox:
+            sandbox.files.write("/home/user/a", "1")
+            self.assertEqual(sandbox.commands.run("cat a ~/a /home/user/a; id -u", user="user").stdout, "1111000\n")
+            self.assertFalse(sandbox.files.exists("/usr/bin/python3"))
+
+    def test_an_image_keeps_its_own_home(self) -> None:
+        with Sandbox.create("homely") as sandbox:
+            self.assertEqual(sandbox.files.read("/home/user/own"), "mine\n")
+            sandbox.files.write("a", "1")
+            result = sandbox.commands.run("echo 2 >> a; echo > new; cat ~/a; id -u; pwd")
+            self.assertEqual(result.stdout, "12\n1001\n/home/user\n")
+
+
+def state(sandbox: Sandbox) -> str:
+    return str(sandbox.get_info().state.value)
+
+
+class Lasting(unittest.TestCase):
+    def create(self, *template: str, **options: Any) -> interpreter.Sandbox:
+        sandbox = interpreter.Sandbox.create(*template, **options)
+        self.addCleanup(sandbox.kill)
+        return sandbox
+
+    def test_pause_and_connect(self) -> None:
+        label = {"run": str(uuid.uuid4())}
+        sandbox = self.create(metadata=label, envs={"A": "1"}, lifecycle={"paused_retention": 7200})
+        sandbox.commands.run("echo kept > /etc/mine", user="root")
+        context = sandbox.create_code_context(cwd="/tmp")
+        sandbox.run_code("x = 1", context=context)
+        sleeper = sandbox.commands.run("sleep 999", background=True)
+        self.assertEqual((sandbox.pause(), sandbox.beta_pause(), sandbox.is_running()), (True, False, False))
+        self.assertRaisesRegex(SandboxException, "paused", sleeper.wait)
+        self.assertRaisesRegex(SandboxException, "paused", sandbox.files.read, "/etc/mine")
+        self.assertEqual(Sandbox.list(SandboxQuery(metadata=label, state=[e2b.SandboxState.RUNNING])).next_items(), [])
+        (info,) = Sandbox.list(SandboxQuery(metadata=label, state=[e2b.SandboxState.PAUSED])).next_items()
+        self.assertEqual((info.metadata["brig.restored"], (info.paused_expires_at - info.end_at).seconds), ("files", 7200))
+        self.assertEqual(Sandbox.connect(sandbox.sandbox_id).commands.run("cat /etc/mine; echo $A").stdout, "kept\n1\n")
+        self.assertEqual((state(sandbox), sandbox.commands.list()), ("running", []))
+        self.assertEqual(sandbox.run_code("x", context=context).error.name, "NameError")
+        self.assertEqual(sandbox.run_code("import os; os.getcwd()", context=context).text, "/tmp")
+        sandbox.pause(mode="filesystem")
+        self.assertEqual((sandbox.kill(), sandbox.kill()), (True, False))
+
+    def test_a_timeout_pauses(self) -> None:
+        waits = self.create(lifecycle={"on_timeout": "pause"})
+        wakes = self.create(lifecycle={"on_timeout": "pause", "auto_resume": True})
+        for sandbox in (waits, wakes):
+            sandbox.files.write("a", "kept")
+            sandbox.set_timeout(0)
+        eventually(lambda: state(waits) == state(wakes) == "paused")
+        self.assertRaisesRegex(SandboxException, "paused", waits.files.read, "a")
+        self.assertEqual((wakes.files.read("a"), state(wakes), state(waits)), ("kept", "running", "paused"))
+        self.assertEqual(waits.connect().files.read("a"), "kept")
+
+    def test_snapshots(self) -> None:
+        source, name = self.create(envs={"A": "1"}), f"prepared-{uuid.uuid4()}"
+        source.files.write("a", "first")
+        first = source.create_snapshot(name)
+        source.files.write("a", "second")
+        second = source.create_snapshot(name)
+        self.assertEqual(source.list_snapshots().next_items(), [second, first])
+        self.assertEqual(self.create(first.snapshot_id).commands.run("cat a; echo $A").stdout, "first1\n")
+        latest = self.create(name)
+        self.assertEqual((latest.files.read("a"), latest.list_snapshots().next_items()), ("second", []))
+        stranger = {"api_key": os.environ["BARE_KEY"]}
+        self.assertRaisesRegex(SandboxException, "no template", Sandbox.create, first.snapshot_id, **stranger)
+        self.assertFalse(Sandbox.delete_snapshot(first.snapshot_id, **stranger))
+        self.assertEqual([Sandbox.delete_snapshot(n) for n in (first.snapshot_id, name, name)], [True, True, False])
+
+    def test_forks(self) -> None:
+        source = self.create(metadata={"brig.owner": "ann"}, network={"allow_out": ["api.test"]})
+        source.files.write("a", "shared")
+        left, right = source.fork(count=2)
+        self.addCleanup(left.kill)
+        self.addCleanup(right.kill)
+        left.files.write("a", "left")
+        right.pause()
+        self.assertEqual([s.connect().files.read("a") for s in (source, left, right)], ["shared", "left", "shared"])
+        self.assertEqual((left.get_info().metadata["brig.internet"], source.list_snapshots().next_items()), ("api", []))
+
+
+class Memory(unittest.TestCase):
+    def test_variables_and_commands(self) -> None:
+        with interpreter.Sandbox.create(allow_internet_access=False) as sandbox:
+            sandbox.run_code("x = 6")
+            pid = sandbox.commands.run("tr a-z A-Z", background=True, stdin=True).pid
+            sandbox.pause(mode="full")
+            self.assertRaisesRegex(SandboxException, "reboot", sandbox.connect, on_resume="reboot")
+            self.assertEqual(sandbox.connect().run_code("x").text, "6")
+            with sandbox.fork()[0] as fork:
+                self.assertEqual(fork.run_code("import os; os.getenv('E2B_SANDBOX_ID') * (x - 5)").text, fork.sandbox_id)
+            command = sandbox.commands.connect(pid)
+            command.send_stdin("kept")
+            command.close_stdin()
+            self.assertEqual(command.wait().stdout, "KEPT")
+            sandbox.pause(mode="filesystem")
+            self.assertEqual(sandbox.connect().run_code("x").error.name, "NameError")
 
 
 unittest.main()
