@@ -32,6 +32,7 @@ const (
 	asUser    mode = "user"
 
 	cannotMount Exited = 71
+	weakRoot    Exited = 72
 )
 
 const (

@@ -128,7 +128,7 @@ func (p *hosted) surveyed(ctx context.Context) (*survey, error) {
 		for m := withDisks; ; {
 			box, err := p.start(ctx, runtimes.ProbeSpec, m)
 			switch {
-			case errors.Is(err, ErrNoRoot) && m != asUser:
+			case (errors.Is(err, ErrNoRoot) || errors.Is(err, weakRoot)) && m != asUser:
 				m = asUser
 			case errors.Is(err, cannotMount) && m == withDisks:
 				m = asRoot

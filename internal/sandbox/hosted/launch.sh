@@ -3,6 +3,12 @@
 set -eu
 dir=/.brig-agent
 [ "$2" != user ] || dir=/tmp/.brig-agent
+# A root without CAP_SETPCAP could not give up its capabilities for the code.
+if [ "$2" != user ] && [ -r /proc/self/status ]; then
+	while read -r name value; do
+		[ "$name" != CapEff: ] || [ $((0x$value & 256)) != 0 ] || exit 72
+	done </proc/$$/status
+fi
 # This fails in a second copy, so a start whose reply was lost may be repeated.
 mkdir -m 755 "$dir"
 case $1 in
