@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig/internal/sandbox/e2b/envd"
+	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 )
 
 type held struct {
@@ -176,4 +177,12 @@ func TestRevokingTheKeyEndsTheSandboxsTokens(t *testing.T) {
 	if _, text := heir.ask(t, "", "GET /sandboxes", ""); strings.Contains(text, old.SandboxID) || !strings.Contains(text, heir.SandboxID) {
 		t.Errorf("a new key of the same name listed %s", text)
 	}
+}
+
+func TestAReadOnlySandboxHasOneUser(t *testing.T) {
+	d := serveWith(t, "native", daemontest.Options{Config: "[e2b_api]\nread_only = true"})
+	h := open(t, d.Announced["e2b_url"], d.Token)
+	h.want(t, "POST /files?path=a&username=root", "", http.StatusUnprocessableEntity, "not writable")
+	h.want(t, "POST /files?path=/etc/a&username=user", "", http.StatusBadRequest, "/etc/a")
+	h.want(t, "POST /files?path=a&username=user", "", http.StatusOK, "/box/a")
 }

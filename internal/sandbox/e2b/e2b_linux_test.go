@@ -14,9 +14,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 	"github.com/brig-sandbox/brig/internal/testing/hostedtest"
 	"github.com/brig-sandbox/brig/internal/testing/testenv"
+	"github.com/brig-sandbox/brig/internal/testing/walltest"
 )
 
 func TestMain(m *testing.M) { hostedtest.Main(m) }
@@ -39,7 +41,7 @@ func TestAgainstBrigsOwnE2BAPI(t *testing.T) {
 	agent := hostedtest.Agent(t)
 	d := daemontest.Start(t, daemontest.Options{
 		Args:   []string{"--provider", "native", "--e2b-listen", "127.0.0.1:0", "--log-level", "error"},
-		Config: fmt.Sprintf("[languages.bash]\nmounts = [%q]", filepath.Dir(agent)),
+		Config: fmt.Sprintf("[e2b_api]\nread_only = true\n[languages.bash]\nmounts = [%q]", filepath.Dir(agent)),
 	})
 	api, err := url.Parse(d.Announced["e2b_url"])
 	testenv.Check(t, err)
@@ -83,4 +85,15 @@ func TestAgainstBrigsOwnE2BAPI(t *testing.T) {
 	t.Setenv("BRIG_TEST_KEY", d.Token)
 	s.Table = fmt.Sprintf("api_url = %q\nsandbox_url = %[1]q\napi_key_env = \"BRIG_TEST_KEY\"", front.URL)
 	hostedtest.Run(t, s)
+}
+
+func TestARootThatCannotDropCapabilitiesIsNotUsed(t *testing.T) {
+	testenv.Root(t)
+	walltest.UseAgent(t)
+	d := daemontest.Start(t, daemontest.Options{Args: []string{"--provider", "native", "--e2b-listen", "127.0.0.1:0"}})
+	t.Setenv("BRIG_HOME", t.TempDir())
+	t.Setenv("BRIG_TEST_KEY", d.Token)
+	runner := walltest.Runner(t, fmt.Sprintf(
+		"providers = [\"e2b\"]\n[e2b]\ndaily_budget = \"1h\"\napi_url = %q\nsandbox_url = %[1]q\napi_key_env = \"BRIG_TEST_KEY\"", d.Announced["e2b_url"]))
+	walltest.Prints(t, runner, brig.Request{Argv: []string{"id", "-u"}}, "1000\n")
 }
