@@ -43,6 +43,9 @@ func metadata(info brig.SessionInfo, n notes) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, n.Asked.Metadata)
 	all[tierKey], all[internetKey], all[keepsKey] = info.Tier.String(), listNetworks(info.Networks), string(info.Keeps)
+	if !info.Persist {
+		all[keepsKey] = nothingKept
+	}
 	if delete(all, restoredKey); info.Restored != "" {
 		all[restoredKey] = string(info.Restored)
 	}

@@ -35,6 +35,8 @@ const (
 	internetKey = "brig.internet"
 	keepsKey    = "brig.keeps"
 	restoredKey = "brig.restored"
+
+	nothingKept = "none"
 )
 
 type creation struct {
@@ -103,7 +105,7 @@ func (in creation) session() (req brig.SessionRequest, err error) {
 		case "brig.limits":
 			err = strictjson.Unmarshal([]byte(value), &req.Limits)
 		case keepsKey: // likewise
-			if value != string(brig.KeptFiles) && value != string(brig.KeptMemory) {
+			if value != nothingKept && value != string(brig.KeptFiles) && value != string(brig.KeptMemory) {
 				err = errors.New(`use "files" or "memory"`)
 			}
 		case internetKey, restoredKey:
@@ -122,7 +124,7 @@ func (in creation) session() (req brig.SessionRequest, err error) {
 	if err := checkRetention(in.Retention); err != nil {
 		return req, err
 	}
-	req.Persist, req.Pauses = true, in.policy(in.Retention)
+	req.Pauses = in.policy(in.Retention)
 	req.Idle, req.Lifetime = never, seconds(cmp.Or(in.Timeout, defaultTimeout))
 	req.Limits.MemoryBytes = cmp.Or(int64(in.MemoryMB)<<20, req.Limits.MemoryBytes)
 	return req, brig.Request{Language: "any", Env: in.EnvVars}.Validate()
@@ -165,6 +167,8 @@ func (a *api) create(c *server.Call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A fleet with no store has no pauses, and refuses persist.
+	req.Persist = slices.ContainsFunc(info.Providers, func(p brig.ProviderInfo) bool { return p.Keeps != "" })
 	n := notes{Asked: in, Retention: in.Retention, Contexts: defaultContexts()}
 	if req.Image = from.image; from.snapshot != nil {
 		req.Snapshot = from.snapshot.ID
@@ -229,7 +233,7 @@ func prepare(ctx context.Context, session brig.Session, req brig.SessionRequest,
 	if err != nil || !maps.Equal(info.Labels, req.Labels) {
 		return err
 	}
-	if info.Keeps != brig.KeptMemory && (req.Pauses.Kept == brig.KeptMemory || n.Asked.Metadata[keepsKey] == string(brig.KeptMemory)) {
+	if (info.Keeps != brig.KeptMemory || !info.Persist) && (req.Pauses.Kept == brig.KeptMemory || n.Asked.Metadata[keepsKey] == string(brig.KeptMemory)) {
 		return lacks(memoryHere)
 	}
 	if req.Snapshot == "" {

@@ -64,7 +64,7 @@ func TestSandboxesOutliveADaemonsRestart(t *testing.T) {
 
 func TestSandboxesOutliveAGatewaysRestart(t *testing.T) {
 	config := configuration(t)
-	f := launchFleet(t, config)
+	f := launchFleet(t, "", config)
 	d := joinAsGateway(t, f, config)
 	h := create(t, d, owned)
 	h.want(t, "POST /process.Process/Start", string(envd.Envelope(envd.StartRequest{Process: envd.Command{Cmd: "cat"}, Tag: "echo"})), http.StatusOK, "pid")
@@ -75,4 +75,10 @@ func TestSandboxesOutliveAGatewaysRestart(t *testing.T) {
 	h.want(t, "GET /sandboxes/{id}", "", http.StatusOK, h.EnvdAccessToken)
 	h.want(t, "POST /execute", `{"code": "'%d!' % (x * 7)"}`, http.StatusOK, "42!")
 	h.want(t, "POST /process.Process/List", `{}`, http.StatusOK, `"tag":"echo"`)
+
+	// This fleet has no JetStream.
+	h.want(t, "GET /v2/sandboxes", "", http.StatusOK, `"brig.keeps":"none"`)
+	h.want(t, "POST /sandboxes/{id}/pause", "", http.StatusUnprocessableEntity, "JetStream")
+	h.attempt = "another"
+	h.want(t, "POST /v2/sandboxes", `{"templateID": "base", "autoPause": true}`, http.StatusUnprocessableEntity, "JetStream")
 }

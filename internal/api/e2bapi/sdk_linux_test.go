@@ -33,9 +33,9 @@ func serveWithImages(t *testing.T) *daemontest.Daemon {
 	return serveWith(t, "native", daemontest.Options{Config: configuration(t), Home: homeWithImages(t)})
 }
 
-func launchFleet(t *testing.T, config string) *fleettest.Fleet {
+func launchFleet(t *testing.T, nats, config string) *fleettest.Fleet {
 	testenv.Tool(t, "nats-server", "apt install nats-server, which goes in /usr/sbin")
-	f, err := fleettest.Launch(testenv.Binary(t, "brig"), "")
+	f, err := fleettest.Launch(testenv.Binary(t, "brig"), nats)
 	testenv.Check(t, err)
 	t.Cleanup(f.Stop)
 	_, err = f.Worker(daemontest.Options{Args: []string{"--provider", "native"}, Config: config, Home: homeWithImages(t)})
@@ -51,7 +51,7 @@ func joinAsGateway(t *testing.T, f *fleettest.Fleet, config string) *daemontest.
 
 func serveAsGateway(t *testing.T) *daemontest.Daemon {
 	config := configuration(t)
-	return joinAsGateway(t, launchFleet(t, config), config)
+	return joinAsGateway(t, launchFleet(t, fleettest.JetStream(t.TempDir(), "2GB"), config), config)
 }
 
 // configuration has a grant and two networks, all of which lead to one server on loopback.

@@ -155,7 +155,7 @@ func (a *api) fork(c *server.Call, s *sandbox) (any, error) {
 	}
 	defer func() { _ = a.runner.RemoveSnapshot(s.own, made.ID, made.Owner) }() // it expires otherwise
 	n.inherit(made)
-	req.Snapshot, req.Networks, req.MinimumIsolation = made.ID, source.Networks, source.Tier
+	req.Snapshot, req.Networks, req.MinimumIsolation, req.Persist = made.ID, source.Networks, source.Tier, source.Persist
 	results := make([]object, in.Count)
 	for i := range results {
 		if forked, err := a.open(ctx, req, n, source.Limits); err == nil {

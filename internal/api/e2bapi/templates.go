@@ -3,6 +3,7 @@ package e2bapi
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -34,7 +35,7 @@ func (a *api) findTemplate(ctx context.Context, info *brig.Info, name, owner str
 		}
 	}
 	found, err := a.snapshotsNamed(ctx, name, owner)
-	if err != nil {
+	if err != nil && !errors.Is(err, brig.ErrUnsupported) {
 		return template{}, err
 	}
 	if len(found) == 0 {

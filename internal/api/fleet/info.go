@@ -66,6 +66,11 @@ func merge(infos []*brig.Info, floor brig.Tier) *brig.Info {
 			continue
 		}
 		all.Networks = withNew(all.Networks, info.Networks, func(a, b brig.NetworkInfo) bool { return a.Name == b.Name })
+		// A caller that chooses a network by its hosts must see those of every worker.
+		for _, theirs := range info.Networks {
+			ours := &all.Networks[slices.IndexFunc(all.Networks, func(n brig.NetworkInfo) bool { return n.Name == theirs.Name })]
+			ours.Allow = withNew(ours.Allow, theirs.Allow, strings.EqualFold)
+		}
 		for _, p := range usable {
 			if all.Providers, all.Languages = withProvider(all.Providers, p), union(all.Languages, p.Languages); p.Images {
 				all.Images = withNew(all.Images, info.Images, func(a, b brig.ImageInfo) bool { return a.Name == b.Name && a.Digest == b.Digest })

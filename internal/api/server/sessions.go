@@ -116,7 +116,7 @@ func (c *Call) sessionRequest() (req brig.SessionRequest, err error) {
 		err = fault.Refuse(brig.ErrInvalidRequest, "the %s header and the body name different owners", wire.OwnerHeader)
 	}
 	req.MinimumIsolation = max(req.MinimumIsolation, c.floor())
-	return req, cmp.Or(err, c.server.needsStore(req.Persist || req.Snapshot != ""))
+	return req, cmp.Or(err, c.server.needsStore(req.Persist || req.Pauses.AtDeadline || req.Snapshot != ""))
 }
 
 func (c *Call) owner() (string, error) {
@@ -170,6 +170,9 @@ func setLifetime(c *Call, session brig.Session) (any, error) {
 func updateSession(c *Call, session brig.Session) (any, error) {
 	var u brig.SessionUpdate
 	err := c.Decode(&u)
+	if err == nil {
+		err = c.server.needsStore(u.Pauses != nil && u.Pauses.AtDeadline)
+	}
 	if err == nil {
 		err = session.Update(c.Context(), u)
 	}
