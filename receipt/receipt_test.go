@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"reflect"
 	"slices"
@@ -17,9 +18,24 @@ import (
 	"github.com/brig-sandbox/brig/receipt"
 )
 
-func stored(t testing.TB) (v vectors, keys *receipt.Keys) {
+// stored joins the two files, but for the lineages.
+func stored(t testing.TB) (vectors, *receipt.Keys) {
 	t.Helper()
-	data, err := os.ReadFile(vectorFile)
+	v, keys := storedIn(t, vectorFile)
+	more, _ := storedIn(t, snapshotVectorFile)
+	maps.Copy(v.Runs, more.Runs)
+	for _, c := range more.Chains {
+		for i := range c.Links {
+			c.Links[i] += len(v.Links)
+		}
+	}
+	v.Changes, v.Links, v.Chains = append(v.Changes, more.Changes...), append(v.Links, more.Links...), append(v.Chains, more.Chains...)
+	return v, keys
+}
+
+func storedIn(t testing.TB, file string) (v vectors, keys *receipt.Keys) {
+	t.Helper()
+	data, err := os.ReadFile(file)
 	if err == nil {
 		err = json.Unmarshal(data, &v)
 	}

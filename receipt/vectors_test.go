@@ -28,6 +28,7 @@ type vectors struct {
 	Changes   []change             `json:"changes"`
 	Links     []brig.Receipt       `json:"links"`
 	Chains    []chainVector        `json:"chains"`
+	Lineages  []lineageVector      `json:"lineages,omitempty"`
 }
 
 type runVector struct {
@@ -200,14 +201,16 @@ func makeVectors() vectors {
 
 // TestFormatHasNotChanged signs the vectors again. Ed25519 is deterministic, so any difference is one of format.
 func TestFormatHasNotChanged(t *testing.T) {
-	made, err := json.MarshalIndent(makeVectors(), "", " ")
-	if made = append(made, '\n'); err == nil && *update {
-		err = os.WriteFile(vectorFile, made, 0o644)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	if stored, err := os.ReadFile(vectorFile); err != nil || !bytes.Equal(stored, made) {
-		t.Errorf("%s is not what this release writes (%v): a change of format needs a new version", vectorFile, err)
+	for file, v := range map[string]vectors{vectorFile: makeVectors(), snapshotVectorFile: makeSnapshotVectors()} {
+		made, err := json.MarshalIndent(v, "", " ")
+		if made = append(made, '\n'); err == nil && *update {
+			err = os.WriteFile(file, made, 0o644)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		if stored, err := os.ReadFile(file); err != nil || !bytes.Equal(stored, made) {
+			t.Errorf("%s is not what this release writes (%v): a change of format needs a new version", file, err)
+		}
 	}
 }

@@ -33,6 +33,7 @@ type serveOptions struct {
 	listen, e2b, nats  string
 	tlsCert, tlsKey    string
 	level              slog.Level
+	allow              []string
 	private, withStdin bool
 	gateway            bool
 }
@@ -49,6 +50,12 @@ func serveCommand(a *app) *cobra.Command {
 				o.level = slog.LevelWarn
 			}
 			o.gateway = cmd.Flags().Changed("nats")
+			if len(o.allow) > 0 {
+				if !o.private || o.gateway {
+					return misuse(cmd, "--allow is for a private daemon: list the hosts under [networks.NAME] in the configuration")
+				}
+				a.adjust = append(a.adjust, func(c *engine.Config) error { return addAllowed(&c.Networks, o.allow) })
+			}
 			return a.serve(cmd.Context(), &o)
 		},
 	}
@@ -61,6 +68,7 @@ func serveCommand(a *app) *cobra.Command {
 	flags.TextVar(&o.level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error")
 	flags.BoolVar(&o.withStdin, "exit-with-stdin", false, "stop at once when stdin closes, as a parent's pipe does when it dies")
 	flags.BoolVar(&o.private, "private", false, "serve only the parent process: pick a port, print a new token, and exit with stdin")
+	flags.StringSliceVar(&o.allow, "allow", nil, "with --private, offer `HOST[:PORT]` as the network \""+allowNetwork+"\"; add =ADDRESS for a private address (repeatable)")
 	flags.StringVar(&o.e2b, "e2b-listen", "", "also serve E2B's API, for its SDKs, on `HOST:PORT`")
 	flags.StringVar(&o.nats, "nats", "", "run nothing here, and be a gateway to the workers on NATS at `URL`")
 	return cmd

@@ -1,7 +1,10 @@
+import hashlib
+import io
 import json
 import os
 import subprocess
 import threading
+import zipfile
 from collections.abc import Callable, Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -15,8 +18,8 @@ BRIG = str(Path(os.environ.get("BRIG_TEST_BIN", REPO / "bin")) / "brig")
 Answer = Callable[[BaseHTTPRequestHandler, bytes], None]
 
 
-def vectors(name: str) -> Any:
-    return json.loads((REPO / "testdata" / name / "v1.json").read_text())
+def vectors(name: str, file: str = "v1.json") -> Any:
+    return json.loads((REPO / "testdata" / name / file).read_text())
 
 
 def reply(request: BaseHTTPRequestHandler, body: bytes, status: int = 200, length: int | None = None) -> None:
@@ -24,6 +27,22 @@ def reply(request: BaseHTTPRequestHandler, body: bytes, status: int = 200, lengt
     request.send_header("Content-Length", str(length or len(body)))
     request.end_headers()
     request.wfile.write(body)
+
+
+def index(request: BaseHTTPRequestHandler, _: bytes) -> None:
+    """A package index that has one wheel, of a module whose answer is 42."""
+    wheel, name = io.BytesIO(), "answer-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for path, text in {
+            "answer.py": "answer = 42",
+            "answer-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: answer\nVersion: 1.0\n",
+            "answer-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            "answer-1.0.dist-info/RECORD": "",
+        }.items():
+            archive.writestr(zipfile.ZipInfo(path), text)
+    page = f'<a href="/{name}#sha256={hashlib.sha256(wheel.getvalue()).hexdigest()}">{name}</a>'.encode()
+    body = {"/simple/answer/": page, f"/{name}": wheel.getvalue()}.get(request.path, b"")
+    reply(request, body, 200 if body else 404)
 
 
 @pytest.fixture(scope="session")
@@ -51,7 +70,10 @@ def daemon(tmp_path_factory: pytest.TempPathFactory, serve: Callable[[Answer], s
     """A real daemon, which the environment points at."""
     home = tmp_path_factory.mktemp("home")
     api = serve(lambda request, _: reply(request, request.path.encode()))
-    (home / "daemon.toml").write_text(f"[grants.crm]\nbase_url='{api}'\nroutes=['GET /of/{{owner}}']\ncallers=['app']")
+    (home / "daemon.toml").write_text(
+        f"[grants.crm]\nbase_url='{api}'\nroutes=['GET /of/{{owner}}']\ncallers=['app']\n"
+        f"[networks.packages]\npypi='{serve(index)}/simple'\ncallers=['app']"
+    )
     os.environ.update(BRIG_HOME=str(home), BRIG_BINARY=BRIG)
     token = subprocess.check_output([BRIG, "token", "add", "app"], text=True).strip()
     flags = ["--provider=native", "--listen=127.0.0.1:0", "--exit-with-stdin", f"--config={home}/daemon.toml"]

@@ -12,6 +12,11 @@ from brig.errors import _from_problem
 from conftest import Answer, reply, vectors
 
 RECEIPTS, TOOLS = vectors("receipts"), vectors("tools")
+SNAPSHOTS = vectors("receipts", "v1-snapshots.json")
+RECEIPTS["runs"] |= SNAPSHOTS["runs"]
+RECEIPTS["changes"] += SNAPSHOTS["changes"]
+RECEIPTS["chains"] += [{**c, "links": [i + len(RECEIPTS["links"]) for i in c["links"]]} for c in SNAPSHOTS["chains"]]
+RECEIPTS["links"] += SNAPSHOTS["links"]
 KEYS = brig.Keys(RECEIPTS["public_key"])
 
 
@@ -47,6 +52,12 @@ def test_chains(chain: Any) -> None:
         KEYS.verify_chain(links)
     with holds(chain["valid_if_open"]):
         KEYS.verify_chain(links, closed=False)
+
+
+@pytest.mark.parametrize("lineage", SNAPSHOTS["lineages"], ids=lambda lineage: lineage["name"])
+def test_lineages(lineage: Any) -> None:
+    with holds(lineage["valid"]):
+        KEYS.verify_lineage([SNAPSHOTS["links"][i] for i in lineage["links"]])
 
 
 def test_keys_as_people_save_them() -> None:
@@ -91,4 +102,4 @@ def test_tool_text() -> None:
     for case in TOOLS["errors"]:
         assert _text.render_error(_from_problem(case["problem"])) == case["text"]
     for case in TOOLS["descriptions"]:
-        assert _text.describe(TOOLS["info"], case["min_tier"], case["grants"], case["kept"]) == case["text"]
+        assert _text.describe(TOOLS["info"], case["min_tier"], case, case["kept"]) == case["text"]

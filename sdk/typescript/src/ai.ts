@@ -11,7 +11,7 @@ export type ExecuteCode = Tool<ToolInput, ToolOutput>;
 export function executeCode(options: ToolOptions<ToolExecutionOptions<unknown>> = {}): ExecuteCode & PromiseLike<ExecuteCode> {
   const core = new CodeTool(options);
   const tool: ExecuteCode = {
-    description: purpose,
+    description: purpose(!!(options.networks?.length || options.allow?.length)),
     // A schema remembers its promise, so each step gets a new one: a daemon that was down may be back.
     get inputSchema() {
       return jsonSchema<ToolInput>(async () => parameters(await core.describe()));

@@ -1,11 +1,14 @@
 import { bodyOf } from "./content.ts";
-import { VerificationError } from "./errors.ts";
+import { NotFoundError, VerificationError } from "./errors.ts";
 import { connectionOptions, Link, type ConnectionOptions } from "./link.ts";
+import type { Address } from "./private.ts";
 import { checkRequest, compare, nonzero, pairs, sum } from "./receipts.ts";
 import { run, sending, stream, type Run } from "./run.ts";
-import { Session } from "./session.ts";
+import { open, openFrom, Session, type Daemon } from "./session.ts";
+import { Snapshots } from "./snapshots.ts";
 import type * as t from "./types.ts";
 import * as wire from "./wire.ts";
+import { directory } from "./workspace.ts";
 
 export interface ClientOptions extends ConnectionOptions {
   /** The floor of every call. */
@@ -15,12 +18,15 @@ export interface ClientOptions extends ConnectionOptions {
 /** Calls a brig daemon, and returns only what its receipts bear out. */
 export class Client {
   readonly #link: Link;
+  readonly #daemon: Daemon;
   readonly #floor?: t.Tier;
 
-  constructor(options: ClientOptions = {}) {
+  /** `start` is for CodeTool, whose clients share a private daemon. */
+  constructor(options: ClientOptions = {}, start?: () => Promise<Address>) {
     wire.checkOptions(options, [...connectionOptions, "minTier"]);
     this.#floor = wire.highest(options.minTier);
-    this.#link = new Link(options);
+    this.#link = new Link(options, start);
+    this.#daemon = { link: this.#link, snapshots: new Snapshots(this.#link) };
   }
 
   /** False where receipts are checked with a key that the daemon itself supplies. */
@@ -28,42 +34,88 @@ export class Client {
     return this.#link.pinned;
   }
 
-  /** The providers, languages, grants and limits that this caller has. */
+  /** The providers, languages, grants, networks, images and limits that this caller has. */
   async info(options: t.CallOptions = {}): Promise<t.Info> {
-    const info = wire.camel<t.Info>(await this.#link.info(options));
-    return { ...info, grants: info.grants ?? [], defaultLimits: wire.camel(info.defaultLimits), maxLimits: wire.camel(info.maxLimits) };
+    return wire.info(await this.#link.info(options));
   }
 
-  #run(request: t.Request, { signal }: t.CallOptions): Run {
-    return {
-      call: { method: "POST", path: "/v1/runs", ...sending(request, this.#floor), signal },
-      place(record) {
-        if (record.session) throw new VerificationError("the receipt is of a call in a session, not of a fresh sandbox");
-      },
+  /** The request to send, and the workspace if it has to be uploaded. */
+  #ground<T extends t.SessionRequest>(request: T): [T, string?] {
+    const networks = this.#link.networks(request.networks);
+    const ground = { ...request, networks: networks.length ? networks : undefined, workspace: undefined };
+    if (request.workspace == null) return [ground];
+    if (request.snapshot) throw wire.refuse("give a snapshot or a workspace, and not both");
+    const workspace = directory(request.workspace);
+    return this.#link.isPrivate ? [{ ...ground, workspace }] : [ground, workspace];
+  }
+
+  /** Discard the upload afterwards. */
+  async #run(request: t.Request, { signal }: t.CallOptions): Promise<[Run, t.Snapshot?]> {
+    const [ground, tree] = this.#ground(request);
+    const call = { method: "POST", path: "/v1/runs", ...sending(ground, this.#floor), signal };
+    const upload = tree ? await this.upload(tree, ground.owner, { signal }) : undefined;
+    if (upload) Object.assign(call.json, { snapshot: upload.id, changes: true });
+    const place = (record: t.Json) => {
+      if (record.session) throw new VerificationError("the receipt is of a call in a session, not of a fresh sandbox");
     };
+    return [{ call, place }, upload];
   }
 
   /** Runs code, or `argv`, in a fresh sandbox. */
   async run(request: t.Request, options: t.CallOptions = {}): Promise<t.Result> {
-    return run(this.#link, this.#run(request, options));
+    const [what, upload] = await this.#run(request, options);
+    return run(this.#link, what).finally(() => this.#daemon.snapshots.discard(upload));
   }
 
   /** Yields output as it comes, and the result last. Leaving the loop stops the run. */
   async *stream(request: t.Request, options: t.CallOptions = {}): AsyncGenerator<t.Event> {
-    yield* stream(this.#link, this.#run(request, options));
+    const [what, upload] = await this.#run(request, options);
+    try {
+      yield* stream(this.#link, what);
+    } finally {
+      await this.#daemon.snapshots.discard(upload);
+    }
   }
 
   /** Starts a sandbox that keeps its state, or finds the live one of this `owner` and `key`. */
-  async openSession(request: t.SessionRequest = {}, { signal }: t.CallOptions = {}): Promise<Session> {
-    const json = wire.request(request, this.#floor);
-    await this.#link.keys({ signal });
-    return new Session(this.#link, await this.#link.json({ method: "POST", path: "/v1/sessions", json, signal }), json.owner, json.min_tier);
+  async openSession(request: t.SessionRequest = {}, options: t.CallOptions = {}): Promise<Session> {
+    const [ground, tree] = this.#ground(request);
+    const json = wire.request(ground, this.#floor);
+    if (!tree) return open(this.#daemon, json, options);
+    try {
+      // No session can start from this, so it only finds the one that is there.
+      if (json.key) return await open(this.#daemon, { ...json, snapshot: "none" }, options);
+    } catch (error) {
+      if (!(error instanceof NotFoundError)) throw error;
+    }
+    await this.#daemon.snapshots.sweep(4);
+    return (await openFrom(this.#daemon, await this.upload(tree, json.owner, options), json, { ...options, count: 1, lend: true }))[0];
   }
 
   /** Finds a session by its id. */
   async session(id: string, owner?: string, { signal }: t.CallOptions = {}): Promise<Session> {
     const info = await this.#link.json({ method: "GET", path: `/v1/sessions/${wire.segment(id)}`, owner, signal });
-    return new Session(this.#link, { ...info, id }, owner, this.#floor);
+    return new Session(this.#daemon, { ...info, id }, { owner, min_tier: this.#floor });
+  }
+
+  /** This caller's snapshots that have this owner. */
+  snapshots(owner?: string, options: t.CallOptions = {}): Promise<t.Snapshot[]> {
+    return this.#daemon.snapshots.all(owner, options);
+  }
+
+  /** Deletes a snapshot. What has started from it goes on. */
+  removeSnapshot(snapshot: string | t.Snapshot, owner?: string, options: t.CallOptions = {}): Promise<void> {
+    return this.#daemon.snapshots.remove(snapshot, owner, options);
+  }
+
+  /** The receipts that lead to a snapshot, from its root on. */
+  snapshotReceipts(snapshot: string | t.Snapshot, owner?: string, options: t.CallOptions = {}): Promise<t.Receipt[]> {
+    return this.#daemon.snapshots.receipts(snapshot, owner, options);
+  }
+
+  /** Makes a snapshot whose /box is a tar archive's tree, or given a string that directory's. Links are not followed. */
+  upload(source: t.Content, owner?: string, options: t.CallOptions = {}): Promise<t.Snapshot> {
+    return this.#daemon.snapshots.upload(source, owner, options);
   }
 
   /** Stores a problem, from a zip, tar or tar.gz of its folder. */
@@ -123,9 +175,10 @@ export class Client {
     return { passed, failedAtS, message, fingerprint, trajectory, tier, receipt, raw };
   }
 
-  /** Stops a private daemon. Sessions in any other stay alive. */
-  close(): Promise<void> {
-    return this.#link.close();
+  /** Stops a private daemon, once it has saved the sessions with `persist`. Sessions in any other stay alive. */
+  async close(): Promise<void> {
+    await this.#daemon.snapshots.sweep(64);
+    await this.#link.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

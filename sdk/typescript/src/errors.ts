@@ -92,6 +92,11 @@ export class BadReplyError extends BrigError {
   override code = "bad_reply";
 }
 
+/** A file has changed in the workspace since the sandbox saw it, so nothing was applied. */
+export class ConflictError extends BrigError {
+  override code = "conflict";
+}
+
 /** A receipt does not bear out the reply. */
 export class VerificationError extends BrigError {
   override code = "verification_failed";

@@ -5,3 +5,4 @@ export { Keys } from "./receipts.ts";
 export type { Session } from "./session.ts";
 export { CodeTool, type Identity, type ToolInput, type ToolOptions, type ToolOutput } from "./tool.ts";
 export type * from "./types.ts";
+export { applyChanges, makePatch } from "./workspace.ts";

@@ -3,10 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Duplex } from "./duplex.ts";
 import { AtCapacityError, BadReplyError, BrigError, ConnectionLostError, DisabledError, UnreachableError } from "./errors.ts";
 import { defaultWaitMs, makeRoom, Turn } from "./line.ts";
-import { PrivateDaemon, type Address } from "./private.ts";
+import { allowed, PrivateDaemon, type Address } from "./private.ts";
 import { Keys } from "./receipts.ts";
 import type { CallOptions, Json } from "./types.ts";
-import { fromProblem, having, reading, refuse } from "./wire.ts";
+import { fromProblem, having, names, reading, refuse } from "./wire.ts";
 
 export interface ConnectionOptions {
   /** The default is BRIG_URL. */
@@ -19,6 +19,8 @@ export interface ConnectionOptions {
   provider?: string;
   /** The private daemon's configuration file. */
   config?: string;
+  /** Hosts that all of the private daemon's runs and sessions may reach, each as HOST[:PORT]. */
+  allow?: string[];
   /** False turns off the checking of receipts. The tier is still compared with the floor. */
   verify?: boolean;
   /** How often to try again a daemon that is out of reach. The default is 3. With 0, nothing is ever sent twice. */
@@ -28,7 +30,7 @@ export interface ConnectionOptions {
   fetch?: typeof fetch;
 }
 
-export const connectionOptions = ["url", "token", "publicKey", "provider", "config", "verify", "retries", "capacityWaitMs", "fetch"];
+export const connectionOptions = ["url", "token", "publicKey", "provider", "config", "allow", "verify", "retries", "capacityWaitMs", "fetch"];
 
 const eventStream = "text/event-stream";
 const sessions = "/v1/sessions";
@@ -38,8 +40,8 @@ export interface Call extends CallOptions {
   path: string;
   owner?: string;
   json?: Json;
-  /** A call whose body is a stream is never repeated. */
-  body?: Uint8Array | AsyncIterable<Uint8Array>;
+  /** A call whose body is a stream is never repeated. A function makes a new stream for each attempt. */
+  body?: Uint8Array | AsyncIterable<Uint8Array> | (() => AsyncIterable<Uint8Array>);
   /** Live stdin is left untouched until the daemon asks for it, so its call can be repeated. */
   stdin?: Duplex;
   accept?: string;
@@ -93,14 +95,23 @@ async function opened(chunks: AsyncGenerator<Uint8Array>): Promise<AsyncGenerato
 /** The connection to one daemon. */
 export class Link {
   readonly pinned: boolean;
+  /** A private daemon sees this machine's directories. */
+  readonly isPrivate: boolean;
+  readonly #start?: () => Promise<Address>;
   readonly #options: ConnectionOptions;
   readonly #address?: Address;
   #private?: PrivateDaemon;
   #keys?: Keys;
   #closed = false;
 
-  constructor(options: ConnectionOptions) {
+  /** `start` stands in for a private daemon of the link's own. */
+  constructor(options: ConnectionOptions, start?: () => Promise<Address>) {
     this.#options = options;
+    this.#start = start;
+    this.isPrivate = !!options.provider;
+    if (names("allow", options.allow).length && !options.provider) {
+      throw refuse("allow needs a provider: a running daemon has its operator's networks, which a request names");
+    }
     if (options.provider ? options.url : options.config) {
       throw refuse("give either a url, or a provider with its config: a running daemon has its own");
     }
@@ -123,7 +134,18 @@ export class Link {
 
   async #where(): Promise<Address> {
     if (this.#closed) throw refuse("the client is closed");
-    return this.#address ?? (this.#private ??= new PrivateDaemon(this.#options.provider!, this.#options.config)).address;
+    const { provider, config, allow } = this.#options;
+    return this.#address ?? this.#start?.() ?? (this.#private ??= new PrivateDaemon(provider!, config, allow)).address;
+  }
+
+  /** It is the same for links that are known to be one caller of one daemon. */
+  get scope(): unknown {
+    return this.#address ? `${this.#address.url} ${this.#address.token}` : this;
+  }
+
+  /** Those that a request names, and the one that holds the allowed hosts. */
+  networks(named?: string[]): string[] {
+    return [...new Set([...names("networks", named), ...(this.#options.allow?.length ? [allowed] : [])])];
   }
 
   async close(): Promise<void> {
@@ -154,7 +176,8 @@ export class Link {
     if (call.json) headers["content-type"] = call.stdin ? "application/vnd.brig.duplex" : "application/json";
     if (call.owner) headers["brig-owner"] = /[^!-~]|^UTF-8''/.test(call.owner) ? `UTF-8''${encodeURIComponent(call.owner)}` : call.owner;
     const { method } = call;
-    const { signal, body = JSON.stringify(call.json) } = call.stdin?.attempt(JSON.stringify(call.json), call.signal) ?? call;
+    const { signal, body: given = JSON.stringify(call.json) } = call.stdin?.attempt(JSON.stringify(call.json), call.signal) ?? call;
+    const body = typeof given === "function" ? given() : given;
     let reply;
     try {
       // With any other redirect mode, fetch keeps a copy of a streamed body in memory.
@@ -162,6 +185,7 @@ export class Link {
     } catch (error) {
       signal?.throwIfAborted();
       const cause = (error as Json).cause ?? error;
+      if (cause instanceof BrigError) throw cause; // the body could not be made
       const why = cause.message || cause.code;
       if ([cause, ...(cause.errors ?? [])].some((each) => ["EMFILE", "ENFILE"].includes(each.code))) {
         throw new AtCapacityError("this process has no descriptor left for a connection", { nothingRan: true, cause });
@@ -184,7 +208,7 @@ export class Link {
     const { retries = 3, capacityWaitMs = defaultWaitMs } = this.#options;
     const scope = `${address.url} ${address.token}`;
     const turn = new Turn(scope, call.method, call.path, retries > 0 ? capacityWaitMs : 0);
-    const isStreamed = call.body && !(call.body instanceof Uint8Array);
+    const isStreamed = typeof call.body === "object" && !(call.body instanceof Uint8Array);
     if (call.path === sessions && call.json?.key) turn.skipAhead();
     try {
       for (let attempt = 0; ; ) {

@@ -1,5 +1,5 @@
-import { spawn } from "node:child_process";
-import { existsSync } from "node:fs";
+import { spawn, type ChildProcessWithoutNullStreams as Child } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
 import type { Socket } from "node:net";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
@@ -12,9 +12,31 @@ export interface Address {
   publicKey?: string;
 }
 
-function binary(): string {
+/** The network that "brig serve --allow" makes. */
+export const allowed = "command-line";
+export const installHint = "install the package for this platform, put brig on PATH, or set BRIG_BINARY";
+
+export function binary(): string {
   const packed = join(dirname(fileURLToPath(import.meta.url)), "..", "bin", process.platform === "win32" ? "brig.exe" : "brig");
   return process.env.BRIG_BINARY || (existsSync(packed) ? packed : "brig");
+}
+
+const running = new Set<Child>();
+
+/** No event comes while this process exits, so it asks Linux. */
+function isAlive({ pid }: Child): boolean {
+  try {
+    return !/\) [ZX] [^)]*$/.test(readFileSync(`/proc/${pid}/stat`, "latin1"));
+  } catch {
+    return false;
+  }
+}
+
+/** The next process must find the sessions with `persist` saved. */
+function stopAll(): void {
+  for (const child of running) [child.stdin, child.stderr].forEach((pipe) => pipe.destroy());
+  const never = new Int32Array(new SharedArrayBuffer(4));
+  while ([...running].some(isAlive)) Atomics.wait(never, 0, 0, 5);
 }
 
 /** A daemon of this process's own. It exits when its stdin closes: at stop(), or when this process ends. */
@@ -23,11 +45,13 @@ export class PrivateDaemon {
   readonly exited: Promise<void>;
   readonly stop: () => Promise<void>;
 
-  constructor(provider: string, config?: string) {
+  constructor(provider: string, config?: string, allow: string[] = []) {
     const program = binary();
-    const args = ["serve", "--private", `--provider=${provider}`, ...(config ? [`--config=${config}`] : [])];
+    const args = ["serve", "--private", `--provider=${provider}`, ...(config ? [`--config=${config}`] : []), ...allow.map((host) => `--allow=${host}`)];
     // Its own session keeps a terminal's Ctrl-C, which the application may survive, from ending it.
     const child = spawn(program, args, { detached: true, windowsHide: true });
+    if (!process.listeners("exit").includes(stopAll)) process.on("exit", stopAll);
+    running.add(child.on("exit", () => running.delete(child)));
     const handles = [child, ...([child.stdin, child.stdout, child.stderr] as Socket[])];
     let said = "";
     let hint = "";
@@ -35,7 +59,7 @@ export class PrivateDaemon {
     child.stdin.on("error", () => {}); // it has gone, which "close" reports
     child.on("error", (error) => {
       said = error.message;
-      hint = "install the package for this platform, put brig on PATH, or set BRIG_BINARY";
+      hint = installHint;
     });
     this.exited = new Promise((resolve) => child.on("close", () => resolve()));
     this.address = new Promise((resolve, reject) => {

@@ -84,7 +84,32 @@ export class Keys {
     }
     return records;
   }
+
+  /**
+   * Follows a fork back to its root: a session up to a snapshot, then one that started from that, and so on.
+   * The root may be an upload. The last session may still be open, or may be one run.
+   */
+  verifyLineage(receipts: Receipt[]): Json[] {
+    if (!receipts.length) throw new VerificationError("there is no receipt");
+    const records = receipts.map((receipt) => this.open(receipt));
+    for (let start = 0, end = 1; start < records.length; start = end++) {
+      const { session, sandbox } = records[start];
+      if (session) {
+        while (end < records.length && records[end].session?.id === session.id) end++;
+        this.verifyChain(receipts.slice(start, end), { closed: false });
+      }
+      const origin = sandbox?.snapshot;
+      if (start === 0 && origin) throw new VerificationError(`the receipts of snapshot "${origin.id}" are missing from the start`);
+      if (start > 0 && !(origin && made(origin, records[start - 1], receipts[start - 1]))) {
+        throw new VerificationError(`receipt ${start + 1} does not start from a snapshot that the one before made`);
+      }
+    }
+    return records;
+  }
 }
+
+const made = (origin: Json, { kind, error, snapshot }: Json, receipt: Receipt) =>
+  kind === "snapshot" && !error && isDeepStrictEqual([snapshot?.id, snapshot?.sha256, sum(decode(receipt.payload))], [origin.id, origin.sha256, origin.parent]);
 
 export const sum = (data: string | Uint8Array) => createHash("sha256").update(data).digest("hex");
 
@@ -101,10 +126,21 @@ const list = (fields?: string[]) => (fields?.length ? sum(Buffer.concat(fields.m
 export const env = (variables?: Record<string, string>) =>
   list(Object.entries(variables ?? {}).sort(([a], [b]) => Buffer.compare(Buffer.from(a), Buffer.from(b))).flat());
 
-function files(items?: Json[]): string | undefined {
+function file(item: Json): string[] {
   // Only one of them is hashed.
-  if (items?.some((file) => file.text && file.base64)) throw new VerificationError("a file has both text and base64");
-  return list(items?.flatMap((file) => [name(file), sum(content(file)), `${!!file.executable}`, `${!!file.after_compile}`]));
+  if (item.text && item.base64) throw new VerificationError("a file has both text and base64");
+  return [name(item), sum(content(item)), `${!!item.executable}`];
+}
+
+const files = (items?: Json[]) => list(items?.flatMap((item) => [...file(item), `${!!item.after_compile}`]));
+
+/** Each field is named with its value when absent, which also gives its type. */
+function rows(items: Json[] | undefined, absent: Record<string, string | number>): string | undefined {
+  const field = (value: unknown, zero: unknown) => {
+    if (typeof value !== typeof zero) throw new TypeError(`${JSON.stringify(value)} is not a ${typeof zero}`);
+    return `${value}`;
+  };
+  return list(items?.flatMap((item) => Object.entries(absent).map(([name, zero]) => field(item[name] ?? zero, zero))));
 }
 
 /** Pairs of what was sent or returned, and what was signed. */
@@ -132,6 +168,7 @@ function checkResult(record: Json, result: Json): void {
   });
   const calls = result.calls?.flatMap((c: Json) => [c.grant, c.method, c.route ?? "", `${c.status}`, c.refused ?? "", `${c.omitted ?? 0}`]);
   const displays = result.displays?.flatMap((d: Json) => [d.mime, sum(d.text ?? ""), sum(decode(d.base64))]);
+  const changes = result.changes?.flatMap((c: Json) => [c.kind, ...file(c.file), `${!!c.link}`, c.before_sha256 ?? "", `${!!c.conflict}`]);
   compare("result", {
     record_sha256: [result.record_sha256, sum(decode(result.receipt.payload))],
     ...pairs(result, record.sandbox, "tier", "provider", "enforced"),
@@ -144,6 +181,10 @@ function checkResult(record: Json, result: Json): void {
     displays: [list(displays), signed.displays_sha256],
     files: [files(result.files), signed.files?.sha256],
     calls: [list(calls), signed.calls?.sha256],
+    connections: [rows(result.connections, { host: "", port: 0, bytes: 0, sent_bytes: 0, refused: "", count: 0 }), signed.connections?.sha256],
+    packages: [rows(result.packages, { ecosystem: "", name: "", version: "", sha256: "", refused: "" }), signed.packages?.sha256],
+    hint: [text(result.hint), signed.hint_sha256],
+    changes: [list(changes), signed.changes_sha256],
   });
 }
 
@@ -154,15 +195,17 @@ export function checkRequest(record: Json, request: Json, liveStdin = false): vo
   }
   const fields: Fields = {
     ...pairs(request, record, "nonce", "owner"),
-    ...pairs(request, signed, "language", "strict", "cold", "cwd", "interpreter", "interactive"),
+    ...pairs(request, signed, "language", "strict", "cold", "cwd", "interpreter", "interactive", "terminal"),
+    ...pairs(request, signed, "image", "writable", "user", "snapshot", "changes"),
+    workspace: [text(request.workspace), signed.workspace_sha256],
     code: [sum(request.code ?? ""), signed.code_sha256],
     stdin: [sum(content(request, "stdin", "stdin_base64")), signed.stdin_sha256],
     env: [env(request.env), signed.env_sha256],
     files: [files(request.files), signed.files?.sha256],
     limits: [nonzero(request.limits), nonzero(signed.limits)],
   };
-  for (const name of ["args", "argv", "grants", "collect"]) fields[name] = [list(request[name]), signed[name]?.sha256];
-  for (const name of ["owner", "grants"]) {
+  for (const name of ["args", "argv", "grants", "collect", "networks"]) fields[name] = [list(request[name]), signed[name]?.sha256];
+  for (const name of ["owner", "grants", "networks"]) {
     if (record.session && !request[name]?.length) delete fields[name]; // it is the session's
   }
   if (liveStdin) delete fields.stdin;

@@ -2,35 +2,76 @@ import { createHash } from "node:crypto";
 import { posix } from "node:path";
 import { bodyOf } from "./content.ts";
 import { copyIn, copyOut } from "./copy.ts";
-import { VerificationError } from "./errors.ts";
+import { UnsupportedError, VerificationError } from "./errors.ts";
 import { Handle } from "./handle.ts";
 import type { Call, Link } from "./link.ts";
 import { checkRequest, compare, env, type Fields } from "./receipts.ts";
 import { run, sending, stream, type Run } from "./run.ts";
+import { checkSnapshot, type Snapshots } from "./snapshots.ts";
 import type * as t from "./types.ts";
 import * as wire from "./wire.ts";
 
 const plain = (path: string) => posix.resolve("/box", path);
 const file = (path: string, kind = "files") => `/${kind}/${path === "." ? "" : wire.segment(path)}`;
 const fileInfo = (entry: t.Json) => ({ ...entry, name: wire.name(entry, "name") }) as t.FileInfo;
-const sessionInfo = (reply: t.Json) => ({ ...wire.having(reply, "state"), limits: wire.camel(reply.limits) }) as t.SessionInfo;
+
+function sessionInfo(reply: t.Json): t.SessionInfo {
+  const absent: t.Json = { grants: [], networks: [], image: "", writable: false, persist: false };
+  return { ...absent, ...wire.having(reply, "state"), limits: wire.camel(reply.limits) } as t.SessionInfo;
+}
+
+/** @internal */
+export interface Daemon {
+  link: Link;
+  snapshots: Snapshots;
+}
+
+/** @internal */
+export async function open(daemon: Daemon, json: t.Json, { signal }: t.CallOptions): Promise<Session> {
+  await daemon.link.keys({ signal });
+  return new Session(daemon, await daemon.link.json({ method: "POST", path: "/v1/sessions", json, signal }), json);
+}
+
+/** @internal Opens all of the sessions or none, from a snapshot that is removed then, or if lent when they end. */
+export async function openFrom(daemon: Daemon, snapshot: t.Snapshot, json: t.Json, how: t.CallOptions & { count: number; lend: boolean }): Promise<Session[]> {
+  const opened: Session[] = [];
+  try {
+    while (opened.length < how.count) {
+      opened.push(await open(daemon, { ...json, snapshot: snapshot.id }, how));
+      if (how.lend) daemon.snapshots.lend(snapshot, opened.at(-1)!.id);
+    }
+    return opened;
+  } catch (error) {
+    await Promise.allSettled(opened.map((session) => session.close()));
+    throw error;
+  } finally {
+    await daemon.snapshots.discard(snapshot);
+  }
+}
 
 /** A sandbox that keeps its files and variables. Earlier code can affect later code. A path is relative to /box, or absolute. */
 export class Session {
   readonly id: string;
   readonly tier: t.Tier;
   readonly #link: Link;
+  readonly #daemon: Daemon;
+  /** The session as it was found. */
+  readonly #found: t.Json;
+  readonly #strict?: boolean;
   readonly #owner?: string;
   readonly #floor?: t.Tier;
   /** How long the chain is known to be. A receipt from before that is a replay. */
   #length = 0;
 
   /** @internal */
-  constructor(link: Link, info: t.Json, owner?: string, floor?: t.Tier) {
+  constructor(daemon: Daemon, info: t.Json, { owner, min_tier: floor, strict }: t.Json) {
     wire.checkTier(wire.having(info, "id", "tier").tier, floor);
     this.id = info.id;
     this.tier = info.tier;
-    this.#link = link;
+    this.#link = daemon.link;
+    this.#daemon = daemon;
+    this.#found = info;
+    this.#strict = strict;
     this.#owner = owner;
     this.#floor = floor;
   }
@@ -61,6 +102,7 @@ export class Session {
   }
 
   #run(request: t.Request, options: t.CallOptions): Run {
+    if (request.workspace != null) throw wire.refuse("a session's workspace is fixed when it is opened: give it to openSession");
     const earliest = this.#length;
     const call = { ...this.#call("POST", "/runs", options), ...sending(request) };
     return { call, floor: this.#floor, place: (record) => this.#place(record, earliest) };
@@ -78,6 +120,43 @@ export class Session {
 
   async info(options: t.CallOptions = {}): Promise<t.SessionInfo> {
     return sessionInfo(await this.#link.json(this.#call("GET", "", options)));
+  }
+
+  /** How /box differs from the workspace or snapshot that the session started with. */
+  async changes(options: t.CallOptions = {}): Promise<t.FileChange[]> {
+    return (await this.run({ changes: true }, options)).changes;
+  }
+
+  /** Saves as much as the provider can, and nothing if that is less than `minKept`. The session goes on. */
+  async snapshot(request: t.SnapshotRequest = {}, options: t.CallOptions = {}): Promise<t.Snapshot> {
+    wire.checkOptions(request, ["minKept", "name"]);
+    const json = { min_kept: request.minKept, name: request.name };
+    const made = await this.#signed({ ...this.#call("POST", "/snapshots", options), json }, "snapshot", checkSnapshot);
+    if (json.min_kept === "memory" && made.kept !== "memory") throw new VerificationError("the snapshot keeps less than minKept");
+    return made as t.Snapshot;
+  }
+
+  /** A new session in this one's state, with its owner, grants, networks and limits, and at least its tier. */
+  async fork(request: t.ForkRequest = {}, options: t.CallOptions = {}): Promise<Session> {
+    return (await this.forks(1, request, options))[0];
+  }
+
+  /** So many forks of one snapshot, or after an error none. */
+  async forks(count: number, request: t.ForkRequest = {}, options: t.CallOptions = {}): Promise<Session[]> {
+    wire.checkOptions(request, ["minKept", "persist", "idleMs", "lifetimeMs"]);
+    if (!(Number.isInteger(count) && count >= 1)) throw wire.refuse("the number of forks must be at least 1");
+    const { minKept, ...tenure } = request;
+    const { grants, networks } = await this.info(options);
+    const json = wire.request({ ...tenure, grants, networks, owner: this.#owner, strict: this.#strict, minTier: this.tier }, this.#floor);
+    const forks = await openFrom(this.#daemon, await this.snapshot({ minKept }, options), json, { ...options, count, lend: !!json.persist });
+    if (minKept !== "memory" || forks.every((fork) => fork.#found.restored === "memory")) return forks;
+    await Promise.all(forks.map((fork) => fork.close()));
+    throw new UnsupportedError("the fork got the files and not the memory", { hint: "leave out minKept to accept that" });
+  }
+
+  /** Saves the session and destroys its sandbox. Its next call resumes it. */
+  async pause(options: t.CallOptions = {}): Promise<t.SessionInfo> {
+    return sessionInfo(await this.#link.json(this.#call("POST", "/pause", options)));
   }
 
   /** Makes the session end so long from now, within the operator's ceiling. */
@@ -200,10 +279,13 @@ export class Session {
 
   /** Destroys the sandbox, and returns the receipt that ends the chain. */
   async close(options: t.CallOptions = {}): Promise<t.Receipt> {
-    return (await this.#signed(this.#call("DELETE", "", options), "close")).receipt;
+    const { receipt } = await this.#signed(this.#call("DELETE", "", options), "close");
+    await this.#daemon.snapshots.takeBack(this.id);
+    return receipt;
   }
 
+  /** A session with `persist` outlasts the block. Only close() ends it. */
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.close();
+    if (!this.#found.persist) await this.close();
   }
 }

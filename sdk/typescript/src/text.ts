@@ -1,7 +1,7 @@
 // The words that a model sees. The MCP server and the Python SDK say the same, by shared test vectors.
 
 import { ForbiddenError, type BrigError } from "./errors.ts";
-import type { Info, Result, Tier } from "./types.ts";
+import type { Info, Request, Result, Tier } from "./types.ts";
 import { encode, rank } from "./wire.ts";
 
 const advice = new Map([
@@ -17,16 +17,45 @@ const keeps =
   "Files in /box, and Python, JavaScript and TypeScript variables, are kept between calls unless a result says " +
   '"fresh: true". In those languages the last expression is shown.';
 
-export const purpose = "Run code in a sandbox with no network, and return its output.";
+export const purpose = (hasNetwork: boolean) => `Run code in a sandbox${hasNetwork ? "" : " with no network"}, and return its output.`;
 
-export function describe(info: Pick<Info, "providers" | "grants">, floor: Tier | undefined, grants: string[], kept: boolean): string {
+type Offer = Pick<Request, "grants" | "networks" | "image" | "workspace">;
+
+function named<T extends { name: string }>(kind: string, name: string, offered: T[]): T {
+  const found = offered.find((item) => item.name === name);
+  if (found) return found;
+  const yours = offered.map((item) => item.name).join(", ") || "none";
+  throw new ForbiddenError(`there is no ${kind} "${name}" for this caller: yours are ${yours}`, { nothingRan: true });
+}
+
+/** It says nothing where it cannot tell which root the code will get. */
+function installed(info: Info, floor?: Tier, image?: string): string[] {
+  const isFirst = info.providers.length > 0 && rank(info.providers[0].tier) >= rank(floor);
+  const packages = (image ? named("image", image, info.images).packages : isFirst ? info.packages : undefined) ?? {};
+  return Object.keys(packages).sort().flatMap((name) => (packages[name].length ? `Installed for ${name}: ${packages[name].join(", ")}.` : []));
+}
+
+export function describe(info: Info, floor: Tier | undefined, { grants = [], networks = [], image, workspace }: Offer, kept: boolean): string {
   const languages = new Set(info.providers.flatMap((p) => (rank(p.tier) >= rank(floor) ? p.languages : [])));
+  const lines = [...installed(info, floor, image), ...networks.map((name) => named("network", name, info.networks).description)];
+  if (networks.length) lines.push("It reaches nothing else.");
+  if (lines.length && !networks.includes("packages")) lines.push("It cannot install packages.");
+  if (workspace) lines.push("/box holds the user's project. What you change there is handed to the user at the end.");
+  lines.unshift(purpose(networks.length > 0), `Languages: ${[...languages].sort().join(", ") || "none"}.`, kept ? keeps : fresh);
   const routes = grants.map((name) => {
     const grant = info.grants.find((offered) => offered.name === name);
     if (grant) return grant.description.trim();
     throw new ForbiddenError(`there is no grant "${name}" for this caller: check [grants] in brig's configuration`, { nothingRan: true });
   });
-  return [`${purpose}\nLanguages: ${[...languages].sort().join(", ") || "none"}.\n${kept ? keeps : fresh}`, ...routes].join("\n\n");
+  return [lines.join("\n"), ...routes].join("\n\n");
+}
+
+const oneLine = (text: string) => text.split(/[\s\x85]+/).filter(Boolean).join(" ");
+
+/** The code chose the names, so they stay on one line. */
+function fetched({ packages }: Result): string {
+  const names = [...new Set(packages.flatMap((p) => (p.refused ? [] : oneLine(`${p.name} ${p.version ?? ""}`))))];
+  return [...names.slice(0, 20), ...(names.length > 20 ? [`and ${names.length - 20} more`] : [])].join(", ");
 }
 
 /** brig's own lines come first, where the code's output cannot precede them. */
@@ -40,6 +69,8 @@ export function render(result: Result, maxChars: number): string {
     limits_hit: result.limitsHit.join(", "),
     dropped_bytes: result.droppedBytes,
     advice: advice.get(status),
+    hint: oneLine(result.hint),
+    packages: fetched(result),
   }).flatMap(([name, value]) => (value ? `${name}: ${value}` : []));
   const parts = Object.entries({
     stdout: result.stdout,

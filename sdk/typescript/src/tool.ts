@@ -3,10 +3,11 @@ import { resolve } from "node:path";
 import { Client, type ClientOptions } from "./client.ts";
 import { BrigError } from "./errors.ts";
 import { connectionOptions } from "./link.ts";
-import { PrivateDaemon, type Address } from "./private.ts";
+import { allowed, PrivateDaemon, type Address } from "./private.ts";
 import * as text from "./text.ts";
-import type { CallOptions, Limits, Result, Tier } from "./types.ts";
-import { checkOptions, highest, refuse } from "./wire.ts";
+import type { CallOptions, FileChange, Info, Limits, Result, Tier } from "./types.ts";
+import { checkOptions, highest, names, refuse } from "./wire.ts";
+import { directory } from "./workspace.ts";
 
 /** A name, or a function that takes the framework's context for a call and returns the name. */
 export type Identity<Context> = string | ((context: Context) => string | undefined | Promise<string | undefined>);
@@ -18,6 +19,15 @@ export interface ToolOptions<Context = unknown> extends ClientOptions {
   /** The key of the owner's session. Leave it out for a fresh sandbox on each call. */
   conversation?: Identity<Context>;
   grants?: string[];
+  /** With "packages" the model may install packages, and the default limits are higher. */
+  networks?: string[];
+  image?: string;
+  writable?: boolean;
+  user?: string;
+  /** A directory that the model sees at /box, and cannot change. */
+  workspace?: string;
+  /** Keeps a conversation's files while it is idle, and across restarts. */
+  persist?: boolean;
   /** The default is "container". */
   minTier?: Tier;
   limits?: Limits;
@@ -34,7 +44,10 @@ export interface ToolOptions<Context = unknown> extends ClientOptions {
   onResult?: (result: Result) => unknown;
 }
 
-const ownOptions = "owner conversation grants minTier limits strict idleMs lifetimeMs maxChars images name onResult".split(" ");
+const ownOptions = "owner conversation grants networks image writable user workspace persist minTier limits strict idleMs lifetimeMs maxChars images name onResult".split(" ");
+
+/** An install counts against the limits, and without a writable root its files count as memory. */
+const toInstall = { cpuMs: 120_000, wallMs: 240_000, memoryBytes: 2 ** 30, diskBytes: 2 ** 30 };
 
 export interface ToolInput {
   language: string;
@@ -61,11 +74,11 @@ export const parameters = (about = "One of the languages in the tool's descripti
 // Tools are often made for each request, and must find the same sessions.
 const daemons = new Map<string, PrivateDaemon>();
 
-function shared(provider: string, config?: string): Promise<Address> {
-  const key = JSON.stringify([provider, config && resolve(config)]);
+function shared(provider: string, config?: string, allow: string[] = []): Promise<Address> {
+  const key = JSON.stringify([provider, config && resolve(config), allow.toSorted()]);
   let daemon = daemons.get(key);
   if (!daemon) {
-    daemons.set(key, (daemon = new PrivateDaemon(provider, config)));
+    daemons.set(key, (daemon = new PrivateDaemon(provider, config, allow)));
     void daemon.exited.then(() => daemons.delete(key));
   }
   return daemon.address;
@@ -79,8 +92,8 @@ export class CodeTool<Context = unknown> {
   readonly name: string;
   readonly #options: ToolOptions<Context>;
   readonly #floor?: Tier;
-  readonly #client: () => Promise<Client>;
-  #description?: string;
+  readonly #client: Client;
+  #info?: Info;
 
   constructor(options: ToolOptions<Context> = {}) {
     checkOptions(options, [...connectionOptions, ...ownOptions]);
@@ -88,17 +101,41 @@ export class CodeTool<Context = unknown> {
       throw refuse("grants must be a list of names, and maxChars at least 1");
     }
     this.name = options.name ?? "execute_code";
-    this.#options = options;
+    if (options.persist && !("conversation" in options)) throw refuse("persist keeps a conversation's files: give a conversation too");
+    if (options.user && !options.writable) throw refuse("user applies only in a writable sandbox: add writable");
+    const networks = [...new Set([...names("networks", options.networks), ...(options.allow?.length ? [allowed] : [])])];
+    this.#options = { ...options, networks, workspace: options.workspace == null ? undefined : directory(options.workspace) };
     const minTier = (this.#floor = highest(options.minTier || "container"));
-    const { url, token, publicKey, provider, config, verify, retries, capacityWaitMs, fetch } = options;
-    const client = new Client({ url, token, publicKey, provider, config, verify, retries, capacityWaitMs, fetch, minTier });
-    this.#client = async () => (provider ? new Client({ ...(await shared(provider, config)), verify, retries, capacityWaitMs, fetch, minTier }) : client);
+    const { url, token, publicKey, provider, config, allow, verify, retries, capacityWaitMs, fetch } = options;
+    const start = provider ? () => shared(provider, config, allow) : undefined;
+    this.#client = new Client({ url, token, publicKey, provider, config, allow, verify, retries, capacityWaitMs, fetch, minTier }, start);
   }
 
-  /** Asks the daemon for the languages and the granted routes. */
+  /** Asks the daemon for the languages, the packages, the networks and the granted routes. */
   async describe(): Promise<string> {
-    const { grants = [] } = this.#options;
-    return (this.#description ??= text.describe(await (await this.#client()).info(), this.#floor, grants, "conversation" in this.#options));
+    return text.describe((this.#info ??= await this.#client.info()), this.#floor, this.#options, "conversation" in this.#options);
+  }
+
+  /** What the conversation has changed in its workspace. Without one, each result has its own. */
+  async changes(context?: Context, options: CallOptions = {}): Promise<FileChange[]> {
+    const key = await this.#identity("conversation", context as Context);
+    if (!key) throw refuse("only a conversation keeps its changes: take each call's from onResult");
+    const { idleMs, lifetimeMs, persist } = this.#options;
+    const terms = await this.#terms(context as Context, options);
+    return (await this.#client.openSession({ ...terms, key, idleMs, lifetimeMs, persist }, options)).changes(options);
+  }
+
+  async #terms(context: Context, options: CallOptions) {
+    const { grants, strict, networks, image, writable, workspace } = this.#options;
+    const limits = { ...this.#options.limits };
+    if (networks?.includes("packages")) {
+      const { maxLimits } = (this.#info ??= await this.#client.info(options));
+      for (const name of Object.keys(toInstall) as (keyof typeof toInstall)[]) {
+        // A writable root has a larger disk by default.
+        if (!(writable && name === "diskBytes")) limits[name] ||= Math.min(toInstall[name], maxLimits[name] ?? Infinity);
+      }
+    }
+    return { grants, strict, networks, image, writable, workspace, limits, owner: await this.#identity("owner", context) };
   }
 
   async #identity(option: "owner" | "conversation", context: Context): Promise<string | undefined> {
@@ -120,16 +157,15 @@ export class CodeTool<Context = unknown> {
   }
 
   async #run(input: unknown, context: Context, options: CallOptions): Promise<Result | BrigError> {
-    const { grants, limits, strict, idleMs, lifetimeMs } = this.#options;
-    const terms = { grants, limits, strict, owner: await this.#identity("owner", context) };
+    const { user, idleMs, lifetimeMs, persist } = this.#options;
+    const terms = await this.#terms(context, options);
     const key = await this.#identity("conversation", context);
     const { language, code } = (input ?? {}) as Partial<ToolInput>;
     if (typeof language !== "string" || typeof code !== "string") return refuse("give language and code, both as strings");
-    const request = { language, code, nonce: randomUUID() };
+    const request = { language, code, user, nonce: randomUUID() };
     const mendable = only("invalid_request", "unsupported", "too_large", "not_found", "at_capacity");
-    const client = await this.#client();
-    if (!key) return client.run({ ...request, ...terms }, options).catch(mendable);
-    const session = await client.openSession({ ...terms, key, idleMs, lifetimeMs }, options).catch(only("at_capacity"));
+    if (!key) return this.#client.run({ ...request, ...terms }, options).catch(mendable);
+    const session = await this.#client.openSession({ ...terms, key, idleMs, lifetimeMs, persist }, options).catch(only("at_capacity"));
     return session instanceof BrigError ? session : session.run(request, options).catch(mendable);
   }
 }

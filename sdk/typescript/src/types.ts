@@ -40,8 +40,19 @@ interface Terms {
   owner?: string;
 }
 
+interface Ground extends Terms {
+  /** The operator's networks that the code may use. "packages" lets it install packages. */
+  networks?: string[];
+  image?: string;
+  /** The whole root takes writes, in a private layer on disk. */
+  writable?: boolean;
+  snapshot?: string | Snapshot;
+  /** A directory of this machine that the code sees at /box, and cannot change. A remote daemon gets a copy. */
+  workspace?: string;
+}
+
 /** Give `language` and `code`, or `argv`. */
-export interface Request extends Terms {
+export interface Request extends Ground {
   language?: string;
   code?: string;
   args?: string[];
@@ -50,6 +61,10 @@ export interface Request extends Terms {
   stdin?: Content;
   /** Relative to /box, or absolute. */
   cwd?: string;
+  /** Only in a writable sandbox. */
+  user?: string;
+  /** Asks for the result's `changes`. A workspace implies it. */
+  changes?: boolean;
   env?: Record<string, string>;
   cold?: boolean;
   grants?: string[];
@@ -77,18 +92,84 @@ export interface Interpreter {
 export interface SessionInfo {
   id: string;
   tier: Tier;
-  state: Open<"running" | "ended">;
+  state: Open<"running" | "paused" | "ended">;
   limits: Limits;
   opened: string;
   deadline: string;
+  grants: string[];
+  networks: string[];
+  image: string;
+  writable: boolean;
+  persist: boolean;
+  /** What it got back from a snapshot or a pause, or if it is paused, what is saved. */
+  restored?: Kept;
 }
 
-export interface SessionRequest extends Terms {
+interface Tenure {
+  idleMs?: number;
+  lifetimeMs?: number;
+  /** When idle it pauses instead of ending, and it outlasts a private daemon. */
+  persist?: boolean;
+}
+
+export interface SessionRequest extends Ground, Tenure {
   /** Finds the live session of this owner and key, if there is one. */
   key?: string;
   grants?: string[];
-  idleMs?: number;
-  lifetimeMs?: number;
+}
+
+export type Kept = "files" | "memory";
+
+export interface SnapshotRequest {
+  /** Where less can be kept, nothing is made. The default is "files". */
+  minKept?: Kept;
+  name?: string;
+}
+
+export type ForkRequest = Tenure & Pick<SnapshotRequest, "minKept">;
+
+/** A state that runs and sessions can start from. A listing has no receipts. */
+export interface Snapshot {
+  id: string;
+  kept: Kept;
+  bytes: number;
+  sha256: string;
+  created: string;
+  expires: string;
+  name?: string;
+  owner?: string;
+  image?: string;
+  writable?: boolean;
+  receipt?: Receipt;
+}
+
+/** Untrusted code chose its name and content: write it with `applyChanges`. */
+export interface FileChange {
+  kind: Open<"added" | "modified" | "deleted">;
+  file: { path: string; content: Uint8Array; executable: boolean };
+  /** The content is the target of a symbolic link. */
+  link: boolean;
+  beforeSha256: string;
+  conflict: boolean;
+}
+
+/** One that the code made, or with `refused` tried to. `bytes` went both ways, and `sentBytes` of them out. */
+export interface Connection {
+  host: string;
+  port?: number;
+  bytes: number;
+  sentBytes: number;
+  refused?: string;
+  count?: number;
+}
+
+/** A file that the code fetched from the package mirror, or with `refused` tried to. */
+export interface Package {
+  ecosystem: string;
+  name: string;
+  version?: string;
+  sha256?: string;
+  refused?: string;
 }
 
 export interface Submission extends Terms {
@@ -148,6 +229,11 @@ export interface Result {
   files: { path: string; content: Uint8Array; executable: boolean }[];
   filesOmitted: boolean;
   calls: { grant: string; method: string; route?: string; status: number; refused?: string; omitted?: number }[];
+  connections: Connection[];
+  packages: Package[];
+  /** brig's own word to whoever wrote the code, such as what was refused and what is allowed. */
+  hint: string;
+  changes: FileChange[];
   recordSha256: string;
   receipt: Receipt;
   /** The reply, as `brig verify` reads it. */
@@ -203,12 +289,27 @@ export interface Process {
   droppedBytes: number;
 }
 
+export interface ProviderInfo {
+  name: string;
+  tier: Tier;
+  evidence: Record<string, string>;
+  enforced: Record<string, string>;
+  languages: string[];
+  images: boolean;
+  writable: boolean;
+  keeps?: Kept;
+}
+
 export interface Info {
   version: string;
   minTier: Tier | "none";
-  providers: { name: string; tier: Tier; evidence: Record<string, string>; enforced: Record<string, string>; languages: string[] }[];
+  providers: ProviderInfo[];
   languages: string[];
   grants: { name: string; routes: string[]; description: string }[];
+  networks: { name: string; allow: string[]; description: string }[];
+  images: { name: string; digest: string; packages: Record<string, string[]> }[];
+  /** By language, the notable packages in the first provider's own root. */
+  packages: Record<string, string[]>;
   defaultLimits: Limits;
   maxLimits: Limits;
   publicKey: string;

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import * as errors from "./errors.ts";
-import type { Display, Json, Output, Request, Result, Tier } from "./types.ts";
+import type { Display, FileChange, Info, InputFile, Json, Output, Request, Result, Tier } from "./types.ts";
 
 const byCode = new Map([
   ["invalid_request", errors.InvalidRequestError],
@@ -13,6 +13,7 @@ const byCode = new Map([
   ["at_capacity", errors.AtCapacityError],
   ["internal", errors.InternalError],
   ["disabled", errors.DisabledError],
+  ["conflict", errors.ConflictError],
 ]);
 
 export function fromProblem(problem: Json): errors.BrigError {
@@ -109,17 +110,26 @@ export const camel = <T = Json>(from?: object) =>
 
 export const isWhole = (content: unknown) => typeof content === "string" || content instanceof Uint8Array;
 
+export function names(option: string, given?: string[]): string[] {
+  if (!Array.isArray(given ?? []) || given?.some((name) => typeof name !== "string")) throw refuse(`${option} must be a list of names`);
+  return given ?? [];
+}
+
+const sentFile = ({ path, content, ...file }: InputFile) => ({ ...named(path), ...snake(file), base64: encode(content) });
+export const sentChange = ({ file, ...change }: FileChange): Json => ({ ...snake(change), file: sentFile(file) });
+
 /** Returns a copy, so that what is verified is what was sent. The daemon refuses a field that it does not know. */
 export function request(options: Partial<Request>, floor?: Tier): Json {
-  const { files, stdin, limits, ...rest } = options;
+  const { files, stdin, limits, snapshot, ...rest } = options;
   const body = snake(rest);
+  body.snapshot = (snapshot as Json | undefined)?.id ?? snapshot;
   body.min_tier = highest(body.min_tier, options.minTier, floor);
   body.limits = limits && snake(limits);
   if (stdin != null && !isWhole(stdin)) throw refuse("only a run takes live stdin: give text or bytes, or write to a command from spawn");
   if (stdin instanceof Uint8Array) body.stdin_base64 = encode(stdin);
   else body.stdin = stdin;
   const list = Array.isArray(files) ? files : Object.entries(files ?? {}).map(([path, content]) => ({ path, content }));
-  if (list.length) body.files = list.map(({ path, content, ...file }) => ({ ...named(path), ...snake(file), base64: encode(content) }));
+  if (list.length) body.files = list.map(sentFile);
   if (Array.isArray(body.collect)) body.collect = body.collect.map((glob) => glob.replace(stray, (byte: string) => "\\x" + exact(byte).toString("hex")));
   return JSON.parse(JSON.stringify(body));
 }
@@ -130,6 +140,22 @@ export function output(type: Output["type"], item: Json): Output {
 }
 
 export const display = (item: Json): Display => ({ mime: item.mime, text: item.text ?? "", data: decode(item.base64) });
+
+const file = (f: Json) => ({ path: name(f), content: content(f), executable: f.executable ?? false });
+
+export function info(raw: Json): Info {
+  const all = camel<Info>(raw);
+  return {
+    ...all,
+    providers: (all.providers ?? []).map((p) => ({ ...p, images: !!p.images, writable: !!p.writable })),
+    grants: all.grants ?? [],
+    networks: all.networks ?? [],
+    images: (all.images ?? []).map((image) => ({ ...image, packages: image.packages ?? {} })),
+    packages: all.packages ?? {},
+    defaultLimits: camel(all.defaultLimits),
+    maxLimits: camel(all.maxLimits),
+  };
+}
 
 export function result(raw: Json): Result {
   having(raw, "status", "exit_code", "stdout", "stderr", "tier", "fresh", "record_sha256");
@@ -153,9 +179,13 @@ export function result(raw: Json): Result {
     usage: camel<Result["usage"]>(raw.usage),
     enforced: raw.enforced ?? {},
     limitsHit: raw.limits_hit ?? [],
-    files: (raw.files ?? []).map((f: Json) => ({ path: name(f), content: content(f), executable: f.executable ?? false })),
+    files: (raw.files ?? []).map(file),
     filesOmitted: raw.files_omitted ?? false,
     calls: raw.calls ?? [],
+    connections: (raw.connections ?? []).map(camel),
+    packages: raw.packages ?? [],
+    hint: raw.hint ?? "",
+    changes: (raw.changes ?? []).map((c: Json) => ({ link: false, beforeSha256: "", conflict: false, ...camel(c), file: file(c.file) })),
     recordSha256: raw.record_sha256,
     receipt: raw.receipt,
     raw,

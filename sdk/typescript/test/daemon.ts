@@ -10,7 +10,7 @@ import { after } from "node:test";
 
 export const repo = process.env.BRIG_TEST_REPO ?? join(import.meta.dirname, "../../..");
 export const brig = join(process.env.BRIG_TEST_BIN ?? join(repo, "bin"), "brig");
-export const vectors = (name: string) => JSON.parse(readFileSync(join(repo, "testdata", name, "v1.json"), "utf8"));
+export const vectors = (name: string, file = "v1.json") => JSON.parse(readFileSync(join(repo, "testdata", name, file), "utf8"));
 export const python = (code: string) => ({ language: "python", code });
 export const chart = python("class P:\n def _repr_png_(self): return b'\\x89PNG\\r\\n\\x1a\\n'\nP()");
 
@@ -24,10 +24,10 @@ export async function serve(answer: RequestListener): Promise<string> {
 }
 
 /** Starts a real daemon, and points the environment at it. */
-export async function startDaemon(): Promise<string> {
+export async function startDaemon(settings = ""): Promise<string> {
   const home = mkdtempSync(join(tmpdir(), "brig-sdk-"));
   const api = await serve((request, reply) => reply.end(request.url));
-  writeFileSync(join(home, "daemon.toml"), `[grants.crm]\nbase_url='${api}'\nroutes=['GET /of/{owner}']\ncallers=['app']`);
+  writeFileSync(join(home, "daemon.toml"), `[grants.crm]\nbase_url='${api}'\nroutes=['GET /of/{owner}']\ncallers=['app']\n${settings}`);
   Object.assign(process.env, { BRIG_HOME: home, BRIG_BINARY: brig });
   const token = execFileSync(brig, ["token", "add", "app"], { encoding: "utf8", stdio: "pipe" }).trim();
   const flags = ["--provider=native", "--listen=127.0.0.1:0", "--exit-with-stdin", "--log-level=warn", `--config=${home}/daemon.toml`];

@@ -7,6 +7,9 @@ import * as wire from "../src/wire.ts";
 import { vectors } from "./daemon.ts";
 
 const receipts = vectors("receipts");
+const snapshots = vectors("receipts", "v1-snapshots.json");
+Object.assign(receipts.runs, snapshots.runs);
+receipts.changes.push(...snapshots.changes);
 const keys = new Keys(receipts.public_key);
 const holds = (valid: boolean, name: string, check: () => unknown) =>
   valid ? assert.doesNotThrow(check, name) : assert.throws(check, VerificationError, name);
@@ -29,11 +32,17 @@ test("runs, and changes to them", () => {
 });
 
 test("chains", () => {
-  for (const chain of receipts.chains) {
-    const links = (chain.links ?? []).map((i: number) => receipts.links[i]);
-    holds(chain.whole, chain.name, () => keys.verifyChain(links));
-    holds(chain.valid_if_open, chain.name, () => keys.verifyChain(links, { closed: false }));
+  for (const file of [receipts, snapshots]) {
+    for (const chain of file.chains) {
+      const links = (chain.links ?? []).map((i: number) => file.links[i]);
+      holds(chain.whole, chain.name, () => keys.verifyChain(links));
+      holds(chain.valid_if_open, chain.name, () => keys.verifyChain(links, { closed: false }));
+    }
   }
+});
+
+test("lineages", () => {
+  for (const { name, links, valid } of snapshots.lineages) holds(valid, name, () => keys.verifyLineage(links.map((i: number) => snapshots.links[i])));
 });
 
 test("keys as people save them", () => {
@@ -66,5 +75,5 @@ test("what a model is told", () => {
   const { results, errors, descriptions, info } = vectors("tools");
   for (const v of results) assert.equal(text.render(wire.result(v.result), v.max_chars), v.text);
   for (const v of errors) assert.equal(text.renderError(wire.fromProblem(v.problem)), v.text);
-  for (const v of descriptions) assert.equal(text.describe(info, v.min_tier, v.grants, v.kept), v.text);
+  for (const v of descriptions) assert.equal(text.describe(info, v.min_tier, v, v.kept), v.text);
 });

@@ -3,10 +3,12 @@
 from ._async_client import AsyncClient, AsyncSession
 from ._client import Client, Session
 from ._handle import AsyncHandle, Handle
+from ._workspace import apply_changes, make_patch
 from .errors import (
     AtCapacityError,
     BadReplyError,
     BrigError,
+    ConflictError,
     ConnectionLostError,
     DisabledError,
     ForbiddenError,
@@ -23,18 +25,23 @@ from .errors import (
 from .receipts import Keys
 from .types import (
     CellError,
+    Connection,
     Copied,
     Display,
     Event,
     ExamResult,
     File,
+    FileChange,
     JudgedTest,
     Judgement,
+    Kept,
     Limits,
     Output,
+    Package,
     Problem,
     Result,
     Skipped,
+    Snapshot,
     Tier,
 )
 
@@ -47,6 +54,8 @@ __all__ = [
     "BrigError",
     "CellError",
     "Client",
+    "ConflictError",
+    "Connection",
     "ConnectionLostError",
     "Copied",
     "DisabledError",
@@ -54,6 +63,7 @@ __all__ = [
     "Event",
     "ExamResult",
     "File",
+    "FileChange",
     "ForbiddenError",
     "Handle",
     "InsufficientIsolationError",
@@ -61,18 +71,23 @@ __all__ = [
     "InvalidRequestError",
     "JudgedTest",
     "Judgement",
+    "Kept",
     "Keys",
     "Limits",
     "NotFoundError",
     "Output",
+    "Package",
     "Problem",
     "Result",
     "Session",
     "Skipped",
+    "Snapshot",
     "Tier",
     "TooLargeError",
     "UnauthenticatedError",
     "UnreachableError",
     "UnsupportedError",
     "VerificationError",
+    "apply_changes",
+    "make_patch",
 ]

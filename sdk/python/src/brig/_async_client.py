@@ -9,7 +9,7 @@ from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from . import _http
-from ._copy import CopyIn, CopyOut, Exclude, Folder
+from ._copy import CopyIn, CopyOut, Exclude
 from ._handle import AsyncHandle
 from ._protocol import Chain, ClientOptions, Daemon, Run
 from .types import (
@@ -19,17 +19,22 @@ from .types import (
     Event,
     ExamOptions,
     ExamResult,
+    FileChange,
     FileInfo,
+    Folder,
+    ForkOptions,
     Info,
     Json,
     Judgement,
     JudgeOptions,
+    Kept,
     Problem,
     Process,
     Result,
     RunOptions,
     SessionInfo,
     SessionOptions,
+    Snapshot,
     StartOptions,
 )
 
@@ -48,6 +53,7 @@ class AsyncClient:
 
     `url`, `token` and `public_key` default to BRIG_URL, BRIG_TOKEN and BRIG_PUBLIC_KEY. With `provider` (and
     `config`, a file) it starts a private daemon instead, which close() stops. `min_tier` is the floor of every call.
+    `allow` lists hosts that all of a private daemon's runs and sessions may reach.
     While the daemon is busy a call waits its turn, for up to `capacity_wait` seconds: 30 minutes by default.
     """
 
@@ -61,7 +67,7 @@ class AsyncClient:
         return self._daemon.pinned
 
     async def info(self) -> Info:
-        """The providers, languages, grants and limits that this caller has."""
+        """The providers, languages, grants, networks, images and limits that this caller has."""
         return await self._link.drive(self._daemon.info())
 
     async def run(self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]) -> Result:
@@ -73,9 +79,12 @@ class AsyncClient:
     ) -> AsyncGenerator[Event, None]:
         """Yields output as it comes, and the Result last. Closing the generator stops the run."""
         run = await self._link.drive(self._daemon.begin(dict(options, language=language, code=code)))
-        async with aclosing(_events(self._link, run)) as events:
-            async for event in events:
-                yield event
+        try:
+            async with aclosing(_events(self._link, run)) as events:
+                async for event in events:
+                    yield event
+        finally:
+            await self._link.drive(self._daemon.snapshots.discard(run.upload))
 
     async def open_session(self, **options: Unpack[SessionOptions]) -> AsyncSession:
         """Starts a sandbox that keeps its state, or finds the live one of this `owner` and `key`."""
@@ -84,6 +93,22 @@ class AsyncClient:
     async def session(self, id: str, owner: str | None = None) -> AsyncSession:
         """Finds a session by its id."""
         return AsyncSession(self, await self._link.drive(self._daemon.session(id, owner)))
+
+    async def snapshots(self, owner: str | None = None) -> list[Snapshot]:
+        """This caller's snapshots that have this owner."""
+        return await self._link.drive(self._daemon.snapshots.all(owner))
+
+    async def remove_snapshot(self, snapshot: str | Snapshot, owner: str | None = None) -> None:
+        """Deletes a snapshot. What has started from it goes on."""
+        await self._link.drive(self._daemon.snapshots.remove(snapshot, owner))
+
+    async def snapshot_receipts(self, snapshot: str | Snapshot, owner: str | None = None) -> list[Json]:
+        """The receipts that lead to a snapshot, from its root on."""
+        return await self._link.drive(self._daemon.snapshots.receipts(snapshot, owner))
+
+    async def upload(self, source: Folder | Content, owner: str | None = None) -> Snapshot:
+        """Makes a snapshot whose /box is a directory's tree, or a tar archive's. Links are not followed."""
+        return await self._link.drive(self._daemon.snapshots.upload(source, owner))
 
     async def put_problem(self, name: str, source: bytes | str | os.PathLike[str]) -> Problem:
         """Stores a problem, from its folder or from a zip, tar or tar.gz."""
@@ -108,7 +133,9 @@ class AsyncClient:
         return await self._link.drive(self._daemon.exam(name, dict(options, language=language, code=code)))
 
     async def close(self) -> None:
-        """Stops a private daemon. Sessions in any other stay alive."""
+        """Stops a private daemon, once it has saved the sessions with `persist`. Sessions in any other stay alive."""
+        if not self._link.http.is_closed:
+            await self._link.drive(self._daemon.snapshots.sweep(64))
         await self._link.http.aclose()
         if self._daemon.private:
             await asyncio.to_thread(self._daemon.private.stop)
@@ -140,6 +167,26 @@ class AsyncSession:
 
     async def info(self) -> SessionInfo:
         return await self._link.drive(self._chain.info())
+
+    async def changes(self) -> list[FileChange]:
+        """How /box differs from the workspace or snapshot that the session started with."""
+        return await self._link.drive(self._chain.changes())
+
+    async def snapshot(self, min_kept: Kept | None = None, name: str | None = None) -> Snapshot:
+        """Saves as much as the provider can, and nothing if that is less than `min_kept`. The session goes on."""
+        return await self._link.drive(self._chain.snapshot(min_kept, name))
+
+    async def fork(self, **options: Unpack[ForkOptions]) -> AsyncSession:
+        """A new session in this one's state, with its owner, grants, networks and limits, and at least its tier."""
+        return (await self.forks(1, **options))[0]
+
+    async def forks(self, count: int, **options: Unpack[ForkOptions]) -> list[AsyncSession]:
+        """So many forks of one snapshot, or after an error none."""
+        return [AsyncSession(self._client, chain) for chain in await self._link.drive(self._chain.fork(count, options))]
+
+    async def pause(self) -> SessionInfo:
+        """Saves the session and destroys its sandbox. Its next call resumes it."""
+        return await self._link.drive(self._chain.pause())
 
     async def set_lifetime(self, lifetime_ms: float) -> SessionInfo:
         """Makes the session end so long from now, within the operator's ceiling."""
@@ -229,4 +276,6 @@ class AsyncSession:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.close()
+        """A session with `persist` outlasts the block. Only close() ends it."""
+        if not self._chain.persist:
+            await self.close()

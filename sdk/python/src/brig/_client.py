@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from . import _http
-from ._copy import CopyIn, CopyOut, Exclude, Folder
+from ._copy import CopyIn, CopyOut, Exclude
 from ._handle import Handle
 from ._protocol import Chain, ClientOptions, Daemon, Run
 from .types import (
@@ -18,17 +18,22 @@ from .types import (
     Event,
     ExamOptions,
     ExamResult,
+    FileChange,
     FileInfo,
+    Folder,
+    ForkOptions,
     Info,
     Json,
     Judgement,
     JudgeOptions,
+    Kept,
     Problem,
     Process,
     Result,
     RunOptions,
     SessionInfo,
     SessionOptions,
+    Snapshot,
     StartOptions,
 )
 
@@ -47,6 +52,7 @@ class Client:
 
     `url`, `token` and `public_key` default to BRIG_URL, BRIG_TOKEN and BRIG_PUBLIC_KEY. With `provider` (and
     `config`, a file) it starts a private daemon instead, which close() stops. `min_tier` is the floor of every call.
+    `allow` lists hosts that all of a private daemon's runs and sessions may reach.
     While the daemon is busy a call waits its turn, for up to `capacity_wait` seconds: 30 minutes by default.
     """
 
@@ -60,7 +66,7 @@ class Client:
         return self._daemon.pinned
 
     def info(self) -> Info:
-        """The providers, languages, grants and limits that this caller has."""
+        """The providers, languages, grants, networks, images and limits that this caller has."""
         return self._link.drive(self._daemon.info())
 
     def run(self, language: str | None = None, code: str | None = None, **options: Unpack[RunOptions]) -> Result:
@@ -72,7 +78,10 @@ class Client:
     ) -> Generator[Event, None, None]:
         """Yields output as it comes, and the Result last. Closing the generator stops the run."""
         run = self._link.drive(self._daemon.begin(dict(options, language=language, code=code)))
-        yield from _events(self._link, run)
+        try:
+            yield from _events(self._link, run)
+        finally:
+            self._link.drive(self._daemon.snapshots.discard(run.upload))
 
     def open_session(self, **options: Unpack[SessionOptions]) -> Session:
         """Starts a sandbox that keeps its state, or finds the live one of this `owner` and `key`."""
@@ -81,6 +90,22 @@ class Client:
     def session(self, id: str, owner: str | None = None) -> Session:
         """Finds a session by its id."""
         return Session(self, self._link.drive(self._daemon.session(id, owner)))
+
+    def snapshots(self, owner: str | None = None) -> list[Snapshot]:
+        """This caller's snapshots that have this owner."""
+        return self._link.drive(self._daemon.snapshots.all(owner))
+
+    def remove_snapshot(self, snapshot: str | Snapshot, owner: str | None = None) -> None:
+        """Deletes a snapshot. What has started from it goes on."""
+        self._link.drive(self._daemon.snapshots.remove(snapshot, owner))
+
+    def snapshot_receipts(self, snapshot: str | Snapshot, owner: str | None = None) -> list[Json]:
+        """The receipts that lead to a snapshot, from its root on."""
+        return self._link.drive(self._daemon.snapshots.receipts(snapshot, owner))
+
+    def upload(self, source: Folder | Content, owner: str | None = None) -> Snapshot:
+        """Makes a snapshot whose /box is a directory's tree, or a tar archive's. Links are not followed."""
+        return self._link.drive(self._daemon.snapshots.upload(source, owner))
 
     def put_problem(self, name: str, source: bytes | str | os.PathLike[str]) -> Problem:
         """Stores a problem, from its folder or from a zip, tar or tar.gz."""
@@ -103,7 +128,9 @@ class Client:
         return self._link.drive(self._daemon.exam(name, dict(options, language=language, code=code)))
 
     def close(self) -> None:
-        """Stops a private daemon. Sessions in any other stay alive."""
+        """Stops a private daemon, once it has saved the sessions with `persist`. Sessions in any other stay alive."""
+        if not self._link.http.is_closed:
+            self._link.drive(self._daemon.snapshots.sweep(64))
         self._link.http.close()
         if self._daemon.private:
             self._daemon.private.stop()
@@ -135,6 +162,26 @@ class Session:
 
     def info(self) -> SessionInfo:
         return self._link.drive(self._chain.info())
+
+    def changes(self) -> list[FileChange]:
+        """How /box differs from the workspace or snapshot that the session started with."""
+        return self._link.drive(self._chain.changes())
+
+    def snapshot(self, min_kept: Kept | None = None, name: str | None = None) -> Snapshot:
+        """Saves as much as the provider can, and nothing if that is less than `min_kept`. The session goes on."""
+        return self._link.drive(self._chain.snapshot(min_kept, name))
+
+    def fork(self, **options: Unpack[ForkOptions]) -> Session:
+        """A new session in this one's state, with its owner, grants, networks and limits, and at least its tier."""
+        return self.forks(1, **options)[0]
+
+    def forks(self, count: int, **options: Unpack[ForkOptions]) -> list[Session]:
+        """So many forks of one snapshot, or after an error none."""
+        return [Session(self._client, chain) for chain in self._link.drive(self._chain.fork(count, options))]
+
+    def pause(self) -> SessionInfo:
+        """Saves the session and destroys its sandbox. Its next call resumes it."""
+        return self._link.drive(self._chain.pause())
 
     def set_lifetime(self, lifetime_ms: float) -> SessionInfo:
         """Makes the session end so long from now, within the operator's ceiling."""
@@ -219,4 +266,6 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        """A session with `persist` outlasts the block. Only close() ends it."""
+        if not self._chain.persist:
+            self.close()

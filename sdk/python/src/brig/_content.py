@@ -54,7 +54,7 @@ async def _aside(read: Callable[[], bytes | None]) -> bytes | None:
 class Body:
     """Content as chunks, none of them empty. `sent` is the hash of those that were given."""
 
-    def __init__(self, content: Content) -> None:
+    def __init__(self, content: Content, *, repeatable: bool = False) -> None:
         if isinstance(content, io.TextIOBase):
             raise refuse('the file is open as text: open it with "rb", or use its buffer')
         if not isinstance(content, (Iterable, AsyncIterable)) and not hasattr(content, "read"):
@@ -63,6 +63,7 @@ class Body:
         self.is_async = isinstance(content, AsyncIterable)
         # What is in memory anyway can be sent again.
         self.is_whole = isinstance(content, WHOLE)
+        self.is_repeatable = self.is_whole or repeatable
         self.sent = hashlib.sha256()
 
     def _count(self, piece: Any) -> bytes:

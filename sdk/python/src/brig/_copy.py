@@ -7,7 +7,6 @@ import os
 import posixpath
 import re
 import secrets
-import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,10 +15,10 @@ from ._content import CHUNK_BYTES
 from ._http import Operation
 from ._protocol import Chain
 from ._wire import exact, refuse
+from ._workspace import type_of, unfollowed
 from .errors import InvalidRequestError, NotFoundError, TooLargeError
-from .types import Copied, Skipped
+from .types import Copied, Folder, Skipped
 
-Folder = str | os.PathLike[str]
 Exclude = Callable[[str], bool] | None
 
 # What is wrong with one name. Any other failure, such as a full disk, ends the copy.
@@ -30,16 +29,6 @@ _NOT_ON_WINDOWS = re.compile(r'(?i)[\\:*?"<>|\x00-\x1f]|[. ]\Z|\A(con(in\$|out\$
 
 class _Skip(Exception):
     pass
-
-
-def _type(info: os.stat_result) -> str:
-    if stat.S_ISLNK(info.st_mode) or getattr(info, "st_reparse_tag", 0) & 0x20000000:  # a junction is a link too
-        return "symlink"
-    return "directory" if stat.S_ISDIR(info.st_mode) else "file" if stat.S_ISREG(info.st_mode) else "other"
-
-
-def _unfollowed(path: str, flags: int) -> int:
-    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0))
 
 
 class _Copy:
@@ -94,14 +83,14 @@ class CopyIn(_Copy):
         if posixpath.normpath(posixpath.join("/box", self.inside(name))) != "/box":
             yield from self.chain.make_dir(self.inside(name))
         return [
-            (posixpath.join(name, child.decode(errors="surrogateescape")), _type(info), bool(info.st_mode & 0o100))
+            (posixpath.join(name, child.decode(errors="surrogateescape")), type_of(info), bool(info.st_mode & 0o100))
             for child, info in sorted(infos.items())
         ]
 
     def file(self, name: str, executable: bool) -> Operation[int]:
-        with open(self.outside(name), "rb", opener=_unfollowed) as file:
+        with open(self.outside(name), "rb", opener=unfollowed) as file:
             info = os.fstat(file.fileno())
-            if _type(info) != "file":
+            if type_of(info) != "file":
                 raise _Skip("it is no longer a file")
             content = file if info.st_size > CHUNK_BYTES else file.read()
             yield from self.chain.write_file(self.inside(name), content, executable)
@@ -130,8 +119,8 @@ class CopyOut(_Copy):
             info = os.lstat(self.outside(name))
         except FileNotFoundError:
             return None
-        if _type(info) != kind:
-            raise _Skip(f"the target has something of type {_type(info)!r} by that name")
+        if type_of(info) != kind:
+            raise _Skip(f"the target has something of type {type_of(info)!r} by that name")
         if info.st_ino and (info.st_dev, info.st_ino) in self._written:
             raise _Skip("the target takes it for the name of another file")  # as where letter case is ignored
         return info

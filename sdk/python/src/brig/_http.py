@@ -13,7 +13,7 @@ import ssl
 import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Hashable, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -40,7 +40,7 @@ class Call:
     json: Json | None = None
     owner: str | None = None
     accept: str = "application/json"
-    # A call whose body is not whole is never repeated.
+    # A call whose body can be read only once is never repeated.
     body: Body | None = None
     # Stdin is left untouched until the daemon asks for it, so its call can be.
     stdin: Body | None = None
@@ -50,6 +50,18 @@ class Call:
 
 # An operation yields its calls, and is sent each one's reply or thrown its error.
 Operation = Generator[Call, Any, T]
+_THROWN = (Exception, KeyboardInterrupt, asyncio.CancelledError)
+
+
+def followed_by(operation: Operation[T], cleanup: Operation[None]) -> Operation[T]:
+    """As try and finally, except that an operation which is dropped can make no more calls."""
+    try:
+        value = yield from operation
+    except _THROWN:
+        yield from cleanup
+        raise
+    yield from cleanup
+    return value
 
 
 class Events:
@@ -173,7 +185,7 @@ class _Transport:
 
     def _pause(self, error: BrigError, call: Call, turn: Turn, attempts: Iterator[int]) -> float:
         """Raises the error, unless nothing ran and waiting may help."""
-        if not error.nothing_ran or call.body and not call.body.is_whole:
+        if not error.nothing_ran or call.body and not call.body.is_repeatable:
             raise error
         if isinstance(error, AtCapacityError):
             turn.refused(error)
@@ -185,10 +197,11 @@ class _Transport:
         return float(pause * random.uniform(1, 1.25))
 
 
-def _resume(operation: Operation[T], reply: Any) -> Call | tuple[T]:
+def _resume(operation: Operation[T], reply: Any, interrupted: bool) -> Call | tuple[T]:
+    """Once it is interrupted by an error of the application's own, what it raises is no fault of a reply."""
     try:
-        with reading():
-            return operation.throw(reply) if isinstance(reply, BrigError) else operation.send(reply)
+        with nullcontext() if interrupted else reading():
+            return operation.throw(reply) if isinstance(reply, BaseException) else operation.send(reply)
     except StopIteration as end:
         return (end.value,)
 
@@ -268,12 +281,13 @@ class Sync(_Transport):
 
     def drive(self, operation: Operation[T]) -> T:
         reply: Any = None
+        interrupted = False
         with closing(operation):
-            while isinstance(step := _resume(operation, reply), Call):
+            while isinstance(step := _resume(operation, reply, interrupted), Call):
                 try:
                     reply = self._answer(step)
-                except BrigError as error:
-                    reply = error
+                except _THROWN as error:
+                    reply, interrupted = error, interrupted or not isinstance(error, BrigError)
         return step[0]
 
 
@@ -354,10 +368,11 @@ class Async(_Transport):
 
     async def drive(self, operation: Operation[T]) -> T:
         reply: Any = None
+        interrupted = False
         with closing(operation):
-            while isinstance(step := _resume(operation, reply), Call):
+            while isinstance(step := _resume(operation, reply, interrupted), Call):
                 try:
                     reply = await self._answer(step)
-                except BrigError as error:
-                    reply = error
+                except _THROWN as error:
+                    reply, interrupted = error, interrupted or not isinstance(error, BrigError)
         return step[0]

@@ -8,13 +8,17 @@ import shutil
 import subprocess
 import tempfile
 import weakref
+from collections.abc import Sequence
 from importlib import metadata
 from typing import IO
 
 from .errors import UnreachableError
 
+# The network that "brig serve --allow" makes.
+ALLOWED = "command-line"
 
-def _binary() -> str:
+
+def binary() -> str:
     if named := os.environ.get("BRIG_BINARY"):
         return named
     # A platform wheel puts it among the scripts, which need not be on PATH.
@@ -25,11 +29,19 @@ def _binary() -> str:
     return shutil.which("brig") or "brig"
 
 
+def not_started(program: str, cause: OSError) -> UnreachableError:
+    return UnreachableError(
+        f"{program} cannot be started: {cause.strerror}",
+        hint="install the wheel for this platform, put brig on PATH, or set BRIG_BINARY",
+        nothing_ran=True,
+    )
+
+
 class PrivateDaemon:
     """It exits when its stdin closes: at stop(), when it is collected, or when this process dies."""
 
-    def __init__(self, provider: str, config: str | os.PathLike[str] | None) -> None:
-        argv = [_binary(), "serve", "--private", f"--provider={provider}"]
+    def __init__(self, provider: str, config: str | os.PathLike[str] | None, allow: Sequence[str] = ()) -> None:
+        argv = [binary(), "serve", "--private", f"--provider={provider}", *(f"--allow={host}" for host in allow)]
         if config is not None:
             argv.append(f"--config={os.fspath(config)}")
         log = tempfile.TemporaryFile()
@@ -40,11 +52,7 @@ class PrivateDaemon:
             )
         except OSError as cause:
             log.close()
-            raise UnreachableError(
-                f"{argv[0]} cannot be started: {cause.strerror}",
-                hint="install the wheel for this platform, put brig on PATH, or set BRIG_BINARY",
-                nothing_ran=True,
-            ) from cause
+            raise not_started(argv[0], cause) from cause
         self.stop = weakref.finalize(self, _stop, self.process, log, os.getpid())
         assert self.process.stdout
         try:
@@ -63,9 +71,5 @@ def _stop(process: subprocess.Popen[bytes], log: IO[bytes], parent: int) -> None
     # A forked child may hold the pipe open. On Windows this would kill it before it has cleaned up.
     if os.name == "posix":
         process.terminate()
-    try:
-        process.communicate(timeout=40)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.communicate()
+    process.communicate()  # with no deadline, since it may be saving gigabytes of sessions
     log.close()

@@ -9,7 +9,8 @@ import posixpath
 import re
 import tarfile
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
@@ -17,27 +18,34 @@ import httpx
 
 from . import _wire
 from ._content import WHOLE, Body
-from ._http import EVENTS, Call, Operation
+from ._http import EVENTS, Call, Operation, followed_by
 from ._line import DEFAULT_WAIT
-from ._private import PrivateDaemon
+from ._private import ALLOWED, PrivateDaemon
+from ._snapshots import Snapshots, described
 from ._wire import refuse
-from .errors import DisabledError, VerificationError
+from ._workspace import directory
+from .errors import BrigError, DisabledError, NotFoundError, UnsupportedError, VerificationError
 from .receipts import Keys, _check_request, _compare, _env, _nonzero, _sum
 from .types import (
     Content,
     Display,
     Event,
     ExamResult,
+    FileChange,
     FileInfo,
+    Folder,
+    ForkOptions,
     Info,
     Json,
     JudgedTest,
     Judgement,
+    Kept,
     Output,
     Problem,
     Process,
     Result,
     SessionInfo,
+    Snapshot,
     Tier,
 )
 
@@ -52,6 +60,7 @@ class ConnectionOptions(TypedDict, total=False):
     timeout: float | None
     provider: str | None
     config: str | os.PathLike[str] | None
+    allow: Sequence[str]
 
 
 class ClientOptions(ConnectionOptions, total=False):
@@ -71,6 +80,17 @@ def _plain(path: str) -> str:
 
 def _file_info(entry: Json) -> FileInfo:
     return cast(FileInfo, {**entry, "name": _wire.name(entry, "name")})
+
+
+def _session_info(reply: Json) -> SessionInfo:
+    absent: Json = {"grants": [], "networks": [], "image": "", "writable": False, "persist": False, "restored": None}
+    return cast(SessionInfo, absent | reply)
+
+
+def names(option: str, given: Any) -> list[str]:
+    if not isinstance(given, (list, tuple, type(None))) or not all(isinstance(name, str) for name in given or []):
+        raise refuse(f"{option} must be a list of names")
+    return list(given or [])
 
 
 def _archive(source: Path) -> Iterator[bytes]:
@@ -96,6 +116,8 @@ class Daemon:
         timeout: float | None = None,
         provider: str | None = None,
         config: str | os.PathLike[str] | None = None,
+        allow: Sequence[str] = (),
+        start: Callable[[str, Folder | None, Sequence[str]], PrivateDaemon] = PrivateDaemon,
     ) -> None:
         self.floor, self.verify = _wire.highest(min_tier), verify
         self.private = None
@@ -103,8 +125,11 @@ class Daemon:
             raise refuse("capacity_wait must be a number of seconds: 0 for no waiting, or math.inf for no deadline")
         if provider and url or config and not provider:
             raise refuse("give either a url, or a provider with its config: a running daemon has its own")
+        self._allow = names("allow", allow)
+        if allow and not provider:
+            raise refuse("allow needs a provider: a running daemon has its operator's networks, which a request names")
         if provider:
-            self.private = PrivateDaemon(provider, config)
+            self.private = start(provider, config, self._allow)
             url, token, public_key = self.private.url, self.private.token, self.private.public_key
         url = (url or os.environ.get("BRIG_URL", "")).strip()
         token = (os.environ.get("BRIG_TOKEN", "") if token is None else token).strip()
@@ -120,8 +145,19 @@ class Daemon:
         self.keys = _pinned(public_key) if public_key else None
         self.pinned = self.keys is not None
 
+    def networks(self, named: Any) -> list[str]:
+        """Those that a request names, and the one that holds the allowed hosts."""
+        return list(dict.fromkeys(names("networks", named) + [ALLOWED] * bool(self._allow)))
+
+    @property
+    def snapshots(self) -> Snapshots:
+        return Snapshots(self.link[:2], self.trust)
+
     def info(self) -> Operation[Info]:
-        info: Info = yield Call("GET", "/v1/info")
+        reply = {"networks": [], "images": [], "packages": {}} | (yield Call("GET", "/v1/info"))
+        reply["providers"] = [{"images": False, "writable": False, "keeps": None} | p for p in reply["providers"] or []]
+        reply["images"] = [{"packages": {}} | image for image in reply["images"] or []]
+        info = cast(Info, reply)
         if self.keys is None and self.verify and info["public_key"]:
             self.keys = Keys(info["public_key"])
         return info
@@ -133,25 +169,71 @@ class Daemon:
                 raise DisabledError("the daemon has no provider that is ready, and no key", nothing_ran=True)
         return self.keys if self.verify else None
 
+    def _ground(self, options: Mapping[str, Any]) -> tuple[Json, str | None]:
+        """The options to send, and the workspace if it has to be uploaded."""
+        ground = {**options, "networks": self.networks(options.get("networks")) or None}
+        if (workspace := ground.pop("workspace", None)) is None:
+            return ground, None
+        if ground.get("snapshot"):
+            raise refuse("give a snapshot or a workspace, and not both")
+        if self.private:
+            return {**ground, "workspace": directory(workspace)}, None
+        return ground, directory(workspace)
+
     def begin(self, options: Mapping[str, Any]) -> Operation[Run]:
-        run = Run(Call("POST", "/v1/runs"), options, self.floor, None)
+        """Discard the run's upload afterwards."""
+        ground, tree = self._ground(options)
+        run = Run(Call("POST", "/v1/runs"), ground, self.floor, None)
         run.keys = yield from self.trust()
+        if tree:
+            run.upload = yield from self.snapshots.upload(tree, ground.get("owner"))
+            run.call.json = {**(run.call.json or {}), "snapshot": run.upload.id, "changes": True}
         return run
 
     def run(self, options: Mapping[str, Any]) -> Operation[Result]:
         run = yield from self.begin(options)
-        return run.result((yield run.call))
+        return (yield from followed_by(run.whole(), self.snapshots.discard(run.upload)))
 
     def open_session(self, options: Mapping[str, Any]) -> Operation[Chain]:
-        body = _wire.request(options, self.floor)
+        ground, tree = self._ground(options)
+        body = _wire.request(ground, self.floor)
+        if not tree:
+            return (yield from self._open(body))
+        if body.get("key"):
+            with suppress(NotFoundError):  # no session can start from this, so it only finds the one that is there
+                return (yield from self._open({**body, "snapshot": "none"}))
+        yield from self.snapshots.sweep(4)
+        upload = yield from self.snapshots.upload(tree, body.get("owner"))
+        return (yield from self.open_from(upload, body, 1, lend=True))[0]
+
+    def _open(self, body: Json) -> Operation[Chain]:
         keys = yield from self.trust()
         reply = yield Call("POST", "/v1/sessions", body)
-        return Chain(reply["id"], reply["tier"], body.get("owner"), body.get("min_tier"), keys)
+        return Chain(self, reply, body.get("owner"), body.get("min_tier"), keys, body.get("strict", False))
+
+    def open_from(self, snapshot: Snapshot, body: Json, count: int, *, lend: bool) -> Operation[list[Chain]]:
+        """Opens all of the sessions or none, from a snapshot that is removed then, or if lent when they end."""
+        opened: list[Chain] = []
+
+        def open_all() -> Operation[list[Chain]]:
+            while len(opened) < count:
+                opened.append((yield from self._open({**body, "snapshot": snapshot.id})))
+                if lend:
+                    self.snapshots.lend(snapshot, opened[-1].id)
+            return opened
+
+        def tidy() -> Operation[None]:
+            for chain in opened if len(opened) < count else []:
+                with suppress(BrigError):
+                    yield from chain.close()
+            yield from self.snapshots.discard(snapshot)
+
+        return (yield from followed_by(open_all(), tidy()))
 
     def session(self, id: str, owner: str | None) -> Operation[Chain]:
         keys = yield from self.trust()
         reply = yield Call("GET", "/v1/sessions/" + _wire.segment(id), owner=owner)
-        return Chain(id, reply["tier"], owner, self.floor, keys)
+        return Chain(self, {**reply, "id": id}, owner, self.floor, keys)
 
     def put_problem(self, name: str, source: bytes | str | os.PathLike[str]) -> Operation[Problem]:
         if not isinstance(source, bytes) and not os.path.exists(source):
@@ -230,6 +312,10 @@ class Run:
         self._seen = {"stdout": hashlib.sha256(), "stderr": hashlib.sha256()}
         self._shown: list[Display] = []
         self._streamed = False
+        self.upload: Snapshot | None = None
+
+    def whole(self) -> Operation[Result]:
+        return self.result((yield self.call))
 
     def streamed(self) -> Call:
         self.call.accept, self._streamed = EVENTS, True
@@ -269,9 +355,15 @@ class Run:
 class Chain:
     """A session, and how long its chain of receipts is known to be. A receipt from before that is a replay."""
 
-    def __init__(self, id: str, tier: Tier, owner: str | None, floor: str | None, keys: Keys | None) -> None:
-        _wire.check_tier(tier, floor)
-        self.id, self.tier, self.owner, self.floor, self.keys, self.length = id, tier, owner, floor, keys, 0
+    def __init__(
+        self, daemon: Daemon, info: Json, owner: str | None, floor: str | None, keys: Keys | None, strict: bool = False
+    ) -> None:
+        self.id: str = info["id"]
+        self.tier: Tier = info["tier"]
+        _wire.check_tier(self.tier, floor)
+        self.owner, self.floor, self.keys, self.length = owner, floor, keys, 0
+        self.persist, self.restored = bool(info.get("persist")), info.get("restored")
+        self._daemon, self._strict = daemon, strict
 
     def _call(self, method: str, tail: str, json: Json | None = None) -> Call:
         return Call(method, f"/v1/sessions/{_wire.segment(self.id)}{tail}", json, self.owner)
@@ -299,19 +391,51 @@ class Chain:
         return reply, record
 
     def begin(self, options: Mapping[str, Any]) -> Run:
+        if options.get("workspace") is not None:
+            raise refuse("a session's workspace is fixed when it is opened: give it to open_session")
         return Run(self._call("POST", "/runs"), options, None, self)
 
     def run(self, options: Mapping[str, Any]) -> Operation[Result]:
-        run = self.begin(options)
-        return run.result((yield run.call))
+        return (yield from self.begin(options).whole())
+
+    def changes(self) -> Operation[list[FileChange]]:
+        return (yield from self.run({"changes": True})).changes
+
+    def snapshot(self, min_kept: Kept | None, name: str | None) -> Operation[Snapshot]:
+        body = _wire.request({"min_kept": min_kept, "name": name}, None)
+        made = described(*(yield from self._signed(self._call("POST", "/snapshots", body), "snapshot")))
+        if min_kept == "memory" and made.kept != "memory":
+            raise VerificationError("the snapshot keeps less than min_kept")
+        return made
+
+    def fork(self, count: int, options: Mapping[str, Any]) -> Operation[list[Chain]]:
+        if unknown := options.keys() - ForkOptions.__optional_keys__:
+            raise TypeError(f"unknown option {min(unknown)!r}")
+        if not isinstance(count, int) or count < 1:
+            raise refuse("the number of forks must be at least 1")
+        info, min_kept = (yield from self.info()), options.get("min_kept")
+        terms = {"owner": self.owner, "strict": self._strict, "grants": info["grants"], "networks": info["networks"]}
+        body = _wire.request({**options, **terms, "min_kept": None, "min_tier": self.tier}, self.floor)
+        made = yield from self.snapshot(min_kept, None)
+        forks = yield from self._daemon.open_from(made, body, count, lend=bool(body.get("persist")))
+        if min_kept == "memory" and any(fork.restored != "memory" for fork in forks):
+            for fork in forks:
+                yield from fork.close()
+            raise UnsupportedError(
+                "the fork got the files and not the memory", hint="leave out min_kept to accept that"
+            )
+        return forks
+
+    def pause(self) -> Operation[SessionInfo]:
+        return _session_info((yield self._call("POST", "/pause")))
 
     def info(self) -> Operation[SessionInfo]:
-        return cast(SessionInfo, (yield self._call("GET", "")))
+        return _session_info((yield self._call("GET", "")))
 
     def set_lifetime(self, lifetime_ms: float) -> Operation[SessionInfo]:
         if not isinstance(lifetime_ms, (int, float)) or not 0 < lifetime_ms < float("inf"):
             raise refuse("lifetime_ms must be a number above zero")
-        return cast(SessionInfo, (yield self._call("PUT", "/lifetime", {"lifetime_ms": math.ceil(lifetime_ms)})))
+        return _session_info((yield self._call("PUT", "/lifetime", {"lifetime_ms": math.ceil(lifetime_ms)})))
 
     def reset(self, name: str, cwd: str | None, env: Mapping[str, str] | None) -> Operation[None]:
         body = _wire.request({"name": name, "cwd": cwd, "env": env}, None)
@@ -397,4 +521,5 @@ class Chain:
 
     def close(self) -> Operation[Json]:
         reply, _ = yield from self._signed(self._call("DELETE", ""), "close")
+        yield from self._daemon.snapshots.take_back(self.id)
         return dict(reply["receipt"])

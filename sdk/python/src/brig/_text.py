@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ._wire import rank
 from .errors import AtCapacityError, BrigError, ForbiddenError
@@ -24,20 +25,50 @@ _KEPT = (
 _SIGNATURES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 
 
-def describe(info: Info, floor: str | None, grants: Sequence[str], kept: bool) -> str:
+def describe(info: Info, floor: str | None, options: Mapping[str, Any], kept: bool) -> str:
+    """`options` are the tool's: its grants, networks, image and workspace."""
     languages = sorted({name for p in info["providers"] if rank(p["tier"]) >= rank(floor) for name in p["languages"]})
-    parts = [
-        "Run code in a sandbox with no network, and return its output.\n"
-        f"Languages: {', '.join(languages) or 'none'}.\n{_KEPT if kept else _FRESH}"
-    ]
+    networks = options.get("networks") or []
+    lines = [f"Installed for {name}: {', '.join(have)}." for name, have in _installed(info, floor, options) if have]
+    lines += [_named("network", name, info["networks"])["description"] for name in networks]
+    if networks:
+        lines.append("It reaches nothing else.")
+    if lines and "packages" not in networks:
+        lines.append("It cannot install packages.")
+    if options.get("workspace"):
+        lines.append("/box holds the user's project. What you change there is handed to the user at the end.")
+    purpose = f"Run code in a sandbox{'' if networks else ' with no network'}, and return its output."
+    parts = ["\n".join([purpose, f"Languages: {', '.join(languages) or 'none'}.", _KEPT if kept else _FRESH, *lines])]
     offered = {grant["name"]: grant["description"] for grant in info["grants"] or []}
-    for name in grants:
+    for name in options.get("grants") or []:
         if name not in offered:
             raise ForbiddenError(
                 f"there is no grant {name!r} for this caller: check [grants] in brig's configuration", nothing_ran=True
             )
         parts.append(offered[name].strip())
     return "\n\n".join(parts)
+
+
+def _named(kind: str, name: str, offered: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+    for item in offered:
+        if item["name"] == name:
+            return item
+    yours = ", ".join(item["name"] for item in offered) or "none"
+    raise ForbiddenError(f"there is no {kind} {name!r} for this caller: yours are {yours}", nothing_ran=True)
+
+
+def _installed(info: Info, floor: str | None, options: Mapping[str, Any]) -> list[tuple[str, list[str]]]:
+    """It says nothing where it cannot tell which root the code will get."""
+    if options.get("image"):
+        return sorted(_named("image", options["image"], info["images"]).get("packages", {}).items())
+    is_first = info["providers"] and rank(info["providers"][0]["tier"]) >= rank(floor)
+    return sorted(info.get("packages", {}).items()) if is_first else []
+
+
+def _fetched(result: Result) -> str:
+    """The code chose the names, so they stay on one line."""
+    names = list(dict.fromkeys(" ".join(f"{p.name} {p.version}".split()) for p in result.packages if not p.refused))
+    return ", ".join(names[:20] + [f"and {len(names) - 20} more"] * (len(names) > 20))
 
 
 def render(result: Result, max_chars: int) -> str:
@@ -50,6 +81,8 @@ def render(result: Result, max_chars: int) -> str:
         "limits_hit": ", ".join(result.limits_hit),
         "dropped_bytes": result.dropped_bytes,
         "advice": _ADVICE.get(result.status),
+        "hint": " ".join(result.hint.split()),
+        "packages": _fetched(result),
     }
     text += "".join(f"\n{name}: {note}" for name, note in notes.items() if note)
     error = result.error

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import base64
+import dataclasses
 import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from .errors import BadReplyError, BrigError, InsufficientIsolationError, InvalidRequestError
-from .types import CellError, Display, File, Json, Result
+from .types import CellError, Connection, Display, File, FileChange, Json, Package, Result, Snapshot
 
+T = TypeVar("T", Connection, Package, Snapshot)
 TIERS = ("none", "process", "container", "kernel", "vm")
 # As in os.listdir, each byte of a name that is not UTF-8 stands as one of these.
 _STRAY = re.compile("[\udc80-\udcff]")
@@ -76,6 +78,8 @@ def segment(name: str) -> str:
 def request(options: Mapping[str, Any], floor: str | None) -> Json:
     """Returns a copy, so that what is verified is what was sent."""
     body = {**options, "min_tier": highest(options.get("min_tier"), floor)}
+    if isinstance(snapshot := body.get("snapshot"), Snapshot):
+        body["snapshot"] = snapshot.id
     try:
         if isinstance(body.get("stdin"), (bytes, bytearray, memoryview)):
             body["stdin_base64"] = base64.b64encode(body.pop("stdin")).decode()
@@ -84,7 +88,7 @@ def request(options: Mapping[str, Any], floor: str | None) -> Json:
         files = body.get("files") or []
         if isinstance(files, Mapping):
             files = [File(path, data.encode() if isinstance(data, str) else data) for path, data in files.items()]
-        body["files"] = [_file(file) for file in files] or None
+        body["files"] = [sent_file(file) for file in files] or None
         if isinstance(body.get("collect"), (list, tuple)):
             body["collect"] = [_STRAY.sub(lambda c: f"\\x{exact(c[0]).hex()}", glob) for glob in body["collect"]]
         body["env"] = dict(body.get("env") or {}) or None
@@ -94,7 +98,7 @@ def request(options: Mapping[str, Any], floor: str | None) -> Json:
         raise refuse(f"the request cannot be sent as JSON in UTF-8: {cause}") from cause
 
 
-def _file(file: File) -> Json:
+def sent_file(file: File) -> Json:
     data = base64.b64encode(file.content).decode()
     path = {"path": file.path}
     if _STRAY.search(file.path):
@@ -104,6 +108,20 @@ def _file(file: File) -> Json:
 
 def display(item: Json) -> Display:
     return Display(item["mime"], item.get("text", ""), decode(item.get("base64")))
+
+
+def known(kind: type[T], item: Json) -> T:
+    """Leaves out the members that a later release has added."""
+    return kind(**{field.name: item[field.name] for field in dataclasses.fields(kind) if field.name in item})
+
+
+def _file(item: Json) -> File:
+    return File(name(item), content(item), item.get("executable", False))
+
+
+def _change(c: Json) -> FileChange:
+    before = c.get("before_sha256", "")
+    return FileChange(c["kind"], _file(c["file"]), c.get("link", False), before, c.get("conflict", False))
 
 
 def result(raw: Json) -> Result:
@@ -128,10 +146,14 @@ def result(raw: Json) -> Result:
         dropped_bytes=raw.get("dropped_bytes", 0),
         compile_output=raw.get("compile_output", ""),
         displays=[display(item) for item in raw.get("displays") or []],
-        files=[File(name(item), content(item), item.get("executable", False)) for item in raw.get("files") or []],
+        files=[_file(item) for item in raw.get("files") or []],
         files_omitted=raw.get("files_omitted", False),
         calls=raw.get("calls") or [],
         enforced=raw.get("enforced") or {},
         receipt=raw.get("receipt") or {},
         raw=raw,
+        hint=raw.get("hint", ""),
+        connections=[known(Connection, item) for item in raw.get("connections") or []],
+        packages=[known(Package, item) for item in raw.get("packages") or []],
+        changes=[_change(item) for item in raw.get("changes") or []],
     )

@@ -106,6 +106,12 @@ class VerificationError(BrigError):
     code = "verification_failed"
 
 
+class ConflictError(BrigError):
+    """A file has changed in the workspace since the sandbox saw it, so nothing was applied."""
+
+    code = "conflict"
+
+
 _BY_CODE = {kind.code: kind for kind in BrigError.__subclasses__()}
 
 

@@ -98,6 +98,35 @@ class Keys:
             raise VerificationError("the chain has no closing receipt, so its last calls may be missing")
         return records
 
+    def verify_lineage(self, receipts: Sequence[Mapping[str, Any]]) -> list[Json]:
+        """Follows a fork back to its root: a session up to a snapshot, then one that started from that, and so on.
+
+        The root may be an upload. The last session may still be open, or may be one run.
+        """
+        if not receipts:
+            raise VerificationError("there is no receipt")
+        records, start = [self.open(receipt) for receipt in receipts], 0
+        sessions = [record.get("session", {}).get("id") for record in records]
+        while start < len(records):
+            end, origin = start + 1, records[start].get("sandbox", {}).get("snapshot")
+            if sessions[start] is not None:
+                while end < len(records) and sessions[end] == sessions[start]:
+                    end += 1
+                self.verify_chain(receipts[start:end], closed=False)
+            if start == 0 and origin:
+                raise VerificationError(f"the receipts of snapshot {origin['id']!r} are missing from the start")
+            if start > 0 and not (origin and _made(origin, records[start - 1], receipts[start - 1])):
+                raise VerificationError(f"receipt {start + 1} does not start from a snapshot that the one before made")
+            start = end
+        return records
+
+
+def _made(origin: Json, record: Json, receipt: Mapping[str, Any]) -> bool:
+    made = record.get("snapshot", {})
+    signed = ("snapshot", None, origin["id"], origin["sha256"], origin.get("parent"))
+    digest = _sum(decode(receipt["payload"]))
+    return signed == (record["kind"], record.get("error"), made.get("id"), made.get("sha256"), digest)
+
 
 def _sum(data: str | bytes) -> str:
     return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()
@@ -116,14 +145,32 @@ def _env(env: Mapping[str, str] | None) -> str | None:
     return _list(field for pair in sorted((env or {}).items()) for field in pair)  # code points sort as UTF-8 does
 
 
+def _flag(value: object) -> str:
+    return json.dumps(bool(value))
+
+
+def _file(file: Mapping[str, Any]) -> list[str]:
+    if file.get("text") and file.get("base64"):  # only one of them is hashed
+        raise VerificationError("a file has both text and base64")
+    return [_wire.name(file), _sum(content(file)), _flag(file.get("executable"))]
+
+
 def _files(files: Iterable[Mapping[str, Any]] | None) -> str | None:
+    return _list(field for file in files or [] for field in (*_file(file), _flag(file.get("after_compile"))))
+
+
+def _changes(changes: Iterable[Mapping[str, Any]] | None) -> str | None:
     fields = []
-    for file in files or []:
-        if file.get("text") and file.get("base64"):  # only one of them is hashed
-            raise VerificationError("a file has both text and base64")
-        flags = [json.dumps(bool(file.get(name))) for name in ("executable", "after_compile")]
-        fields += [_wire.name(file), _sum(content(file)), *flags]
+    for c in changes or []:
+        fields += [c["kind"], *_file(c["file"]), _flag(c.get("link"))]
+        fields += [c.get("before_sha256", ""), _flag(c.get("conflict"))]
     return _list(fields)
+
+
+def _rows(items: Iterable[Mapping[str, Any]] | None, **absent: str | int) -> str | None:
+    """Each field is named with its value when absent, which also gives its type."""
+    values = ((item.get(name, zero), zero) for item in items or [] for name, zero in absent.items())
+    return _list(format(value, "d" if zero == 0 else "s") for value, zero in values)
 
 
 def _nonzero(members: Mapping[str, Any] | None) -> Json:
@@ -162,10 +209,16 @@ def _check_result(record: Json, result: Mapping[str, Any]) -> None:
         "value": _text(result.get("value")),
         "error": None if error is None else _list([error["name"], error["message"], error["traceback"]]),
         "displays": _list(displays),
+        "hint": _text(result.get("hint")),
+        "changes": _changes(result.get("changes")),
     }
     fields |= {name: (digest, signed.get(name + "_sha256")) for name, digest in digests.items()}
     fields["files"] = (_files(result.get("files")), signed.get("files", {}).get("sha256"))
     fields["calls"] = (_list(calls), signed.get("calls", {}).get("sha256"))
+    connections = _rows(result.get("connections"), host="", port=0, bytes=0, sent_bytes=0, refused="", count=0)
+    packages = _rows(result.get("packages"), ecosystem="", name="", version="", sha256="", refused="")
+    fields["connections"] = (connections, signed.get("connections", {}).get("sha256"))
+    fields["packages"] = (packages, signed.get("packages", {}).get("sha256"))
     fields["record_sha256"] = (result["record_sha256"], _sum(decode(result["receipt"]["payload"])))
     _compare("result", fields)
 
@@ -174,10 +227,12 @@ def _check_request(record: Json, request: Mapping[str, Any], live_stdin: bool = 
     signed, floor = record["request"], rank(highest(request.get("min_tier")))
     if min(rank(record["sandbox"]["tier"]), rank(signed.get("min_tier"))) < floor:
         raise VerificationError("the receipt's tier or floor is below the request's floor")
-    plain = ("language", "strict", "cold", "cwd", "interpreter", "interactive")
-    fields = {name: (request.get(name), signed.get(name)) for name in plain}
+    plain = ("language", "strict", "cold", "cwd", "interpreter", "interactive", "terminal")
+    ground = ("image", "writable", "user", "snapshot", "changes")
+    fields = {name: (request.get(name), signed.get(name)) for name in plain + ground}
+    fields["workspace"] = (_text(request.get("workspace")), signed.get("workspace_sha256"))
     fields |= {name: (request.get(name), record.get(name)) for name in ("nonce", "owner")}
-    for name in ("args", "argv", "grants", "collect"):
+    for name in ("args", "argv", "grants", "collect", "networks"):
         fields[name] = (_list(request.get(name) or []), signed.get(name, {}).get("sha256"))
     fields["code"] = (_sum(request.get("code") or ""), signed["code_sha256"])
     if not live_stdin:
@@ -185,7 +240,7 @@ def _check_request(record: Json, request: Mapping[str, Any], live_stdin: bool = 
     fields["env"] = (_env(request.get("env")), signed.get("env_sha256"))
     fields["files"] = (_files(request.get("files")), signed.get("files", {}).get("sha256"))
     fields["limits"] = (_nonzero(request.get("limits")), _nonzero(signed.get("limits")))
-    for name in ("owner", "grants"):
+    for name in ("owner", "grants", "networks"):
         if "session" in record and not request.get(name):  # it is the session's
             del fields[name]
     _compare("request", fields)

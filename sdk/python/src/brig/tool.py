@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from . import _http, _text, _wire
 from ._private import PrivateDaemon
-from ._protocol import ConnectionOptions, Daemon
+from ._protocol import Chain, ConnectionOptions, Daemon
 from ._wire import refuse
+from ._workspace import directory
 from .errors import AtCapacityError, BrigError
-from .types import Display, Json, Limits, Result, Tier
+from .types import Display, FileChange, Folder, Json, Limits, Result, Tier
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 Identity = str | Callable[[Any], str]
 
 _MENDABLE = ("invalid_request", "unsupported", "too_large", "not_found", "at_capacity")
+# An install counts against the limits, and without a writable root its files count as memory.
+_TO_INSTALL = {"cpu_ms": 120_000, "wall_ms": 240_000, "memory_bytes": 1 << 30, "disk_bytes": 1 << 30}
 
 PARAMETERS: Json = {
     "type": "object",
@@ -42,6 +45,12 @@ class ToolOptions(ConnectionOptions, total=False):
     owner: Identity
     conversation: Identity
     grants: Sequence[str]
+    networks: Sequence[str]
+    image: str
+    writable: bool
+    user: str
+    workspace: Folder
+    persist: bool
     min_tier: Tier
     limits: Limits
     strict: bool
@@ -63,12 +72,12 @@ class ToolOutput:
 
 
 # Tools are often made for each request, and must find the same sessions.
-_private: dict[tuple[str, str | None], PrivateDaemon] = {}
+_private: dict[tuple[str, str | None, tuple[str, ...]], PrivateDaemon] = {}
 _starting = threading.Lock()
 
 
-def _shared(provider: str, config: str | os.PathLike[str] | None) -> PrivateDaemon:
-    key = (provider, os.path.abspath(config) if config else None)
+def _shared(provider: str, config: Folder | None, allow: Sequence[str]) -> PrivateDaemon:
+    key = (provider, os.path.abspath(config) if config else None, tuple(sorted(allow)))
     with _starting:
         if key not in _private or _private[key].process.poll() is not None:
             _private[key] = PrivateDaemon(*key)
@@ -86,18 +95,28 @@ class CodeTool:
             raise TypeError(f"unknown option {min(unknown)!r}")
         if isinstance(options.get("grants"), str) or options.get("max_chars", 1) < 1:
             raise refuse("grants must be a list of names, and max_chars at least 1")
+        if options.get("persist") and "conversation" not in options:
+            raise refuse("persist keeps a conversation's files: give a conversation too")
+        if options.get("user") and not options.get("writable"):
+            raise refuse("user applies only in a writable sandbox: add writable")
+        if options.get("workspace") is not None:
+            options["workspace"] = directory(options["workspace"])
         self._options, self.name = options, options.get("name", "execute_code")
         link: Json = {name: value for name, value in options.items() if name in ConnectionOptions.__optional_keys__}
-        url, token = options.get("url"), options.get("token")
-        if link.get("provider") and not url:
-            private = _shared(link.pop("provider"), link.pop("config", None))
-            url, token, link["public_key"] = private.url, private.token, private.public_key
-        self._daemon = Daemon(url, token, min_tier=options.get("min_tier") or "container", **link)
+        floor = options.get("min_tier") or "container"
+        self._daemon = Daemon(options.get("url"), options.get("token"), min_tier=floor, start=_shared, **link)
         self._link = _http.Sync(*self._daemon.link)
         weakref.finalize(self, self._link.http.close)
         info, kept = self._link.drive(self._daemon.info()), "conversation" in options
+        networks = self._daemon.networks(options.get("networks"))
         with _wire.reading():
-            self.description = _text.describe(info, self._daemon.floor, options.get("grants") or [], kept)
+            self.description = _text.describe(info, self._daemon.floor, {**options, "networks": networks}, kept)
+            roomy = _TO_INSTALL if "packages" in networks else {}
+            ceilings: Mapping[str, Any] = info["max_limits"]
+            self._limits: Json = {name: min(value, ceilings.get(name, value)) for name, value in roomy.items()}
+        if options.get("writable"):
+            self._limits.pop("disk_bytes", None)  # its default is larger
+        self._limits |= {name: value for name, value in dict(options.get("limits") or {}).items() if value}
 
     def call(self, arguments: object, context: Any = None, files: Mapping[str, bytes] | None = None) -> ToolOutput:
         """`arguments` are the model's, and only their language and code are read. `files` are written first."""
@@ -111,9 +130,20 @@ class CodeTool:
         finally:
             await link.http.aclose()
 
+    def changes(self, context: Any = None) -> list[FileChange]:
+        """What the conversation has changed in its workspace. Without one, each result has its own."""
+        if "conversation" not in self._options:
+            raise refuse("only a conversation keeps its changes: take each call's from on_result")
+        return self._link.drive(self._link.drive(self._open(self._terms(context))).changes())
+
+    def _open(self, terms: Json) -> _http.Operation[Chain]:
+        tenure = {name: self._options.get(name) for name in ("idle_ms", "lifetime_ms", "persist")}
+        return self._daemon.open_session(terms | tenure)
+
     def _terms(self, context: Any) -> Json:
         options: Mapping[str, Any] = self._options
-        terms = {name: options.get(name) for name in ("grants", "limits", "strict")}
+        terms = {name: options.get(name) for name in ("grants", "strict", "networks", "image", "writable", "workspace")}
+        terms["limits"] = self._limits
         for option, name in (("owner", "owner"), ("conversation", "key")):
             if option in options:
                 given = options[option]
@@ -128,11 +158,10 @@ class CodeTool:
         request = {"language": given.get("language"), "code": given.get("code")}
         if not all(isinstance(value, str) for value in request.values()):
             return refuse("give language and code, both as strings")
-        request |= {"files": files, "nonce": secrets.token_hex(16)}
+        request |= {"files": files, "user": self._options.get("user"), "nonce": secrets.token_hex(16)}
         if "key" in terms:
-            times = {name: self._options.get(name) for name in ("idle_ms", "lifetime_ms")}
             try:
-                chain = yield from self._daemon.open_session(terms | times)
+                chain = yield from self._open(terms)
             except AtCapacityError as error:
                 return error
             operation = chain.run(request)

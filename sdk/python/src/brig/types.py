@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, Literal, TypedDict
 
 Tier = Literal["process", "container", "kernel", "vm"]
+Kept = Literal["files", "memory"]
+Folder = str | os.PathLike[str]
 Json = dict[str, Any]
 # All but text and bytes is sent as it is read. Only the async client takes an async iterable.
 Content = str | bytes | IO[bytes] | Iterable[str | bytes] | AsyncIterable[str | bytes]
@@ -41,12 +44,22 @@ class _Terms(TypedDict, total=False):
     owner: str | None
 
 
-class RunOptions(_Terms, total=False):
+class _Ground(_Terms, total=False):
+    networks: Sequence[str]
+    image: str | None
+    writable: bool
+    snapshot: str | Snapshot | None
+    workspace: Folder | None
+
+
+class RunOptions(_Ground, total=False):
     argv: Sequence[str]
     args: Sequence[str]
     files: Mapping[str, str | bytes] | Sequence[File]
     stdin: Content
     cwd: str
+    user: str | None
+    changes: bool
     env: Mapping[str, str]
     cold: bool
     grants: Sequence[str]
@@ -66,11 +79,19 @@ class ExamOptions(RunOptions, total=False):
     seed: str
 
 
-class SessionOptions(_Terms, total=False):
-    key: str | None
-    grants: Sequence[str]
+class _Tenure(TypedDict, total=False):
     idle_ms: float | None
     lifetime_ms: float | None
+    persist: bool
+
+
+class SessionOptions(_Ground, _Tenure, total=False):
+    key: str | None
+    grants: Sequence[str]
+
+
+class ForkOptions(_Tenure, total=False):
+    min_kept: Kept | None
 
 
 class JudgeOptions(_Terms, total=False):
@@ -115,6 +136,57 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Connection:
+    """One that the code made, or with `refused` tried to. `bytes` went both ways, and `sent_bytes` of them out."""
+
+    host: str
+    port: int = 0
+    bytes: int = 0
+    sent_bytes: int = 0
+    refused: str = ""
+    count: int = 0
+
+
+@dataclass(frozen=True)
+class Package:
+    """A file that the code fetched from the package mirror, or with `refused` tried to."""
+
+    ecosystem: str
+    name: str
+    version: str = ""
+    sha256: str = ""
+    refused: str = ""
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """A file or link that was "added", "modified" or "deleted". Untrusted code chose its name: use apply_changes."""
+
+    kind: str
+    file: File
+    link: bool = False
+    before_sha256: str = ""
+    conflict: bool = False
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A state that runs and sessions can start from. A listing has no receipts."""
+
+    id: str
+    kept: Kept
+    bytes: int
+    sha256: str
+    created: str
+    expires: str
+    name: str = ""
+    owner: str = ""
+    image: str = ""
+    writable: bool = False
+    receipt: Json | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
 class Result:
     """What the code did. Treat an unknown status as a failure. `raw` is the reply, as `brig verify` reads it."""
 
@@ -143,6 +215,10 @@ class Result:
     enforced: dict[str, str] = field(repr=False)
     receipt: Json = field(repr=False)
     raw: Json = field(repr=False)
+    hint: str = ""
+    connections: list[Connection] = field(default_factory=list, repr=False)
+    packages: list[Package] = field(default_factory=list, repr=False)
+    changes: list[FileChange] = field(default_factory=list, repr=False)
 
 
 Event = Output | Display | Result
@@ -183,6 +259,12 @@ class SessionInfo(TypedDict):
     limits: Limits
     opened: str
     deadline: str
+    grants: list[str]
+    networks: list[str]
+    image: str
+    writable: bool
+    persist: bool
+    restored: Kept | None
 
 
 class Process(TypedDict, total=False):
@@ -202,6 +284,21 @@ class ProviderInfo(TypedDict):
     evidence: dict[str, str]
     enforced: dict[str, str]
     languages: list[str]
+    images: bool
+    writable: bool
+    keeps: Kept | None
+
+
+class NetworkInfo(TypedDict):
+    name: str
+    allow: list[str]
+    description: str
+
+
+class ImageInfo(TypedDict):
+    name: str
+    digest: str
+    packages: dict[str, list[str]]
 
 
 class GrantInfo(TypedDict):
@@ -216,6 +313,9 @@ class Info(TypedDict):
     providers: list[ProviderInfo]
     languages: list[str]
     grants: list[GrantInfo]
+    networks: list[NetworkInfo]
+    images: list[ImageInfo]
+    packages: dict[str, list[str]]
     default_limits: Limits
     max_limits: Limits
     public_key: str
