@@ -116,6 +116,6 @@ func runScripted(t *testing.T, p *scripted, req brig.Request) (*brig.Result, err
 
 func (scriptedProcess) ID() uint32 { return 0 }
 
-func (*scriptedBox) CheckDisk() error { return nil }
+func (scriptedBox) CheckDisk() error { return nil }
 
 func (scriptedProcess) Resize(brig.Terminal) error { return nil }

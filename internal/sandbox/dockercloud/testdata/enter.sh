@@ -4,13 +4,15 @@ PATH=/usr/sbin:/usr/bin:/sbin:/bin
 mount --make-rprivate /
 mount -t tmpfs -o mode=755 root "$1/root"
 cd "$1/root"
-mkdir -p usr etc/alternatives dev/shm opt proc tmp
+mkdir -p usr etc/alternatives dev/pts dev/shm opt proc tmp
 mount --rbind /usr usr
 mount --rbind /etc/alternatives etc/alternatives
 mount --bind "$1/tmp" tmp
 mount --bind "$1/../../agent" opt
 mount -t proc proc proc
 ln -s usr/bin usr/sbin usr/lib usr/lib64 .
+mount -t devpts -o ptmxmode=666 devpts dev/pts
+ln -s pts/ptmx dev/ptmx
 ln -s /proc/self/fd dev/fd
 ln -s fd/0 dev/stdin
 for device in null zero urandom; do
