@@ -134,7 +134,7 @@ func (j *judgement) runPass(ctx context.Context, p *pass) (*brig.Result, finding
 		comparer = compare.New(*p.Compare, p.answer)
 		req.Live.Stdout = comparer
 	}
-	res, err := p.run(ctx, req)
+	res, err := j.timed(ctx, p.run, req)
 	switch {
 	case err != nil:
 		return nil, finding{}, err
@@ -174,7 +174,7 @@ func (j *judgement) check(ctx context.Context, p *pass, output brig.File) (found
 	}
 	for _, checker := range j.checkers {
 		if err == nil && found.verdict == Accepted {
-			res, runErr := j.run(ctx, checker.checking(p, output))
+			res, runErr := j.timed(ctx, j.run, checker.checking(p, output))
 			found, err = checker.finding(p.Test, res, runErr)
 		}
 	}

@@ -55,7 +55,7 @@ func (j *judgement) build(ctx context.Context, role string, p problem.Program) (
 	}
 	req.Limits = j.validatorLimits()
 	v.req, err = j.compile(ctx, v.title, p, req)
-	if _, ok := errors.AsType[judgeError](err); err != nil && !ok {
+	if _, ok := errors.AsType[judgeError](err); err != nil && !ok && !errors.Is(err, brig.ErrAtCapacity) {
 		err = judgeErrorf("%s cannot be run: %v", v.title, err)
 	}
 	return v, err
@@ -132,7 +132,9 @@ func (v *validator) crashed(stderr string) bool {
 
 // finding reads a validator's run. Whatever is not a verdict is a judgeError.
 func (v *validator) finding(test *problem.Test, res *brig.Result, err error) (finding, error) {
-	if err != nil {
+	if errors.Is(err, brig.ErrAtCapacity) {
+		return finding{}, err
+	} else if err != nil {
 		return finding{}, judgeErrorf("%s cannot be run: %v", v.title, err)
 	}
 	content := func(name string) []byte {

@@ -6,9 +6,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/dialogue"
 	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/jail/meter"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
@@ -53,15 +56,21 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 		return nil, fault.Before(context.Cause(ctx))
 	}
 	streams, peer := newStreams(j), j.req.Live.Peer
+	var gauge dialogue.Meter
 	process, err := box.Start(ctx, provider.Command{
 		Argv: argvFrom(j.cwd(), prog, len(j.req.Args)), Dir: workDir(j.cwd()), User: j.req.User, Terminal: j.req.Terminal, Builtin: prog.builtin, Env: environ(j, prog),
 		Stdin: streams.stdin(), StdinFile: j.stdinIsFile(), Stdout: &streams.stdout, Stderr: &streams.stderr,
 		CPU: j.limits.CPU + j.limits.ExtraCPU, Wall: j.limits.Wall, Resume: prog.resume, Side: peer.Side, Shortcut: streams.shortcut(peer.Shortcut),
+		Waits: func(read func() (time.Duration, bool)) { gauge.Waited = read },
 	})
 	if err != nil {
 		return nil, fault.From(err)
 	}
 	streams.onStop(process.Kill)
+	if peer.Metered != nil {
+		gauge.CPU = meter.CPUOf(box)
+		peer.Metered(gauge)
+	}
 	if peer.Started != nil {
 		peer.Started(process.Kill)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/base/budget"
 	"github.com/brig-sandbox/brig/internal/base/caller"
+	"github.com/brig-sandbox/brig/internal/base/dialogue"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/engine/pool"
 	"github.com/brig-sandbox/brig/internal/engine/warm"
@@ -33,6 +34,8 @@ func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *
 	}
 	if isWarm {
 		prog.resume = warm.Message(&j.req)
+	} else {
+		prog.files = append(prog.files, warm.Modules(j.req.Live.Peer.Library, "")...)
 	}
 	out, err := execute(ctx, box, j, prog)
 	if err == nil {
@@ -52,6 +55,7 @@ type shelfKey struct {
 	caller       caller.Identity
 	owner        string
 	command, env provider.Paths
+	library      *dialogue.Library
 }
 
 // claim takes a box from the pool, if one is waiting.
@@ -67,6 +71,7 @@ func (e *Engine) claim(ctx context.Context, j *job, spec provider.Spec, prog *pr
 	cold := prog.argv[:len(prog.argv)-len(j.req.Args)]
 	if recipe := warm.For(j.toolchain, cold, &j.req); recipe != nil && can.Linux && j.cwd() == j.req.Cwd {
 		env := environ(j, prog)
+		key.library = j.req.Live.Peer.Library
 		key.caller, key.owner, key.command, key.env = caller.Identity{Name: j.caller, ID: j.callerID}, j.req.Owner, provider.PathsOf(cold), provider.PathsOf(env)
 		box, refill = e.config.Pool.Take(ctx, key, func() pool.Source {
 			return &warm.Source{Provider: j.provider, Spec: spec, Recipe: recipe, Env: env}

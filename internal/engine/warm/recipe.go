@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/dialogue"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
@@ -57,22 +58,42 @@ type Recipe struct {
 // For returns the recipe that stands in for a cold command, without the request's arguments, or nil where
 // a warm start could behave differently.
 func For(t *language.Toolchain, cold []string, req *brig.Request) *Recipe {
-	// An interpreter reads its environment, and finds its modules, as it starts.
-	if t == nil || t.Builtin || req.Cold || req.Cwd != "" || len(req.Env) > 0 || len(cold) < 2 || cold[0] != t.Command || len(Message(req)) > longestArgs {
+	// An interpreter reads its environment, and finds its modules, as it starts. With a library, the
+	// environment is brig's own.
+	library := req.Live.Peer.Library
+	if t == nil || t.Builtin || req.Cold || req.Cwd != "" || len(req.Env) > 0 && library == nil || len(cold) < 2 || cold[0] != t.Command || len(Message(req)) > longestArgs {
 		return nil
 	}
 	switch {
 	case t.Language.Name == "python" && len(cold) == 2 && !pythonCouldTell(req):
-		return &Recipe{argv: cold, python: true, files: []brig.File{
+		return &Recipe{argv: cold, python: true, files: append([]brig.File{
 			{Path: pythonFolder + "/sitecustomize.py", Text: pythonHook},
 			{Path: pythonFolder + "/ending.py", Text: pythonEnding},
 			{Path: pythonFolder + "/preload", Text: strings.Join(t.Language.Preload, " ")},
-		}}
+			{Path: pythonFolder + "/library", Text: names(Modules(library, ""))},
+		}, Modules(library, pythonFolder)...)}
 	case cold[1] == "--require="+nodePreludePath && !nodeCouldTell(req):
 		// The run's own files put the plain prelude back.
 		return &Recipe{argv: cold, files: []brig.File{{Path: nodePreludePath, Text: nodePrelude + nodeHook}}}
 	}
 	return nil
+}
+
+// Modules returns a library's files, in a folder. The library may be nil.
+func Modules(library *dialogue.Library, folder string) (files []brig.File) {
+	if library != nil {
+		for _, m := range library.Modules {
+			files = append(files, brig.File{Path: path.Join(folder, m.Name), Text: m.Source})
+		}
+	}
+	return files
+}
+
+func names(files []brig.File) (list string) {
+	for _, f := range files {
+		list += f.Path + " "
+	}
+	return list
 }
 
 // aboutTheProcess are the words with which code asks the kernel how, when and by whom its process was started,

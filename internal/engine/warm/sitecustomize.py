@@ -3,9 +3,9 @@
 The interpreter was started as a cold one is, with this file's folder first in PYTHONPATH. When the module has
 removed its traces and returned, the interpreter's own main function runs the script, and ends the process.
 
-Beside this file, ending.py shortens that end, `preload` names the modules to load, and `fork`, if it is there, is
-source that returns only in children. When it is ready the interpreter writes one byte to descriptor 3,
-and reads the message of recipe.go.
+Beside this file, ending.py shortens that end, `preload` names the modules to load, `library` names files of brig's
+own to load too, and `fork`, if it is there, is source that returns only in children. When it is ready the interpreter
+writes one byte to descriptor 3, and reads the message of recipe.go.
 """
 
 import os
@@ -55,6 +55,12 @@ def preload(modules: "list[str]") -> None:
         os.dup2(fd, target)
         os.close(fd)
     os.close(null)
+
+
+def load(file: str, source: str) -> None:
+    name = file[: -len(".py")]
+    module = sys.modules[name] = type(sys)(name)
+    exec(compile(source, file, "exec"), vars(module))
 
 
 def find_generators(objects: list) -> list:
@@ -109,6 +115,8 @@ def hold() -> bool:
     files = remove_traces()
     customized = import_own_sitecustomize()
     preload(files["preload"].split())
+    for file in files["library"].split():
+        load(file, files[file])
     visible, searched = set(sys.modules), set(sys.path_importer_cache)
     import _thread
     import gc

@@ -107,6 +107,9 @@ func rlimits(l brig.Limits) map[int]uint64 {
 
 func newProcess(sandbox *jail.Sandbox, ends pipes, cmd provider.Command) *process {
 	p := &process{sandbox: sandbox, stdin: ends[0]}
+	if cmd.Waits != nil {
+		cmd.Waits(sandbox.Waits())
+	}
 	p.copying.Go(func() {
 		if drain(cmd.Stdout, ends[1]); cmd.Side != nil {
 			cmd.Side.HangUp()

@@ -42,6 +42,8 @@ type Command struct {
 	Side *dialogue.Side
 	// Shortcut, if set, may be given a way around Stdin.
 	Shortcut func(dialogue.TryWrite)
+	// Waits, if set, may be given the Waited of a dialogue.Meter before Start returns.
+	Waits func(func() (time.Duration, bool))
 	// UntilOutputEnds, in a kept box, makes the command last until its descendants too have closed its
 	// stdout and stderr, as a shell's $(...) does, or until it is signalled.
 	UntilOutputEnds bool
