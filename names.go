@@ -55,3 +55,28 @@ func (f *FileInfo) UnmarshalJSON(data []byte) (err error) {
 	f.Name, err = boxpath.FromJSON(j.Name, j.Exact)
 	return err
 }
+
+type plainFileEvent FileEvent
+
+type fileEventJSON struct {
+	plainFileEvent
+	Exact []byte `json:"path_base64,omitempty"`
+}
+
+// MarshalJSON adds path_base64 where Path is not UTF-8.
+func (e FileEvent) MarshalJSON() ([]byte, error) {
+	j := fileEventJSON{plainFileEvent: plainFileEvent(e)}
+	j.Path, j.Exact = boxpath.ToJSON(e.Path)
+	return json.Marshal(j)
+}
+
+// UnmarshalJSON takes Path from path_base64, if that is there.
+func (e *FileEvent) UnmarshalJSON(data []byte) (err error) {
+	var j fileEventJSON
+	if err := json.Unmarshal(data, &j); err != nil {
+		return err
+	}
+	*e = FileEvent(j.plainFileEvent)
+	e.Path, err = boxpath.FromJSON(j.Path, j.Exact)
+	return err
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"net"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/base/sealed"
@@ -104,6 +105,8 @@ type Session interface {
 	List(ctx context.Context, path string) ([]FileInfo, error)
 	// Stat describes a file, or a link itself.
 	Stat(ctx context.Context, path string) (*FileInfo, error)
+	// Watch reports what happens in a directory from its return until ctx ends, and if recursive, in all beneath it.
+	Watch(ctx context.Context, path string, recursive bool) (Watcher, error)
 
 	// Apply makes a change, and returns its receipt. The next five methods are its short forms.
 	Apply(ctx context.Context, c Change) (*Receipt, error)
@@ -127,6 +130,13 @@ type Session interface {
 	Processes(ctx context.Context) ([]Process, error)
 	// ReadProcess returns a background command's state, and the output that nobody has taken yet.
 	ReadProcess(ctx context.Context, id int) (*Process, error)
+
+	// Dial connects to a TCP port on the sandbox's loopback, or returns ErrPortClosed. As with a net.Dialer, ctx
+	// does not bound the connection, which has a CloseWrite method. The session is not idle until that is closed.
+	Dial(ctx context.Context, port int) (net.Conn, error)
+	// Link returns a URL by which anyone can reach the HTTP server on a port for so long; zero is an hour. It needs
+	// a daemon that listens for ports.
+	Link(ctx context.Context, port int, lifetime time.Duration) (*PortLink, error)
 
 	// Changes says how /box differs from the workspace or snapshot that the session started with. It is short
 	// for a Run that asks for Changes and names no program.

@@ -31,6 +31,7 @@ const (
 	Reset      Kind = "reset" // of an interpreter
 	Input      Kind = "input" // all that an interactive command was sent, once it has ended
 	Calls      Kind = "calls" // those that it made to grants, likewise
+	Port       Kind = "port"  // the first connection to the port that its Detail names
 	Snapshot   Kind = "snapshot"
 	Fork       Kind = "fork" // the first of a session that starts from a snapshot
 	Pause      Kind = "pause"

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"sync/atomic"
 	"time"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/change"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/sealed"
 )
 
@@ -136,4 +138,16 @@ func (r *reference) ReadProcess(ctx context.Context, id int) (*brig.Process, err
 
 func (r *reference) Snapshot(ctx context.Context, req brig.SnapshotRequest) (*brig.Snapshot, error) {
 	return with(ctx, r, (*session).Snapshot, req)
+}
+
+func (r *reference) Watch(ctx context.Context, path string, recursive bool) (brig.Watcher, error) {
+	return either(ctx, r, func(ctx context.Context, s *session) (brig.Watcher, error) { return s.Watch(ctx, path, recursive) }, nil)
+}
+
+func (r *reference) Dial(ctx context.Context, port int) (net.Conn, error) {
+	return with(ctx, r, (*session).Dial, port)
+}
+
+func (r *reference) Link(context.Context, int, time.Duration) (*brig.PortLink, error) {
+	return nil, fault.Hint(fault.Refuse(brig.ErrUnsupported, "only a daemon has links to ports"), `use Dial, or start "brig serve" with --ports-listen`)
 }

@@ -51,6 +51,8 @@ type session struct {
 	turn, boxTurn chan struct{}
 	box           *sessionBox
 
+	ports reachedPorts
+
 	mu sync.Mutex
 	// awake ends the calls in progress for a pause. pausing is closed when that has succeeded or failed.
 	awake   context.Context

@@ -19,6 +19,10 @@ func (s *Server) fileRoutes() []Route {
 	}, readFile}, {Route{
 		Method: "GET", Path: "/stat" + path, ID: "statFile", Summary: "Describe a file, a directory, or a link itself.", Out: brig.FileInfo{},
 	}, statFile}, {Route{
+		Method: "GET", Path: "/watch" + path, ID: "watchDirectory", Out: Media(wire.Events),
+		Summary: "Follow a directory: a ready event, then change events that each hold a FileEvent, until an error event.",
+		Query:   map[string]string{"recursive": `"true" follows all beneath it too.`},
+	}, watchDirectory}, {Route{
 		Method: "PUT", Path: "/files" + path, ID: "writeFile", Summary: "Write a file, and make its directories.",
 		Query: map[string]string{"executable": `"true" adds the executable bits.`}, In: Media(wire.Bytes), Out: wire.Signed{},
 	}, changeFile(brig.ChangeWrite)}, {Route{
@@ -72,3 +76,27 @@ func readFile(c *Call, session brig.Session) (any, error) {
 }
 
 func statFile(c *Call, session brig.Session) (any, error) { return session.Stat(c.Context(), c.path()) }
+
+func watchDirectory(c *Call, session brig.Session) (any, error) {
+	recursive, err := c.flag("recursive")
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := c.server.untilDrain(c.Context())
+	defer stop()
+	watcher, err := session.Watch(ctx, c.path(), recursive)
+	if err != nil {
+		return nil, err
+	}
+	defer watcher.Close()
+	return nil, c.Stream(func(send func(string, any) error) (any, error) {
+		err := send(wire.Ready, struct{}{})
+		for err == nil {
+			var event brig.FileEvent
+			if event, err = watcher.Next(); err == nil {
+				err = send(wire.Changed, event)
+			}
+		}
+		return nil, err
+	})
+}

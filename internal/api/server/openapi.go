@@ -22,7 +22,8 @@ type object = map[string]any
 // but its package's initialisation takes a quarter of what all of brig's may.
 func (s *Server) openAPI() object {
 	known := schemas{"Error": problemSchema()}
-	known.of(reflect.TypeFor[wire.Chunk]()) // the data of stdout and stderr events
+	known.of(reflect.TypeFor[wire.Chunk]())     // the data of stdout and stderr events
+	known.of(reflect.TypeFor[brig.FileEvent]()) // that of change events
 	paths := map[string]object{}
 	for _, route := range s.routes {
 		if route.Method == "" {

@@ -114,7 +114,7 @@ func New(c Config) *Server {
 		s.callers.watch(who)
 	}
 	s.idle.most, s.idle.place = int(s.settings.IdleConnections), map[net.Conn]*list.Element{}
-	for _, route := range slices.Concat(s.runRoutes(), s.sessionRoutes(), s.snapshotRoutes(), s.fileRoutes(), s.processRoutes(), s.operationRoutes()) {
+	for _, route := range slices.Concat(s.runRoutes(), s.sessionRoutes(), s.snapshotRoutes(), s.fileRoutes(), s.processRoutes(), s.portRoutes(), s.operationRoutes()) {
 		s.Handle(route)
 	}
 	s.mux.HandleFunc("/", s.unrouted)

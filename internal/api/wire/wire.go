@@ -110,3 +110,18 @@ func JoinKeys(lists ...string) string {
 	}
 	return string(all)
 }
+
+// A Connection asks for a port. It is the JSON of a Duplex body, whose rest is the frames of package tunnel.
+type Connection struct {
+	Port int `json:"port"`
+}
+
+// A LinkRequest asks for a link to a port.
+type LinkRequest struct {
+	Port int `json:"port"`
+	// Milliseconds is an hour if it is absent.
+	Milliseconds int64 `json:"lifetime_ms,omitempty"`
+}
+
+// Changed is the event that holds a brig.FileEvent.
+const Changed = "change"

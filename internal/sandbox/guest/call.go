@@ -140,6 +140,10 @@ func meaning(errno int) error {
 		return provider.ErrDiskFull
 	case 16, 18, 22, 36: // EBUSY, EXDEV, EINVAL, ENAMETOOLONG
 		return fs.ErrInvalid
+	case 24: // EMFILE
+		return provider.ErrTooMany
+	case 111: // ECONNREFUSED
+		return provider.ErrPortClosed
 	}
 	return nil
 }

@@ -21,6 +21,7 @@ import (
 // A Box is a provider.Box.
 type Box struct {
 	provider.NoCheckpoints
+	provider.NoReach
 	meter.Near
 	spec   provider.Spec
 	launch Launcher

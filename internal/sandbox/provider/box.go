@@ -73,10 +73,14 @@ type Box interface {
 	Move(ctx context.Context, from, to string) error
 	Remove(ctx context.Context, path string) error
 	Checkpointer
+	Reacher
 }
 
 // OneCommand is embedded in a box that is never kept.
-type OneCommand struct{ NoCheckpoints }
+type OneCommand struct {
+	NoCheckpoints
+	NoReach
+}
 
 func (OneCommand) Gone() <-chan struct{}                           { return nil }
 func (OneCommand) Yield(bool)                                      {}

@@ -58,7 +58,7 @@ type Case struct {
 
 var cases = slices.Concat(
 	runCases, inputCases, fileCases, nameCases, cwdCases, languageCases, limitCases, usageCases, refusalCases, wallCases,
-	sessionCases, sessionFileCases, cellCases, interpreterCases, handleCases, grantCases, networkCases, snapshotCases, terminalCases, judgeCases, examCases,
+	sessionCases, sessionFileCases, cellCases, interpreterCases, handleCases, portCases, grantCases, networkCases, snapshotCases, terminalCases, judgeCases, examCases,
 )
 
 // Run runs the suite.

@@ -30,6 +30,9 @@ type agent struct {
 	// chores run on the one thread that touches files.
 	chores chan func()
 	doors  doors
+	dialed dialed
+	// watches counts those in progress.
+	watches atomic.Int32
 	// addedUsed is when a connection to an address that was added to the loopback last closed.
 	addedUsed atomic.Pointer[time.Time]
 
@@ -236,6 +239,13 @@ func (a *agent) serve(s *smux.Stream) {
 	case wire.Read:
 		a.readFile(s, req.Path)
 		return
+	case wire.Connect:
+		a.connect(s, req.Port)
+		return
+	case wire.Drop:
+		a.dialed.drop(req.ID)
+	case wire.Watch:
+		answer = reply(a.watch(s, req.Path, req.Recursive))
 	case wire.Write:
 		answer = reply(a.writeFile(req.Path, req.Mode, in))
 	case wire.Export:

@@ -20,6 +20,9 @@ const (
 	MakeDir Op = "mkdir"   // Path
 	Move    Op = "move"    // Path, To
 	Remove  Op = "remove"  // Path
+	Watch   Op = "watch"   // Path, Recursive; after the first reply, others hold Events until one has an Error
+	Connect Op = "connect" // Port; after the reply the stream holds the frames of package tunnel
+	Drop    Op = "drop"    // ID, that of a Connect's stream which has been closed
 	Start   Op = "start"   // ID, Command; after the reply Data flows both ways, with Stdout, Stderr and a last reply
 	Stdin   Op = "stdin"   // ID; then Data and End; an empty Data answers each Piece that has been passed on
 	Signal  Op = "signal"  // ID, Signal
@@ -47,6 +50,9 @@ type Request struct {
 	Setup    *Setup         `json:"setup,omitempty"`
 	Command  *Command       `json:"command,omitempty"`
 	Terminal *brig.Terminal `json:"terminal,omitempty"`
+
+	Port      int  `json:"port,omitempty"`
+	Recursive bool `json:"recursive,omitempty"`
 	// Machine comes with a Thaw, and with the Hello after a Restart.
 	Machine *Machine `json:"machine,omitempty"`
 }
@@ -119,6 +125,8 @@ type Reply struct {
 	Exit    *Exit           `json:"exit,omitempty"`
 	Usage   *Usage          `json:"usage,omitempty"`
 	Path    string          `json:"path,omitempty"`
+
+	Events []brig.FileEvent `json:"events,omitempty"`
 	// LastID, after a Restart, is the highest ID that a command has had.
 	LastID uint32 `json:"last_id,omitempty"`
 }
@@ -158,3 +166,6 @@ const MaxCarried, MaxQueries = 128, 8
 
 // MaxConnections is how many connections to each grant the agent carries at once.
 const MaxConnections = 32
+
+// MaxDialed is how many connections to the code's ports the agent has at once, and MaxWatches how many watches.
+const MaxDialed, MaxWatches = 128, 16

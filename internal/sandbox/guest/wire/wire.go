@@ -57,7 +57,7 @@ var ErrMalformed = errors.New("malformed frame")
 // AgentMux multiplexes the agent's end of a stream. When its buffer is full all streams stop, so it has
 // room for far more than the host sends ahead, however many commands or connections leave theirs unread.
 func AgentMux(stream io.ReadWriteCloser) (*smux.Session, error) {
-	return smux.Server(stream, muxConfig((64+MaxCarried)*Window+4<<20))
+	return smux.Server(stream, muxConfig((64+MaxCarried+MaxDialed)*Window+4<<20))
 }
 
 // HostMux multiplexes the host's end. It takes all that comes, so stream must bound what the agent sends.
