@@ -39,7 +39,7 @@ func (a *app) command() *cobra.Command {
 		runCommand(a), replCommand(a), batchCommand(a), judgeCommand(a), examCommand(a),
 		workspaceCommand(a),
 		serveCommand(a), workerCommand(a), mcpCommand(a), tokenCommand(a),
-		keyCommand(a), verifyCommand(a), grantCommand(a), imageCommand(a), snapshotCommand(a), setupCommand(a), doctorCommand(a),
+		keyCommand(a), verifyCommand(a), grantCommand(a), imageCommand(a), snapshotCommand(a), forwardCommand(a), setupCommand(a), doctorCommand(a),
 	)
 	return root
 }

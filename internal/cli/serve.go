@@ -31,6 +31,7 @@ const gatewayRuns = 256
 type serveOptions struct {
 	where              runnerFlags
 	listen, e2b, nats  string
+	ports              string
 	tlsCert, tlsKey    string
 	level              slog.Level
 	allow              []string
@@ -70,6 +71,7 @@ func serveCommand(a *app) *cobra.Command {
 	flags.BoolVar(&o.private, "private", false, "serve only the parent process: pick a port, print a new token, and exit with stdin")
 	flags.StringSliceVar(&o.allow, "allow", nil, "with --private, offer `HOST[:PORT]` as the network \""+allowNetwork+"\"; add =ADDRESS for a private address (repeatable)")
 	flags.StringVar(&o.e2b, "e2b-listen", "", "also serve E2B's API, for its SDKs, on `HOST:PORT`")
+	flags.StringVar(&o.ports, "ports-listen", "", "also show the HTTP servers in sessions, to their callers and by links, on `HOST:PORT`")
 	flags.StringVar(&o.nats, "nats", "", "run nothing here, and be a gateway to the workers on NATS at `URL`")
 	return cmd
 }
@@ -109,6 +111,11 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 	daemon := server.New(c)
 	if err := o.addRoutes(daemon, c.Runner, s, announce); err != nil {
 		return err
+	}
+	if c.Settings.PortsListen != "" {
+		if announce["ports_url"], err = daemon.ListenForPorts(s.Home); err != nil {
+			return err
+		}
 	}
 	if e := c.Engine; e != nil {
 		if err := e.ReadyToSign(); err != nil {
@@ -210,6 +217,7 @@ func (o *serveOptions) serverConfig(settings setup.Settings, announce map[string
 	s := &c.Settings
 	if o.private {
 		s.Listen, s.TLSCert, s.TLSKey = "127.0.0.1:0", "", ""
+		s.PortsListen, s.PortsURL = "", ""
 		announce["token"], c.Check = tokens.Private()
 		s.RunsPerCaller = cmp.Or(s.RunsPerCaller, 1<<16-1) // there is no other caller to leave room for
 	} else {
@@ -226,6 +234,7 @@ func (o *serveOptions) serverConfig(settings setup.Settings, announce map[string
 		}
 		c.Check, c.Revoked = store.Check, store.Revoked
 	}
+	s.PortsListen = cmp.Or(o.ports, s.PortsListen)
 	s.Listen, s.TLSCert, s.TLSKey = cmp.Or(o.listen, s.Listen), cmp.Or(o.tlsCert, s.TLSCert), cmp.Or(o.tlsKey, s.TLSKey)
 	return c, nil
 }

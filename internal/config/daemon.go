@@ -9,6 +9,9 @@ type Server struct {
 	Listen  string `toml:"listen"`
 	TLSCert string `toml:"tls_cert"`
 	TLSKey  string `toml:"tls_key"`
+	// PortsListen is where the HTTP servers in sandboxes are shown, and PortsURL how browsers reach that.
+	PortsListen string `toml:"ports_listen"`
+	PortsURL    string `toml:"ports_url"`
 
 	Runs          uint16            `toml:"max_runs"`
 	RunsPerCaller uint16            `toml:"max_runs_per_caller"`

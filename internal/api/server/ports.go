@@ -20,6 +20,9 @@ func (s *Server) portRoutes() []Route {
 		Summary: `Connect to a TCP port. The body is {"port": N} on one line. Once the reply has begun, both hold frames, and the client sends the first: ` +
 			"a 32-bit big-endian length, which may be zero, and so many bytes. The length 0xFFFFFFFF says that no more will be sent, and 0xFFFFFFFE " +
 			"that the port takes no more. The end of the body closes the connection.",
+	}, {
+		Method: "POST", Path: sessionPath + "/links", ID: "linkToPort", In: wire.LinkRequest{}, Out: brig.PortLink{}, Handler: linkToPort,
+		Summary: "Make a URL by which a browser reaches the HTTP server on a port, until it expires.",
 	}}
 }
 

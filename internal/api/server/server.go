@@ -73,6 +73,7 @@ type Server struct {
 	turns     turns
 	callers   callers
 	metrics   metrics
+	pages     *pages // nil unless it listens for ports
 	listeners []listener
 	idle      idleConnections
 	draining  chan struct{}
