@@ -52,6 +52,8 @@ type Request struct {
 
 	// Interpreter, for a cell, names a further set of variables in its session.
 	Interpreter string `json:"interpreter,omitempty"`
+	// Shell runs Bash code as a cell in a session's kept shell, which remembers its directory, variables and functions.
+	Shell bool `json:"shell,omitempty"`
 	// Interactive, for Session.Start, keeps stdin open for a Handle, makes the program wait while its output
 	// is unread, and lets it call the session's grants.
 	Interactive bool `json:"interactive,omitempty"`

@@ -68,7 +68,8 @@ type Result struct {
 	// Changes, if they were asked for, say how /box differs from what the sandbox started with.
 	Changes []FileChange `json:"changes,omitempty"`
 
-	// Value, Exception and Displays come from a cell in a session. Value is its last expression.
+	// Value and Displays come from a cell in a session. Value is its last expression. Exception is what ended a
+	// cell, or a Python or JavaScript program, whose Stderr then has it too.
 	Value     string     `json:"value,omitempty"`
 	Exception *Exception `json:"error,omitempty"`
 	Displays  []Display  `json:"displays,omitempty"`
@@ -129,7 +130,7 @@ func (u *Usage) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// An Exception ended a cell.
+// An Exception ended a cell or a program.
 type Exception struct {
 	Name      string `json:"name"`
 	Message   string `json:"message"`

@@ -93,8 +93,9 @@ type Session interface {
 	// Update changes its labels, or how it pauses.
 	Update(ctx context.Context, u SessionUpdate) error
 
-	// Run runs Python, JavaScript or TypeScript as a cell in a kept interpreter, and anything else, or code
-	// with Request.Cold, as a program beside it. Cancelling ctx interrupts a cell and keeps its variables.
+	// Run runs Python, JavaScript or TypeScript as a cell in a kept interpreter, as it does Bash with
+	// Request.Shell. Anything else, or code with Request.Cold, runs as a program beside it. Cancelling ctx
+	// interrupts a cell and keeps its variables.
 	Run(ctx context.Context, req Request) (*Result, error)
 	// Reset ends an interpreter, even in the middle of a cell, and says how the next of its name starts.
 	Reset(ctx context.Context, next Interpreter) (*Receipt, error)
@@ -193,7 +194,7 @@ const (
 
 // An Interpreter is one set of variables in a session. It starts with its first cell.
 type Interpreter struct {
-	// Name is what Request.Interpreter gives. Cells that name none use "python" and "javascript".
+	// Name is what Request.Interpreter gives. Cells that name none use "python", "javascript" and "bash".
 	Name string `json:"name"`
 	// Cwd and Env are where it starts, and with which variables.
 	Cwd string            `json:"cwd,omitempty"`

@@ -36,6 +36,8 @@ func (r Request) checkProgram() error {
 		return invalid("argv cannot be combined with language, code or args")
 	case len(r.Argv) > 0 && r.Argv[0] == "":
 		return invalid("argv[0] is empty: name a program")
+	case r.Shell && (r.Language == "" || r.Cold || r.Terminal != nil):
+		return invalid("shell is for bash code, and cannot be combined with argv, cold or terminal")
 	case r.Snapshot != "" && r.Workspace != "":
 		return invalid("snapshot and workspace both say what /box holds: use one")
 	case len(r.Argv) == 0 && r.Language == "" && (!r.Changes || r.Code != ""):

@@ -23,7 +23,7 @@ func DescribeRequest(req brig.Request) *Request {
 		Limits: req.Limits, MinimumIsolation: req.MinimumIsolation, Strict: req.Strict, Cold: req.Cold,
 		Grants: words(req.Grants), Collect: globs(req.Collect), Cwd: req.Cwd, Interpreter: req.Interpreter, Interactive: req.Interactive,
 		Networks: words(req.Networks), Image: req.Image, Writable: req.Writable, User: req.User, Snapshot: req.Snapshot,
-		Workspace: text(req.Workspace), Changes: req.Changes, Terminal: req.Terminal,
+		Workspace: text(req.Workspace), Changes: req.Changes, Terminal: req.Terminal, Shell: req.Shell,
 	}
 	if len(req.Env) > 0 {
 		r.Env = list(slices.Sorted(maps.Keys(req.Env)), func(name string) []string { return []string{name, req.Env[name]} }).SHA256

@@ -143,6 +143,7 @@ type Request struct {
 	Cwd              string         `json:"cwd,omitempty"`
 	Interpreter      string         `json:"interpreter,omitempty"`
 	Interactive      bool           `json:"interactive,omitempty"`
+	Shell            bool           `json:"shell,omitempty"`
 	Terminal         *brig.Terminal `json:"terminal,omitempty"`
 	Networks         List[string]   `json:"networks,omitzero"`
 	Image            string         `json:"image,omitempty"`

@@ -104,6 +104,7 @@ func (r *Record) CheckRequest(req brig.Request) error {
 		{"cwd", got.Cwd == want.Cwd},
 		{"interpreter", got.Interpreter == want.Interpreter},
 		{"interactive", got.Interactive == want.Interactive},
+		{"shell", got.Shell == want.Shell},
 		{"terminal", got.Terminal == want.Terminal || got.Terminal != nil && want.Terminal != nil && *got.Terminal == *want.Terminal},
 		{"networks", got.Networks.SHA256 == want.Networks.SHA256 || inSession && len(req.Networks) == 0},
 		{"image", got.Image == want.Image},

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -89,7 +88,9 @@ func (s *session) runCell(ctx context.Context, box *sessionBox, j *job, cells *i
 		return nil, err
 	}
 	code := strings.TrimPrefix(j.req.Code, "\uFEFF")
-	if j.toolchain.Language.Name != interpreterOf(j.toolchain) && !j.toolchain.Builtin {
+	if kind := interpreterOf(j); kind == bash {
+		code = j.toolchain.Plan(code, j.limits).Source.Text // with its line ends mended
+	} else if j.toolchain.Language.Name != kind && !j.toolchain.Builtin {
 		stripped, failed, err := stripTypes(ctx, box, j)
 		if failed != nil || err != nil {
 			return failed, err
@@ -164,9 +165,9 @@ func (in *interpreter) run(ctx context.Context, j *job, code string, grace time.
 	c := &runningCell{id: in.lastID, streams: newStreams(j), onShow: j.req.Live.Display, stop: make(chan struct{}, 1), finished: make(chan struct{})}
 	env := maps.Clone(j.req.Env)
 	maps.DeleteFunc(env, func(name, value string) bool { own, ok := in.preset[name]; return ok && own == value })
-	request, err := json.Marshal(cell.Request{
+	request, err := encodeCell(interpreterOf(j), cell.Request{
 		ID: c.id, Code: code, Language: j.toolchain.Language.Name, Dir: workDir(j.req.Cwd), Args: j.req.Args, Env: env,
-	})
+	}, stdinOf(j.req))
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +178,7 @@ func (in *interpreter) run(ctx context.Context, j *job, code string, grace time.
 	c.streams.onStop(c.interrupt)
 	in.attach(c)
 	select {
-	case in.channel.requests <- withStdin(request, j.req):
+	case in.channel.requests <- request:
 	default:
 		in.process.Kill() // it claimed to have finished a cell that it has not read
 	}
@@ -197,7 +198,7 @@ func (in *interpreter) run(ctx context.Context, j *job, code string, grace time.
 	if err == nil {
 		err = in.judge(c, &exit)
 	}
-	if failed := c.done == nil || c.done.Error != nil; err == nil && failed && watch.Evicted() && !slices.Contains(exit.Hit, brig.LimitMemory) {
+	if failed := c.done == nil || c.done.Error != nil || c.done.ExitCode != 0; err == nil && failed && watch.Evicted() && !slices.Contains(exit.Hit, brig.LimitMemory) {
 		err = meter.ErrEvicted
 	}
 	out, streamErr := c.streams.finish(j, exit)
@@ -242,7 +243,7 @@ func (in *interpreter) interrupt(c *runningCell, grace time.Duration) {
 // judge says how a cell ended, as if it had been a command.
 func (in *interpreter) judge(c *runningCell, exit *provider.Exit) error {
 	if done := c.done; done != nil {
-		if done.Error != nil {
+		if exit.Code = int(done.ExitCode); done.Error != nil {
 			exit.Code = 1
 			if done.Limit == brig.LimitMemory || done.Limit == brig.LimitDisk {
 				exit.Hit = append(exit.Hit, done.Limit)

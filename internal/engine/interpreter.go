@@ -16,7 +16,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/cell"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/drivers"
-	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
@@ -24,6 +23,7 @@ import (
 const (
 	python     = "python"
 	javascript = "javascript"
+	bash       = "bash"
 )
 
 const (
@@ -34,11 +34,13 @@ const (
 	maxBetweenCells = 64 << 10
 )
 
-// interpreterOf returns the empty string for a toolchain whose code runs only as programs.
-func interpreterOf(t *language.Toolchain) string {
-	switch {
-	case t == nil:
+// interpreterOf returns the empty string for a job that runs as a program.
+func interpreterOf(j *job) string {
+	switch t := j.toolchain; {
+	case t == nil, j.req.Cold, j.req.Terminal != nil: // a cell has its interpreter's streams
 		return ""
+	case t.Language.Name == bash && j.req.Shell:
+		return bash
 	case t.Language.Name == python:
 		return python
 	case t.Language.Name == javascript, t.Language.Name == "typescript":
@@ -74,7 +76,9 @@ func (s *session) driver(j *job) *program {
 	switch {
 	case t.Builtin:
 		prog.argv = []string{roleCells}
-	case interpreterOf(t) == python:
+	case interpreterOf(j) == bash:
+		prog.argv = drivers.Bash(t.Command)
+	case interpreterOf(j) == python:
 		prog.argv = drivers.Python(t.Command)
 	default:
 		prog.argv = drivers.Node(t.Command)

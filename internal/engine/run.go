@@ -78,8 +78,8 @@ func (e *Engine) run(ctx context.Context, req brig.Request, g *ground) (*brig.Re
 
 func (e *Engine) admit(ctx context.Context, req brig.Request, g *ground) (j *job, err error) {
 	switch {
-	case req.Interpreter != "" || req.Interactive:
-		return nil, fault.New(brig.ErrInvalidRequest, "interpreter and interactive apply only in a session")
+	case req.Interpreter != "" || req.Interactive || req.Shell:
+		return nil, fault.New(brig.ErrInvalidRequest, "interpreter, shell and interactive apply only in a session")
 	case namesNoProgram(req):
 		return nil, fault.New(brig.ErrInvalidRequest, "there is nothing to run: give language and code, or argv")
 	case req.User != "" && !g.writable:

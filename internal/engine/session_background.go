@@ -91,8 +91,8 @@ func (s *session) Start(ctx context.Context, req brig.Request) (*brig.Process, e
 	case err != nil:
 	case live.Stdin != nil || live.Stdout != nil || live.Stderr != nil:
 		err = fault.New(brig.ErrInvalidRequest, "a background command has no live streams: set Interactive, and use Attach")
-	case len(req.Collect) > 0 || req.Interpreter != "" || req.Changes:
-		err = fault.New(brig.ErrInvalidRequest, "a background command has no interpreter, and collects nothing: read its files from the session")
+	case len(req.Collect) > 0 || req.Interpreter != "" || req.Shell || req.Changes:
+		err = fault.New(brig.ErrInvalidRequest, "a background command has no interpreter or kept shell, and collects nothing: read its files from the session")
 	default:
 		err = s.chain.room()
 	}

@@ -88,7 +88,7 @@ func (s *session) Reset(ctx context.Context, next brig.Interpreter) (*brig.Recei
 	terms := change.Terms(next)
 	terms.Language = "any"
 	if next.Name == "" {
-		return nil, fault.Refuse(brig.ErrInvalidRequest, `name the interpreter: cells that name none use "python" and "javascript"`)
+		return nil, fault.Refuse(brig.ErrInvalidRequest, `name the interpreter: cells that name none use "python", "javascript" and "bash"`)
 	}
 	if err := cmp.Or(terms.Validate(), s.chain.room()); err != nil {
 		return nil, err

@@ -1,11 +1,9 @@
 package engine
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"slices"
@@ -58,7 +56,7 @@ func (s *session) restore(ctx context.Context) error {
 		return s.box.SignalAll(ctx, sigContinue)
 	}
 	for _, c := range s.interpreters {
-		if c.running != nil && !c.running.reseed(ctx) {
+		if c.running != nil && !c.running.reseed(ctx, c.kind) {
 			c.stop() // its next cell then says that it is fresh
 		}
 	}
@@ -120,12 +118,12 @@ func (s *session) takeOverCommands(ctx context.Context, saved savedPrograms) err
 }
 
 // reseed has a fork's interpreter draw other numbers than its twins, and reports whether it did.
-func (in *interpreter) reseed(ctx context.Context) bool {
+func (in *interpreter) reseed(ctx context.Context, kind string) bool {
 	c := &runningCell{id: in.lastID, streams: newStreams(&job{}), stop: make(chan struct{}, 1), finished: make(chan struct{})}
-	request, _ := json.Marshal(cell.Request{ID: c.id, Reseed: true})
+	request, _ := encodeCell(kind, cell.Request{ID: c.id, Reseed: true}, brig.File{})
 	in.attach(c)
 	defer in.detach()
-	in.channel.requests <- bytes.NewReader(append(request, '\n'))
+	in.channel.requests <- request
 	select {
 	case <-c.finished:
 		return c.done.Error == nil

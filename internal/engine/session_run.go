@@ -7,6 +7,7 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/drivers"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
@@ -46,22 +47,40 @@ func (s *session) admitRun(ctx context.Context, req brig.Request) (j *job, cells
 	if j, err = s.admit(ctx, req); err != nil {
 		return nil, nil, err
 	}
-	kind := interpreterOf(j.toolchain)
-	if req.Terminal != nil { // a cell has its interpreter's streams
-		kind = ""
+	if req.Shell {
+		if err := checkShell(j); err != nil {
+			return nil, nil, err
+		}
 	}
-	switch {
+	switch kind := interpreterOf(j); {
 	case req.Interactive:
 		err = fault.New(brig.ErrInvalidRequest, "interactive is for a background command")
-	case (kind == "" || req.Cold) && req.Interpreter != "":
-		err = fault.New(brig.ErrInvalidRequest, "only a cell has an interpreter: python, javascript or typescript, and not cold")
-	case kind == "" || req.Cold:
+	case kind == "" && req.Interpreter != "":
+		err = fault.New(brig.ErrInvalidRequest, "only a cell has an interpreter: python, javascript, typescript or bash with shell, and not cold")
+	case kind == "":
 	case req.Live.Stdin != nil:
 		err = fault.New(brig.ErrInvalidRequest, "a cell takes its input whole: use stdin, or set cold to run the code as a program")
 	default:
 		cells, err = s.slotFor(req.Interpreter, kind, req.User)
 	}
 	return j, cells, err
+}
+
+func checkShell(j *job) error {
+	switch {
+	case interpreterOf(j) != bash:
+		return fault.New(brig.ErrInvalidRequest, "shell is for bash: leave it out for %s", j.toolchain.Language.Name)
+	case j.req.Live.Stdin != nil:
+		return fault.New(brig.ErrInvalidRequest, "a kept shell takes its input whole: use stdin, or leave out shell")
+	case strings.ContainsRune(j.req.Code, 0):
+		return fault.New(brig.ErrInvalidRequest, "a kept shell takes no code with a NUL byte: save it as UTF-8, and pass data in a file")
+	}
+	for name := range j.req.Env {
+		if !drivers.IsShellName(name) {
+			return fault.New(brig.ErrInvalidRequest, "a kept shell cannot set the variable %.80q: use env in the script, or leave out shell", name)
+		}
+	}
+	return nil
 }
 
 // admit checks a request against what was fixed when the session was opened.

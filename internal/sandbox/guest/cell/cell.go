@@ -15,6 +15,8 @@
 // {"main": whether it is the value, "data": every form by MIME type}, and is never shortened. An Error that had to be
 // shortened is preceded by one whose text is {"error": all of it}.
 //
+// A shell takes its requests in a form of its own, which package drivers writes, and ends a cell with an ExitCode.
+//
 // The code can write to the channel too, so an event is only ever the code's word about itself.
 package cell
 
@@ -54,6 +56,8 @@ type Done struct {
 	Value string `json:"value,omitempty"`
 	// Error is the exception that ended the cell, a syntax error included.
 	Error *brig.Exception `json:"error,omitempty"`
+	// ExitCode is that of a shell's script.
+	ExitCode uint8 `json:"exit_code,omitempty"`
 	// Limit is "memory" or "disk" where the Error came from meeting that limit.
 	Limit brig.Limit `json:"limit,omitempty"`
 }

@@ -1,4 +1,4 @@
-// Package drivers holds the scripts that make Python and Node speak package cell's protocol.
+// Package drivers holds the scripts that make Python, Node and Bash speak package cell's protocol.
 //
 // They travel as arguments, so that nothing the code leaves on disk, nor a full disk, affects a restart.
 package drivers
