@@ -34,6 +34,8 @@ func makeSnapshotVectors() vectors {
 			{Kind: brig.Deleted, File: brig.File{Path: "gone"}, Before: dsse.Sum(nil)},
 		}}, nil),
 		"terminal": signedRun(brig.Request{Argv: []string{"tty"}, Terminal: &brig.Terminal{Cols: 80, Rows: 24}}, brig.Result{Status: brig.OK}, nil),
+		"shell": signedRun(brig.Request{Language: "bash", Code: "cd /tmp", Shell: true}, brig.Result{Status: brig.OK},
+			func(r *receipt.Record) { r.Session = &receipt.Link{ID: "S"} }),
 		"networked cell": signedRun(brig.Request{Language: "python", Code: "1", Networks: []string{"docs"}}, brig.Result{Status: brig.OK},
 			func(r *receipt.Record) { r.Session = &receipt.Link{ID: "S"} }),
 	}}
@@ -61,6 +63,9 @@ func makeSnapshotVectors() vectors {
 	add("networked cell", false, "request.networks", []string{"packages"})
 	add("terminal", false, "request.terminal", nil, "request.terminal.cols", 81, "request.terminal.rows", 25)
 	add("bare", false, "request.terminal", brig.Terminal{Cols: 80, Rows: 24})
+	add("shell", false, "request.shell", false, "request.shell", nil)
+	add("bare", false, "request.shell", true)
+	add("bare", true, "request.shell", false)
 	addLineages(&v)
 	return v
 }

@@ -14,6 +14,7 @@ var cellCases = []Case{
 	{Name: "sessions/python", Needs: Sessions | Linux, Run: pythonCells},
 	{Name: "sessions/javascript", Needs: Sessions, Run: javascriptCells},
 	{Name: "sessions/typescript", Needs: Sessions, Run: typescriptCells},
+	{Name: "sessions/shell", Needs: Sessions | Linux, Run: keptShell},
 	{Name: "sessions/time-limits", Needs: Sessions, Run: cellTimeLimits},
 	{Name: "sessions/cancel", Needs: Sessions, Run: cancelledCell},
 	{Name: "sessions/memory", Needs: Sessions, Run: cellMemory},
@@ -228,4 +229,24 @@ func chart(t *T) {
 	}
 	t.Contains("the table", res.Displays[0].Text, "<td>&lt;b&gt;</td>")
 	t.Contains("the value", res.Value, "城市")
+}
+
+func keptShell(t *T) {
+	shell := func(code string) brig.Request { return brig.Request{Language: "bash", Code: code, Shell: true} }
+	s := t.Open(brig.SessionRequest{})
+	t.Equal("the exit code", s.Want(shell("cd /tmp; x=1; f() { echo $PWD $x; }; exit 3"), brig.Failed).ExitCode, 3)
+	req := shell("f; cat")
+	req.Stdin = "input"
+	res := s.Want(req, brig.OK)
+	t.Equal("the next script", []any{res.Fresh, res.Stdout}, []any{false, "/tmp 1\ninput"})
+	req = shell("sleep 600")
+	req.Limits.Wall = 300 * time.Millisecond
+	s.Want(req, brig.WallLimit)
+	if t.Offered.Keeps == brig.KeptMemory {
+		made, err := s.Snapshot(t.Ctx(), brig.SnapshotRequest{})
+		t.Check(err)
+		s = t.Open(brig.SessionRequest{Snapshot: made.ID})
+		t.Check(t.Runner.RemoveSnapshot(t.Ctx(), made.ID, ""))
+	}
+	t.Equal("after an interrupt", s.Want(shell("f"), brig.OK).Stdout, "/tmp 1\n")
 }

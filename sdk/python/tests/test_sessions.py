@@ -237,3 +237,20 @@ def test_a_listing_may_lie(serve: Serve, tmp_path: Path) -> None:
     session = brig.Client(serve(lambda request, _: reply(request, answer)), verify=False).session("s")
     assert len(session.copy_out(".", tmp_path / "target").skipped) == 8
     assert sorted(tree(tmp_path)) == ["target", "target/twice"]
+
+
+def test_a_terminal_and_a_kept_shell(session: brig.Session) -> None:
+    code = r"stty -echo size; read -r; stty size; printf '\377'"
+    terminal = session.spawn("bash", code, terminal={"cols": 100, "rows": 30})
+    screen = b""
+    while not screen.endswith(b"\n"):
+        screen += next(terminal).data
+    terminal.resize(120, 40)
+    terminal.write(b"\r")
+    screen += b"".join(output.data for output in terminal)
+    assert screen.startswith(b"30 100\r\n")
+    assert screen.endswith(b"40 120\r\n\xff")
+
+    assert session.run("bash", "cd /tmp; x=1; exit 3", shell=True).exit_code == 3
+    assert session.run("bash", "echo $PWD $x", shell=True).stdout == "/tmp 1\n"
+    assert session.run("bash", "echo $PWD $x").stdout == "/box\n"

@@ -60,6 +60,11 @@ export class Handle {
     return this.#input("input?end=true", "");
   }
 
+  /** Changes the size of the command's terminal. */
+  async resize(cols: number, rows: number): Promise<void> {
+    await this.#link.json({ ...this.#call("resize"), json: { cols, rows } });
+  }
+
   #follow() {
     const [call, abort] = [this.#call("wait"), new AbortController()];
     call.signal = call.signal ? AbortSignal.any([call.signal, abort.signal]) : abort.signal;

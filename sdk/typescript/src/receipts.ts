@@ -195,7 +195,7 @@ export function checkRequest(record: Json, request: Json, liveStdin = false): vo
   }
   const fields: Fields = {
     ...pairs(request, record, "nonce", "owner"),
-    ...pairs(request, signed, "language", "strict", "cold", "cwd", "interpreter", "interactive", "terminal"),
+    ...pairs(request, signed, "language", "strict", "cold", "cwd", "interpreter", "interactive", "terminal", "shell"),
     ...pairs(request, signed, "image", "writable", "user", "snapshot", "changes"),
     workspace: [text(request.workspace), signed.workspace_sha256],
     code: [sum(request.code ?? ""), signed.code_sha256],

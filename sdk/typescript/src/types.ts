@@ -67,12 +67,22 @@ export interface Request extends Ground {
   changes?: boolean;
   env?: Record<string, string>;
   cold?: boolean;
+  /** Runs the program on a terminal. All of its output is then stdout, as raw bytes. */
+  terminal?: Terminal;
   grants?: string[];
   collect?: string[];
   nonce?: string;
 }
 
+/** The size of a terminal, in characters. */
+export interface Terminal {
+  cols: number;
+  rows: number;
+}
+
 export interface CellRequest extends Request {
+  /** Runs Bash in a kept shell, which remembers its directory, variables and functions. */
+  shell?: boolean;
   /** Names a further set of variables in the session. */
   interpreter?: string;
 }
@@ -82,7 +92,7 @@ export interface StartRequest extends Request {
   interactive?: boolean;
 }
 
-/** Cells that name no interpreter use "python" and "javascript". */
+/** Cells that name no interpreter use "python", "javascript" and "bash". */
 export interface Interpreter {
   name: string;
   cwd?: string;
@@ -282,6 +292,7 @@ export interface Process {
   id: number;
   argv: string[];
   running: boolean;
+  terminal?: boolean;
   exitCode: number;
   signal?: number;
   stdout: string;

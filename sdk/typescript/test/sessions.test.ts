@@ -176,3 +176,19 @@ test("a listing may lie", async (t) => {
   assert.equal((await session.copyOut(".", `${top}/target`)).skipped.length, 8);
   assert.deepEqual(fs.readdirSync(top, { recursive: true }), ["target", "target/twice"]);
 });
+
+test("a terminal and a kept shell", async (t) => {
+  const session = await open(t);
+  const terminal = await session.spawn({ ...bash("stty -echo size; read -r; stty size; printf '\\377'"), terminal: { cols: 100, rows: 30 } });
+  let screen = "";
+  const latin1 = ({ data }: brig.Output) => Buffer.from(data).toString("latin1");
+  while (!screen.endsWith("\n")) screen += latin1((await terminal.receive())!);
+  await terminal.resize(120, 40);
+  await terminal.write(Uint8Array.of(13));
+  for await (const output of terminal) screen += latin1(output);
+  assert.match(screen, /^30 100\r\n.*40 120\r\n\xff$/s);
+
+  assert.equal((await session.run({ ...bash("cd /tmp; x=1; exit 3"), shell: true })).exitCode, 3);
+  assert.equal((await session.run({ ...bash("echo $PWD $x"), shell: true })).stdout, "/tmp 1\n");
+  assert.equal((await session.run(bash("echo $PWD $x"))).stdout, "/box\n");
+});

@@ -42,6 +42,7 @@ from .types import (
     Result,
     Skipped,
     Snapshot,
+    Terminal,
     Tier,
 )
 
@@ -82,6 +83,7 @@ __all__ = [
     "Session",
     "Skipped",
     "Snapshot",
+    "Terminal",
     "Tier",
     "TooLargeError",
     "UnauthenticatedError",

@@ -56,6 +56,10 @@ class Handle(_Ends[_http.Sync]):
         """Sends a signal, by its Linux number."""
         self._link.drive(self._chain.signal(self.id, signal))
 
+    def resize(self, cols: int, rows: int) -> None:
+        """Changes the size of the command's terminal."""
+        self._link.drive(self._chain.resize(self.id, cols, rows))
+
     def receive(self) -> Output | None:
         """The next piece of output, or None once the command has ended."""
         if self._ended:
@@ -113,6 +117,10 @@ class AsyncHandle(_Ends[_http.Async]):
     async def signal(self, signal: int) -> None:
         """Sends a signal, by its Linux number."""
         await self._link.drive(self._chain.signal(self.id, signal))
+
+    async def resize(self, cols: int, rows: int) -> None:
+        """Changes the size of the command's terminal."""
+        await self._link.drive(self._chain.resize(self.id, cols, rows))
 
     async def receive(self) -> Output | None:
         """The next piece of output, or None once the command has ended. Cancelling it, as on a timeout, loses none."""

@@ -497,6 +497,9 @@ class Chain:
         call.body = Body(data)
         yield call
 
+    def resize(self, id: int, cols: int, rows: int) -> Operation[None]:
+        yield self._call("POST", f"/processes/{id:d}/resize", {"cols": cols, "rows": rows})
+
     def follow(self, id: int) -> Call:
         call = self._call("POST", f"/processes/{id:d}/wait")
         call.accept = EVENTS

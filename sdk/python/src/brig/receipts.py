@@ -227,7 +227,7 @@ def _check_request(record: Json, request: Mapping[str, Any], live_stdin: bool = 
     signed, floor = record["request"], rank(highest(request.get("min_tier")))
     if min(rank(record["sandbox"]["tier"]), rank(signed.get("min_tier"))) < floor:
         raise VerificationError("the receipt's tier or floor is below the request's floor")
-    plain = ("language", "strict", "cold", "cwd", "interpreter", "interactive", "terminal")
+    plain = ("language", "strict", "cold", "cwd", "interpreter", "interactive", "terminal", "shell")
     ground = ("image", "writable", "user", "snapshot", "changes")
     fields = {name: (request.get(name), signed.get(name)) for name in plain + ground}
     fields["workspace"] = (_text(request.get("workspace")), signed.get("workspace_sha256"))

@@ -52,6 +52,13 @@ class _Ground(_Terms, total=False):
     workspace: Folder | None
 
 
+class Terminal(TypedDict):
+    """The size of a terminal, in characters. All of a program's output is then stdout, as raw bytes."""
+
+    cols: int
+    rows: int
+
+
 class RunOptions(_Ground, total=False):
     argv: Sequence[str]
     args: Sequence[str]
@@ -62,6 +69,7 @@ class RunOptions(_Ground, total=False):
     changes: bool
     env: Mapping[str, str]
     cold: bool
+    terminal: Terminal
     grants: Sequence[str]
     collect: Sequence[str]
     nonce: str
@@ -69,6 +77,7 @@ class RunOptions(_Ground, total=False):
 
 class CellOptions(RunOptions, total=False):
     interpreter: str
+    shell: bool
 
 
 class StartOptions(RunOptions, total=False):
@@ -271,6 +280,7 @@ class Process(TypedDict, total=False):
     id: int
     argv: list[str]
     running: bool
+    terminal: bool
     exit_code: int
     signal: int
     stdout: str
