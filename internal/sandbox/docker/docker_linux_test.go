@@ -104,8 +104,7 @@ func TestEngine(t *testing.T) {
 		walltest.KeptBoxIsGoverned(t, p, func() bool { return walltest.Idle(e.Cgroups()) })
 	})
 	t.Run("TakesAnyImage", func(t *testing.T) {
-		h := home.Home(t.TempDir())
-		walltest.TakesAnyImage(t, h, docker.New(docker.Config{Home: h, Host: e.Host, Image: "test/root:1"}))
+		walltest.TakesAnyImage(t, docker.New(docker.Config{Host: e.Host, Image: "test/root:1"}), walltest.Runner(t, e.config(image)))
 		if loaded := e.docker(t, "images", "-q", "--filter", "label=brig.base", "brig-image"); len(strings.Fields(loaded)) != 2 {
 			t.Errorf("the engine has the images %q", loaded)
 		}

@@ -137,10 +137,10 @@ func TestImportedMuslImageIsTheRoot(t *testing.T) {
 }
 
 func TestTakesAnyImage(t *testing.T) {
-	prepared(t)
+	runner := walltest.Runner(t, prepared(t))
 	root, err := image.Root("", walltest.Shared("root"))
 	testenv.Check(t, err)
-	walltest.TakesAnyImage(t, "", qemu.New(qemu.Config{Accel: qemu.Emulated, Kernel: kernel(t), Root: root}))
+	walltest.TakesAnyImage(t, qemu.New(qemu.Config{Accel: qemu.Emulated, Kernel: kernel(t), Root: root}), runner)
 	img, err := image.Find("", "one")
 	testenv.Check(t, err)
 	cache, _ := img.Cache("")

@@ -169,7 +169,7 @@ func TestAWideDirectoryIsReadInParts(t *testing.T) {
 	}
 	p := &packer{ctx: t.Context(), buf: make([]byte, 300)}
 	must(t, p.start(int(open(t, root).Fd())))
-	defer p.close() //nolint:errcheck // nothing was lent
+	defer p.close()
 	for after, more := "", true; more; after = got[len(got)-1] {
 		names, cut, err := p.namesAfter(after, 7)
 		must(t, err)

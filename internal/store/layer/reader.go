@@ -137,7 +137,7 @@ func (r *Reader) Read(p []byte) (n int, err error) {
 	if r.at < r.start {
 		n = int(min(int64(len(p)), r.start-r.at))
 		clear(p[:n])
-	} else if n, err = r.tar.Read(p); err == io.EOF { //nolint:errorlint // as above
+	} else if n, err = r.tar.Read(p); err == io.EOF {
 		err = nil
 	} else if err != nil {
 		r.err = err

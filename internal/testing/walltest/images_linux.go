@@ -8,14 +8,13 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 	"github.com/brig-sandbox/brig/internal/store/image"
 	"github.com/brig-sandbox/brig/internal/testing/testenv"
 )
 
-// TakesAnyImage starts boxes on two images in turn. Each has musl's loader under a name of its own.
-func TakesAnyImage(t *testing.T, h home.Home, p provider.Provider) {
+// TakesAnyImage starts boxes on two images in turn, and then a Runner's run on the first. Each has musl's loader under a name of its own.
+func TakesAnyImage(t *testing.T, p provider.Provider, runner brig.Runner) {
 	t.Helper()
 	defer func() { testenv.Check(t, p.Close()) }()
 	_, loader := MuslRoot(t)
@@ -27,10 +26,10 @@ func TakesAnyImage(t *testing.T, h home.Home, p provider.Provider) {
 		testenv.Check(t, os.WriteFile(filepath.Join(dir, "ld-"+name), program, 0o700))
 		testenv.Check(t, os.Link(filepath.Join(dir, "ld-"+name), filepath.Join(dir, "a")))
 		testenv.Check(t, Pack(dir, dir+".tar"))
-		images[name], err = image.Import(t.Context(), h, dir+".tar", image.Options{Name: name})
+		images[name], err = image.Import(t.Context(), "", dir+".tar", image.Options{Name: name})
 		testenv.Check(t, err)
 	}
-	for _, name := range []string{"one", "two", "one"} {
+	for _, name := range []string{"one", "two"} {
 		box, err := p.Start(t.Context(), provider.Spec{Root: images[name], Kept: true, Limits: brig.Limits{MemoryBytes: 64 * mib, Processes: 16, DiskBytes: mib}})
 		testenv.Check(t, err)
 		for other := range images {
@@ -43,5 +42,9 @@ func TakesAnyImage(t *testing.T, h home.Home, p provider.Provider) {
 			}
 		}
 		testenv.Check(t, box.Close())
+	}
+	res, err := runner.Run(t.Context(), brig.Request{Image: "one", Argv: []string{"/ld-one"}, Limits: brig.Limits{MemoryBytes: 64 * mib, DiskBytes: mib}})
+	if err != nil || !strings.HasPrefix(res.Stderr, "musl libc") {
+		t.Errorf("a request for the image: %+v, %v", res, err)
 	}
 }
