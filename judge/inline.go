@@ -1,19 +1,31 @@
 package judge
 
 import (
+	"reflect"
 	"slices"
 	"unicode/utf8"
 
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/grading/problem"
 )
 
-// Inline is a problem that is given in place, and not as files.
+// Inline is a problem that is given in place, and not as files. Set one of Cases and TestCode.
 type Inline struct {
 	// Cases are inputs with their answers. Compare, Tolerance and Raw are as in [Settings].
 	Cases     []Case  `json:"cases,omitempty"`
 	Compare   string  `json:"compare,omitempty"`
 	Tolerance float64 `json:"tolerance,omitempty"`
 	Raw       bool    `json:"raw,omitempty"`
+
+	// TestCode is unit tests in the solution's language, Python or JavaScript. They run in a sandbox of their
+	// own, where each of Functions leads to what the solution has of that name. TestSetup runs there first.
+	TestCode  string   `json:"test_code,omitempty"`
+	Functions []string `json:"functions,omitempty"`
+	TestSetup string   `json:"test_setup,omitempty"`
+
+	// Image is the root of both sandboxes of TestCode.
+	Image string `json:"image,omitempty"`
 }
 
 // A Case is what a solution reads, and what it must print.
@@ -25,13 +37,22 @@ type Case struct {
 }
 
 // IsZero reports whether nothing is given.
-func (in Inline) IsZero() bool {
-	return in.Cases == nil && in.Compare == "" && in.Tolerance == 0 && !in.Raw
-}
+func (in Inline) IsZero() bool { return reflect.ValueOf(in).IsZero() }
 
 // New makes a problem of what is given in place. It runs nothing, and the problem needs no Close.
 func New(in Inline) (*Problem, error) {
-	in.Cases = slices.Clone(in.Cases)
+	cases := Inline{Cases: slices.Clone(in.Cases), Compare: in.Compare, Tolerance: in.Tolerance, Raw: in.Raw}
+	tests := Inline{TestCode: in.TestCode, Functions: slices.Clone(in.Functions), TestSetup: in.TestSetup, Image: in.Image}
+	switch {
+	case reflect.DeepEqual(in, cases):
+		return ofCases(cases)
+	case reflect.DeepEqual(in, tests):
+		return ofUnit(tests)
+	}
+	return nil, fault.Refuse(brig.ErrInvalidRequest, "give one kind of test: cases, with compare, tolerance and raw; or test_code, with functions, test_setup and image")
+}
+
+func ofCases(in Inline) (*Problem, error) {
 	cases, sendable := make([]problem.Case, len(in.Cases)), true
 	for i, c := range in.Cases {
 		cases[i] = problem.Case(c)
@@ -43,6 +64,17 @@ func New(in Inline) (*Problem, error) {
 	}
 	if !sendable {
 		return &Problem{p: p}, nil
+	}
+	return &Problem{p: p, inline: &in}, nil
+}
+
+func ofUnit(in Inline) (*Problem, error) {
+	if !utf8.ValidString(in.TestCode) || !utf8.ValidString(in.TestSetup) {
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "the tests are not UTF-8: convert them")
+	}
+	p, err := problem.OfUnit(in.TestCode, in.TestSetup, in.Functions, in.Image)
+	if err != nil {
+		return nil, err
 	}
 	return &Problem{p: p, inline: &in}, nil
 }

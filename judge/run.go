@@ -113,6 +113,9 @@ func newResult(p *Problem, s Submission) *Result {
 }
 
 func (j *judgement) judge(ctx context.Context) error {
+	if j.problem.Unit != nil {
+		return j.judgeUnit(ctx)
+	}
 	err := j.prepare(ctx)
 	if err == nil {
 		err = j.runTests(ctx)
@@ -186,6 +189,13 @@ func (j *judgement) runSolution(ctx context.Context, req brig.Request) (*brig.Re
 	if err != nil {
 		return nil, err
 	}
+	if j.keep(res); res.Status == brig.CompileError {
+		return nil, errNotCompiled
+	}
+	return res, nil
+}
+
+func (j *judgement) keep(res *brig.Result) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.weakest == nil || res.Tier < j.weakest.Tier {
@@ -195,9 +205,7 @@ func (j *judgement) runSolution(ctx context.Context, req brig.Request) (*brig.Re
 	}
 	if res.Status == brig.CompileError {
 		j.result.CompileOutput = res.CompileOutput
-		return nil, errNotCompiled
 	}
-	return res, nil
 }
 
 func (j *judgement) runTests(ctx context.Context) error {

@@ -34,6 +34,12 @@ func (s sharing) Grade(ctx context.Context, g brig.Grading) error {
 	return s.Runner.Grade(ctx, t)
 }
 
+// Room waits for the memory of work that needs no slot. The spool may be nil.
+func (s Share) Room(ctx context.Context, bytes int64) (_ *spool.Spool, done func(), err error) {
+	step, err := s.Spools.Step(ctx, caller.From(ctx), bytes)
+	return step, func() { step.Close() }, err
+}
+
 // Turn waits for a slot, and then for a test's memory. The spool may be nil.
 func (s Share) Turn(ctx context.Context, bytes int64) (_ *spool.Spool, done func(), err error) {
 	if s.Slots == nil {

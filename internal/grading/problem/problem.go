@@ -41,6 +41,7 @@ type Manifest struct {
 	// Passes, above zero, is how often a validator may have the solution run.
 	Passes int    `json:"passes,omitempty"`
 	Tests  []Test `json:"tests"`
+	Unit   *Unit  `json:"unit,omitempty"`
 	// Notes tell the user of what the judge leaves aside.
 	Notes []string `json:"notes,omitempty"`
 }
