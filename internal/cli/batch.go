@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -25,6 +26,7 @@ import (
 func batchCommand(a *app) *cobra.Command {
 	var where runnerFlags
 	var c batch.Config
+	var ks []int
 	cmd := &cobra.Command{
 		Use: "batch IN --out OUT", Short: "Run or judge each line of a file, and resume after a crash",
 		Long: `Run or judge each line of a file, and resume after a crash.
@@ -33,6 +35,7 @@ IN, or - for stdin, is JSON Lines: each has an "id", and a "request" or a "judge
 the "id" with a "result" or an "error", as each finishes. Ids that OUT holds are skipped,
 unless their error was no fault of the line's: those run again.
 A status of "ok" means exit code 0: it does not prove that a test's assertions ran.
+A "judge" with "test_code" does. Judgements that share a "task", or their tests, give pass@k.
 
 The exit code is 0 if every line has a result, 1 if a line is bad or has an error, and 125
 if the batch stopped early.`,
@@ -43,14 +46,22 @@ if the batch stopped early.`,
 				return misuse(cmd, "name one input, and a file for the results with --out")
 			case c.Jobs < 0 || c.Jobs > 4096 || c.Jobs == 0 && cmd.Flags().Changed("jobs"):
 				return misuse(cmd, "--jobs takes 1 to 4096")
+			case slices.ContainsFunc(ks, func(k int) bool { return k < 1 }):
+				return misuse(cmd, "--pass-at takes numbers from 1, such as 1,10")
 			}
-			return a.batch(cmd.Context(), &where, args[0], c)
+			c.Scores = &batch.Scores{}
+			err := a.batch(cmd.Context(), &where, args[0], c)
+			if _, finished := errors.AsType[exitCode](err); finished || err == nil {
+				printScores(c.Scores, ks)
+			}
+			return err
 		},
 	}
 	flags := cmd.Flags()
 	where.bind(flags)
 	flags.StringVarP(&c.Out, "out", "o", "", "add the results to `FILE`")
 	flags.IntVarP(&c.Jobs, "jobs", "j", 0, "keep `N` lines going at once (default: the cores here, or 8 on a daemon)")
+	flags.IntSliceVar(&ks, "pass-at", nil, "print pass@k for each `K` (default: 1, 10, 100 and the fewest samples of a task)")
 	flags.DurationVar(&c.Patience, "patience", time.Minute, "stop when the daemon has been out of reach for `TIME`")
 	flags.DurationVar(&c.CapacityWait, "capacity-wait", remote.DefaultCapacityWait, "stop when a line has waited `TIME` for its turn")
 	return cmd
@@ -109,6 +120,27 @@ func (a *app) batch(ctx context.Context, where *runnerFlags, name string, c batc
 		return exitCode(1)
 	}
 	return err
+}
+
+func printScores(s *batch.Scores, asked []int) {
+	tasks, fewest := s.Tasks()
+	if tasks == 0 {
+		return
+	}
+	ks := asked
+	if len(ks) == 0 {
+		ks = slices.Compact(slices.Sorted(slices.Values([]int{1, 10, 100, fewest})))
+	}
+	for _, k := range ks {
+		if k <= fewest {
+			fmt.Printf("pass@%d: %.4f (samples: %d, tasks: %d)\n", k, s.PassAt(k), s.Samples, tasks)
+		} else if len(asked) > 0 {
+			say("there is no pass@%d: a task has only %d judged", k, fewest)
+		}
+	}
+	if s.JudgeErrors > 0 {
+		say("%d of the samples got JE, which pass@k counts as failures: look at their tests", s.JudgeErrors)
+	}
 }
 
 // checkFloor keeps a floor that no line can meet from being recorded as every line's error.

@@ -3,6 +3,7 @@ package batch
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +39,8 @@ type Config struct {
 	// Progress is called after each line, and Bad for each that cannot be read. Calls do not overlap.
 	Progress func(Tally)
 	Bad      func(line int, err error)
+	// Scores, if set, is given each judgement, also those that were in the output already.
+	Scores *Scores
 }
 
 // A Tally counts lines.
@@ -126,7 +129,7 @@ func (b *batch) read(ctx context.Context, items chan<- item) error {
 		}
 		lineOf[key] = number
 		if failed, done := b.out.failed[key]; done {
-			b.count(func(t *Tally) { t.add(failed); t.Resumed++ })
+			b.count(func(t *Tally) { t.add(failed); t.Resumed++; b.Scores.add(b.out.judged[key]) })
 			continue
 		}
 		select {
@@ -168,7 +171,12 @@ func (b *batch) work(ctx context.Context, items <-chan item) error {
 			if err := b.out.write(r); err != nil {
 				return fault.New(brig.ErrInternal, "writing a result: %w", err)
 			}
-			b.count(func(t *Tally) { t.add(r.Error != nil) })
+			b.count(func(t *Tally) {
+				if res, ok := r.Result.(*judge.Result); ok {
+					b.Scores.add(sample{cmp.Or(r.Task, res.ProblemSHA256), res.Verdict})
+				}
+				t.add(r.Error != nil)
+			})
 		}
 	}
 }
@@ -182,7 +190,7 @@ func (b *batch) settle(ctx context.Context, it item) (record, error) {
 	for failures := 0; ; {
 		result, err := b.attempt(ctx, it)
 		if err == nil {
-			return record{ID: it.ID, Result: result}, nil
+			return record{ID: it.ID, Task: it.Task, Result: result}, nil
 		}
 		e := fault.From(err)
 		switch {

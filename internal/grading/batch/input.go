@@ -23,9 +23,11 @@ const (
 
 // An item is one line of the input.
 type item struct {
-	ID      json.RawMessage `json:"id"`
-	Request *brig.Request   `json:"request"`
-	Judge   *judgement      `json:"judge"`
+	ID json.RawMessage `json:"id"`
+	// Task groups the samples of pass@k. By default those that have the same tests are one task.
+	Task    string        `json:"task"`
+	Request *brig.Request `json:"request"`
+	Judge   *judgement    `json:"judge"`
 }
 
 type judgement struct {

@@ -3,6 +3,7 @@ package batch
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -16,11 +17,13 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/judge"
 )
 
 // A record is one line of the output.
 type record struct {
 	ID     json.RawMessage `json:"id"`
+	Task   string          `json:"task,omitempty"`
 	Result any             `json:"result,omitempty"`
 	Error  *brig.Error     `json:"error,omitempty"`
 }
@@ -33,6 +36,8 @@ type output struct {
 	lock *flock.Flock
 	// failed has the ids that were done when the file was opened, and says which of them have an error.
 	failed map[string]bool
+	// judged has those of them that are judgements.
+	judged map[string]sample
 
 	mu sync.Mutex
 	// again has the number of each line whose error was not its own fault, until its id has a later line.
@@ -47,7 +52,7 @@ func openOutput(name string) (_ *output, err error) {
 	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "%s is not a regular file, so a batch could not resume from it", name)
 	}
-	o := &output{failed: map[string]bool{}, again: map[string]int{}, stale: map[int]bool{}, lock: flock.New(name), synced: time.Now()}
+	o := &output{failed: map[string]bool{}, judged: map[string]sample{}, again: map[string]int{}, stale: map[int]bool{}, lock: flock.New(name), synced: time.Now()}
 	if runtime.GOOS == "windows" { // where a lock would keep out our own reads
 		o.lock = flock.New(name + ".lock")
 	}
@@ -107,14 +112,21 @@ func (o *output) resume() error {
 func (o *output) note(line []byte, number int) bool {
 	var r struct {
 		ID     json.RawMessage
-		Result *struct{}
-		Error  *brig.Error
+		Task   string
+		Result *struct {
+			Verdict judge.Verdict
+			Problem string `json:"problem_sha256"`
+		}
+		Error *brig.Error
 	}
 	if json.Unmarshal(line, &r) != nil || r.Result == nil && r.Error == nil {
 		return false
 	}
 	key, err := keyOf(r.ID)
 	o.supersede(key)
+	if r.Result != nil && r.Result.Verdict != "" {
+		o.judged[key] = sample{cmp.Or(r.Task, r.Result.Problem), r.Result.Verdict}
+	}
 	if r.Error == nil || isFinal(r.Error) {
 		o.failed[key] = r.Error != nil
 	} else {

@@ -101,7 +101,6 @@ module.exports = function suites(runner) {
   Object.defineProperty(api, "mock", { enumerable: true, get: () => require("node:test").mock });
   return {
     api,
-    count: () => leaves(root).length,
     async runAll() {
       await Promise.all(describing);
       runner.plan(leaves(root).map(pathOf));

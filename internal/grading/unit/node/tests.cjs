@@ -3,6 +3,7 @@
 const fs = require("node:fs");
 const path = require("node:path");
 const { createRequire } = require("node:module");
+const { types } = require("node:util");
 const vm = require("node:vm");
 const { exit, isModule, receive, send, takeStreams } = require("./wire.cjs");
 const { Abort, clues, fail, link, load, origins, remotes } = require("./remote.cjs");
@@ -36,11 +37,11 @@ function failed(error) {
   const text = `${error.name}: ${error.message}`.slice(0, 1500);
   if (origins.has(error)) return fail("RE", `${place}the solution threw ${text}${origins.get(error)}`);
   const missing = error instanceof ReferenceError || /MODULE_NOT_FOUND/.test(error.code);
-  const unused = link.calls === 0 && !(error.code === "ERR_ASSERTION" && hasData());
+  const unused = link.calls === 0 && !hasData();
   return missing || unused ? fail("JE", place + text) : fail("WA", place + text + clues());
 }
 
-const hasData = () => link.roots.some((root) => !remotes.has(root));
+const hasData = () => link.roots.some((root) => !types.isProxy(root));
 
 // finished waits for a promise, which fails if nothing is left that could settle it.
 function finished(promise) {
@@ -110,6 +111,9 @@ async function run({ code, setup, functions }) {
   load();
   functions.forEach((name, i) => (bound[name] = link.roots[i]));
 
+  // Without node:test, all the assertions are one test, which lasts until they have nothing left to wait for.
+  const plain = !/node:test|(?<![\w$.])(test|it|describe)\s*\(\s*["'`]/.test(code);
+  if (plain && /assert|throw|exit/i.test(code + setup)) begin(TOP_LEVEL);
   let left = false;
   try {
     await finished(script ? script.call({}, own.main.exports, own, own.main, FILE, path.dirname(FILE)) : asModule(code, bound));
@@ -118,10 +122,7 @@ async function run({ code, setup, functions }) {
     if (!left) throw error;
   }
   early = link.calls > 0;
-  const plain = suites.count() === 0;
   await finished(suites.runAll());
-  // Assertions outside any test are one test, which lasts until they have nothing left to wait for.
-  if (plain && /assert|throw|exit/i.test(code + setup)) begin(TOP_LEVEL);
   if (!left) await drained();
   if (process.exitCode) throw new Error(`the tests set the exit code to ${process.exitCode}`);
 }

@@ -91,10 +91,7 @@ def failed(error: BaseException) -> None:
         link.fail("RE", f"{place}the solution raised {text}{vars(error)['_brig_where']}")
     elif type(error).__name__ in ("SkipTest", "Skipped"):
         skipped(str(error), False)
-    elif isinstance(error, (ImportError, SyntaxError)) and not involved() or is_unbound(error) or not link.calls:
-        asserted = isinstance(error, AssertionError)  # as on a constant of the solution's
-        link.fail("WA" if asserted and has_data() else "JE", place + text)
-    elif isinstance(error, ImportError):
+    elif isinstance(error, ImportError) or not link.calls and not has_data() or is_unbound(error):
         link.fail("JE", place + text)
     else:
         link.fail("WA", place + text + clues())
