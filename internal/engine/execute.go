@@ -89,7 +89,7 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 	out.joined = peer.Side != nil && peer.Side.Joined()
 	blameHeap(j, out.result)
 	if err == nil {
-		err = errors.Join(streamErr, blameSpooledHeap(j, out.result))
+		err = errors.Join(streamErr, blameSpooledHeap(j, out.result), findException(j, out.result))
 	}
 	if err == nil {
 		err = collectFiles(ctx, box, j, out.result)
