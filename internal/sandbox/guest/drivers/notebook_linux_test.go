@@ -73,6 +73,11 @@ var notebookCells = []step{
 	{code: "%%time\nw = 5", want: "CPU times: …"},
 	{code: "w", want: "5"},
 	{code: "_", want: "5"},
+	{code: "%time w += 1", want: "CPU times: …"},
+	{code: "%matplotlib inline\nw", want: "6"},
+	{code: "%cd /tmp\n!pwd\n%cd /box", want: "/tmp\n/tmp\n/box\n"},
+	{code: "try:\n    %nothing 1\nexcept Exception as e: print(e)", want: "%nothing is not available here. Write instead: plain Python, or !command\nThese work: …"},
+	{code: "# first\n%%bash\necho a b", want: "SyntaxError: %%bash on line 2 must be a cell's first line: start a cell with it\n"},
 	{code: "!true\nreturn", want: "  File \"<cell …"},
 }
 
@@ -114,7 +119,9 @@ func TestRealLibraries(t *testing.T) {
 		{code: "import numba\n@numba.njit(cache=True)\ndef twice(n): return 2 * n\ntwice(2), len(twice.stats.cache_hits)", want: "(4, 1)"},
 	}
 	t.Run("without IPython", func(t *testing.T) {
-		play(t, config, "python", slices.Concat(charts, cached, notebookCells, []step{{code: "%timeit 1", want: "Traceback…"}}))
+		play(t, config, "python", slices.Concat(charts, cached, notebookCells, []step{
+			{code: "try:\n    %timeit 1\nexcept Exception as e: print(e)", want: "%timeit is not available here. Write instead: import timeit…"},
+		}))
 	})
 	t.Run("with IPython", func(t *testing.T) {
 		found := step{code: fmt.Sprintf("import sys; sys.path.append('%s/ipython'); In = 'mine'", venv)}

@@ -20,11 +20,30 @@ class UsageError(Exception):
     pass
 
 
-def shell() -> Any:
-    """What get_ipython() gives a cell."""
-    if PathFinder.find_spec("IPython") is None:
+# What to write in place of a magic that is not here.
+INSTEAD = {
+    "timeit": "import timeit; timeit.timeit(lambda: ..., number=100)",
+    "prun": "import cProfile; cProfile.run('...')",
+    "run": "!python FILE",
+    "ls cat cp mv rm mkdir": "!{name} ...",
+    "conda mamba uv": "%pip install ...",
+    "load_ext reload_ext autoreload": "import importlib; importlib.reload(MODULE)",
+    "capture": "with contextlib.redirect_stdout(io.StringIO()): ...",
+    "pinfo pinfo2": "help(NAME)",
+    "who whos": "dir()",
+    "html HTML": "from IPython.display import HTML; HTML('...')",
+}
+
+
+def shell(magic: str = "") -> Any:
+    """What get_ipython() gives a cell. It has the magic, if one is named with its marks."""
+    real = PathFinder.find_spec("IPython") and __import__("IPython").get_ipython()
+    if not real:
         return SmallShell()
-    return __import__("IPython").get_ipython() or SmallShell()
+    name, kind = magic.lstrip("%"), "cell" if magic.startswith("%%") else "line"
+    if magic and not real.find_magic(name, kind) and name not in getattr(real.magics_manager, "lazy_magics", ()):
+        raise unknown(magic)
+    return real
 
 
 def run_command(command: str, **options: Any) -> subprocess.CompletedProcess[str]:
@@ -84,8 +103,13 @@ def write_file(line: str, body: str) -> None:
         file.write(body)
 
 
-def unknown(name: str) -> UsageError:
-    return UsageError(f"{name} is not one of the magics that work without IPython: install IPython for the others")
+def unknown(magic: str) -> UsageError:
+    name = magic.lstrip("%")
+    instead = next((text for names, text in INSTEAD.items() if name in names.split()), "plain Python, or !command")
+    return UsageError(
+        f"{magic} is not available here. Write instead: {instead.format(name=name)}\n"
+        "These work: !command, %cd, %env, %matplotlib, %pip, %pwd, %time, %%time, %%bash, %%sh and %%writefile."
+    )
 
 
 class SmallShell:
