@@ -36,7 +36,7 @@ func (a *app) command() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&a.configPath, "config", "", "configuration `FILE`")
 	root.AddCommand(
-		runCommand(a), replCommand(a), batchCommand(a), judgeCommand(a), examCommand(a),
+		runCommand(a), replCommand(a), shellCommand(a), batchCommand(a), judgeCommand(a), examCommand(a),
 		workspaceCommand(a),
 		serveCommand(a), workerCommand(a), mcpCommand(a), tokenCommand(a),
 		keyCommand(a), verifyCommand(a), grantCommand(a), imageCommand(a), snapshotCommand(a), forwardCommand(a), setupCommand(a), doctorCommand(a),

@@ -27,6 +27,7 @@ type runFlags struct {
 	files, env       []string
 	stdin, out       string
 	overwrite, quiet bool
+	terminal         bool
 
 	// caveat ends the status line.
 	caveat      string
@@ -64,6 +65,7 @@ The default limits are 10s of CPU, 30s by the clock, 512MiB of memory, 256 proce
 	flags.StringVar(&f.out, "out", "", "save collected files in `DIR` (default: here, or for a wide glob a new folder; with --json, nowhere)")
 	flags.BoolVar(&f.overwrite, "overwrite", false, "let collected files replace existing ones, instead of being numbered")
 	flags.StringVar(&f.stdin, "stdin", "", "read the program's input from `FILE`; with - a daemon's run waits for all of stdin")
+	flags.BoolVarP(&f.terminal, "terminal", "t", false, "run the program on a terminal; its escape sequences then reach yours as they are")
 	flags.StringArrayVar(&f.env, "env", nil, "set a variable in the sandbox, as `K=V` (repeatable)")
 	flags.StringArrayVar(&f.req.Grants, "grant", nil, "let the code call the grant `NAME` (repeatable)")
 	f.sandbox.bind(flags)
@@ -98,19 +100,34 @@ func (a *app) run(cmd *cobra.Command, args []string, f *runFlags) error {
 		}
 		defer out.Close()
 	}
-	var screen passThrough
+	screen := passThrough{raw: f.terminal}
 	if !a.json {
 		req.Live.Stdout, req.Live.Stderr = screen.streams()
 		// Without this, a reader that goes away would kill brig before it has cleaned up.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	}
 
+	ctx, restore := cmd.Context(), func() {}
+	if f.terminal {
+		req.Terminal = new(consoleSize())
+	}
+	if f.terminal && !a.json {
+		var stop func()
+		ctx, stop = untilHangUp(ctx)
+		defer stop()
+		if restore, err = lendConsole(ctx, req.Live.Stdin == os.Stdin); err != nil {
+			return err
+		}
+		defer restore()
+	}
+
 	var res *brig.Result
 	if w.dir == "" {
-		res, err = runner.Run(cmd.Context(), req)
+		res, err = runner.Run(ctx, req)
 	} else {
-		res, err = a.runInWorkspace(cmd.Context(), runner, req, f, &screen)
+		res, err = a.runInWorkspace(ctx, runner, req, f, &screen)
 	}
+	restore()
 	screen.finish()
 	if errors.Is(screen.err, syscall.EPIPE) {
 		return exitCode(exitBrokenPipe)

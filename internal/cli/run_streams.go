@@ -17,6 +17,8 @@ import (
 // passThrough copies the program's output to brig's own: every byte to a pipe or a file, and to a terminal
 // what is harmless. A Runner never writes to both streams at once.
 type passThrough struct {
+	// raw gives a terminal every byte too.
+	raw     bool
 	midLine map[*os.File]bool
 	filters []*terminal.Filter
 	err     error
@@ -33,7 +35,7 @@ func (p *passThrough) streams() (stdout, stderr io.Writer) {
 }
 
 func (p *passThrough) stream(to *os.File) io.Writer {
-	if !terminal.Is(to) {
+	if p.raw || !terminal.Is(to) {
 		return passedStream{p, to}
 	}
 	filter := terminal.NewFilter(passedStream{p, to})
