@@ -6,8 +6,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"net/url"
+	"path"
 	"strings"
 	"unicode/utf8"
 
@@ -38,7 +42,7 @@ var (
 	changes = &sdk.ToolAnnotations{IdempotentHint: true, OpenWorldHint: new(false)}
 
 	writeTool = &sdk.Tool{Name: "write_file", Annotations: changes, Description: "Create or replace a file in the sandbox."}
-	readTool  = &sdk.Tool{Name: "read_file", Annotations: reads, Description: "Read a text file, or look at a PNG or JPEG, in the sandbox."}
+	readTool  = &sdk.Tool{Name: "read_file", Annotations: reads, Description: "Read a text file, or look at a PNG or JPEG, in the sandbox. Any other file comes back as a resource."}
 	listTool  = &sdk.Tool{Name: "list_files", Annotations: reads, Description: "List a directory in the sandbox."}
 	resetTool = &sdk.Tool{
 		Name: "reset_session", Annotations: changes,
@@ -104,14 +108,49 @@ func (s *Server) read(ctx context.Context, session brig.Session, in readInput) (
 		end++
 	}
 	if !utf8.Valid(data[:end]) || bytes.IndexByte(data[:end], 0) >= 0 {
-		return nil, fault.Refuse(brig.ErrUnsupported,
-			"%.200q is neither UTF-8 text nor a PNG or JPEG of up to 3 MiB: convert or inspect it with execute_code", in.Path)
+		return s.resource(session, in, io.MultiReader(bytes.NewReader(data), content))
 	}
 	text := string(data[:end])
 	if end < len(data) {
 		text += fmt.Sprintf("\n[... the file goes on: read it again with offset %d ...]", int64(in.Offset)+int64(end))
 	}
 	return seen(session, "[content]\n"+text), nil
+}
+
+// maxResourceBytes keeps a reply, in base64, within what a message may have.
+const maxResourceBytes = 8 << 20
+
+// resource returns a file that a model cannot read, for its client to save or to show.
+func (s *Server) resource(session brig.Session, in readInput, content io.Reader) (*sdk.CallToolResult, error) {
+	if in.Offset > 0 {
+		return nil, fault.Refuse(brig.ErrUnsupported, "%.200q is not UTF-8 text at offset %d: inspect it with execute_code", in.Path, in.Offset)
+	}
+	var data bytes.Buffer
+	for step := int64(64 << 10); ; step = min(2*step, maxResourceBytes+1-int64(data.Len())) {
+		if err := s.hold(encodedCost * step); err != nil {
+			return nil, err
+		}
+		if _, err := io.CopyN(&data, content, step); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, fault.Before(err)
+		}
+		if data.Len() > maxResourceBytes {
+			return nil, fault.Refuse(brig.ErrTooLarge, "%.200q is not UTF-8 text, and has more than 8 MiB: compress, split or inspect it with execute_code", in.Path)
+		}
+	}
+	// The type goes by the bytes. A client might render HTML or SVG, or give its model an image that is too large.
+	kind := http.DetectContentType(data.Bytes())
+	if strings.HasPrefix(kind, "text/") || strings.HasPrefix(kind, "image/") {
+		kind = "application/octet-stream"
+	}
+	name := url.URL{Scheme: "brig", Host: "sandbox", Path: path.Clean(in.Path)}
+	if !path.IsAbs(in.Path) {
+		name.Path = path.Join("/box", in.Path)
+	}
+	result := seen(session, fmt.Sprintf("A file of %d bytes that is not UTF-8 text, attached as a resource. To read it, use execute_code.", data.Len()))
+	result.Content = append(result.Content, &sdk.EmbeddedResource{Resource: &sdk.ResourceContents{URI: name.String(), MIMEType: kind, Blob: data.Bytes()}})
+	return result, nil
 }
 
 func (s *Server) list(ctx context.Context, session brig.Session, in listInput) (*sdk.CallToolResult, error) {

@@ -102,7 +102,15 @@ func TestASessionWithFilesAndImages(t *testing.T) {
 	m.call("write_file", args{"path": "../b", "text": "x"}, true, `invalid_request`)
 	m.call("write_file", args{"path": "b", "base64": "?"}, true, `base64 is not valid`)
 	m.call("write_file", args{"path": "b", "base64": "AAE="}, false, `2 bytes`)
-	m.call("read_file", args{"path": "b"}, true, `neither UTF-8`)
+	m.call("read_file", args{"path": "b", "offset": 0}, false, `2 bytes.*resource`)
+	m.call("execute_code", args{"language": "Bash", "code": "cd a; head -c 8M /dev/zero > 'x y'"}, false, ``)
+	got := m.call("read_file", args{"path": "a/x y"}, false, `resource`).Content[1].(*sdk.EmbeddedResource).Resource
+	if got.URI != "brig://sandbox/box/a/x%20y" || string(got.Blob) != strings.Repeat("\x00", 8<<20) {
+		t.Errorf("the resource is %s, of %d bytes", got.URI, len(got.Blob))
+	}
+	m.call("execute_code", args{"language": "sh", "code": "echo >> 'x y'"}, false, `fresh: false`)
+	m.call("read_file", args{"path": "a/x y"}, true, `more than 8 MiB`)
+	m.call("read_file", args{"path": "a/x y", "offset": 1}, true, `not UTF-8 text at offset 1`)
 
 	const png = "\x89PNG\r\n\x1a\nrest"
 	m.call("write_file", args{"path": "p.png", "base64": base64.StdEncoding.EncodeToString([]byte(png))}, false, ``)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -197,7 +198,7 @@ func (s *Server) execute(ctx context.Context, session brig.Session, in codeInput
 		req.Owner, req.Grants, req.Limits, req.Strict = s.Owner, s.Grants, s.Limits, s.Strict
 		req.Networks, req.Image, req.Writable, req.Snapshot = s.Networks, s.Image, s.Writable, s.Snapshot
 	} else {
-		run = session.Run
+		run, req.Shell = session.Run, slices.Contains([]string{"bash", "sh", "shell"}, strings.ToLower(strings.TrimSpace(in.Language)))
 	}
 	res, err := run(ctx, req)
 	if err != nil {

@@ -29,8 +29,8 @@ const (
 // What a model is told about the state between its calls.
 const (
 	freshState = "Each call gets a fresh sandbox: nothing is kept between calls. Print what you need to see."
-	keptState  = "Files in /box, and Python, JavaScript and TypeScript variables, are kept between calls unless a result says " +
-		`"fresh: true". In those languages the last expression is shown.`
+	keptState  = "Files in /box, Bash's directory and variables, and Python, JavaScript and TypeScript variables, are kept between calls unless a result says " +
+		`"fresh: true". Except in Bash, the last expression is shown.`
 	handleState = "To build on earlier calls or to work with files, call open_sandbox first, and pass its handle as sandbox.\n" +
 		"With sandbox: " + keptState + "\nWithout sandbox: " + freshState
 )
@@ -188,7 +188,9 @@ func render(res *brig.Result, maxChars int) string {
 
 	var exception string
 	if e := res.Exception; e != nil {
-		exception = cmp.Or(e.Traceback, e.Name+": "+e.Message)
+		if exception = cmp.Or(e.Traceback, e.Name+": "+e.Message); strings.Contains(res.Stderr, exception) {
+			exception = "" // as a program's is
+		}
 	}
 	var displays []string
 	for _, d := range res.Displays {

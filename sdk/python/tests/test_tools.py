@@ -68,6 +68,12 @@ def test_the_application_sets_the_floor_the_grants_and_the_identity() -> None:
         assert CodeTool(provider="quickjs", min_tier="process", conversation="c").call(js).text.endswith(want)
 
 
+def test_a_conversation_keeps_its_shell() -> None:
+    for tool, want in ((CodeTool(conversation="shell"), "/tmp"), (CodeTool(), "/box")):
+        tool.call({"language": "Bash", "code": "cd /tmp"})
+        assert tool.call({"language": "sh", "code": "pwd"}).text.endswith(want)
+
+
 def test_a_conversation_is_found_from_another_process_and_replaced_when_it_ends(client: brig.Client) -> None:
     tool = CodeTool(owner="ann", conversation="far")
     code = f"from brig.tool import CodeTool; CodeTool(owner='ann', conversation='far').call({python('x = 42')})"

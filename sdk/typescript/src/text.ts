@@ -14,8 +14,8 @@ const advice = new Map([
 ]);
 const fresh = "Each call gets a fresh sandbox: nothing is kept between calls. Print what you need to see.";
 const keeps =
-  "Files in /box, and Python, JavaScript and TypeScript variables, are kept between calls unless a result says " +
-  '"fresh: true". In those languages the last expression is shown.';
+  "Files in /box, Bash's directory and variables, and Python, JavaScript and TypeScript variables, are kept between calls unless a result says " +
+  '"fresh: true". Except in Bash, the last expression is shown.';
 
 export const purpose = (hasNetwork: boolean) => `Run code in a sandbox${hasNetwork ? "" : " with no network"}, and return its output.`;
 
@@ -61,6 +61,7 @@ function fetched({ packages }: Result): string {
 /** brig's own lines come first, where the code's output cannot precede them. */
 export function render(result: Result, maxChars: number): string {
   const { status, signal, exitCode, error } = result;
+  const thrown = error ? error.traceback || `${error.name}: ${error.message}` : "";
   const lines = Object.entries({
     status: status + (signal ? ` (signal ${signal})` : exitCode ? ` (exit code ${exitCode})` : ""),
     fresh: String(result.fresh),
@@ -76,7 +77,7 @@ export function render(result: Result, maxChars: number): string {
     stdout: result.stdout,
     stderr: result.stderr,
     value: result.value,
-    error: error ? error.traceback || `${error.name}: ${error.message}` : "",
+    error: result.stderr.includes(thrown) ? "" : thrown, // as a program's is
     displays: result.displays.map((d) => (["text/plain", "text/markdown"].includes(d.mime) ? `${d.mime}\n${d.text}` : d.mime)).join("\n"),
   }).map(([name, text]) => {
     const chars = [...text];

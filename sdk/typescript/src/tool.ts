@@ -166,7 +166,8 @@ export class CodeTool<Context = unknown> {
     const mendable = only("invalid_request", "unsupported", "too_large", "not_found", "at_capacity");
     if (!key) return this.#client.run({ ...request, ...terms }, options).catch(mendable);
     const session = await this.#client.openSession({ ...terms, key, idleMs, lifetimeMs, persist }, options).catch(only("at_capacity"));
-    return session instanceof BrigError ? session : session.run(request, options).catch(mendable);
+    const shell = /^(bash|sh|shell)$/i.test(language.trim()) || undefined;
+    return session instanceof BrigError ? session : session.run({ ...request, shell }, options).catch(mendable);
   }
 }
 

@@ -83,3 +83,10 @@ test("what the model can mend is text, and the rest is thrown", async () => {
   await assert.rejects(say({ token: "wrong" }, python("1")), brig.UnauthenticatedError);
   await assert.rejects(generateText({ model: scripted("1"), prompt: "", tools: { run: executeCode({ token: "wrong" }) } }), brig.UnauthenticatedError);
 });
+
+test("a conversation keeps its shell", async () => {
+  for (const [options, want] of [[{ conversation: "shell" }, /\/tmp$/], [{}, /\/box$/]] as const) {
+    await say(options, { language: "Bash", code: "cd /tmp" });
+    assert.match(await say(options, { language: "sh", code: "pwd" }), want);
+  }
+});

@@ -19,8 +19,9 @@ _ADVICE = {
 }
 _FRESH = "Each call gets a fresh sandbox: nothing is kept between calls. Print what you need to see."
 _KEPT = (
-    "Files in /box, and Python, JavaScript and TypeScript variables, are kept between calls unless a result says "
-    '"fresh: true". In those languages the last expression is shown.'
+    "Files in /box, Bash's directory and variables, and Python, JavaScript and TypeScript variables, are kept "
+    "between calls unless a result says "
+    '"fresh: true". Except in Bash, the last expression is shown.'
 )
 _SIGNATURES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 
@@ -85,13 +86,13 @@ def render(result: Result, max_chars: int) -> str:
         "packages": _fetched(result),
     }
     text += "".join(f"\n{name}: {note}" for name, note in notes.items() if note)
-    error = result.error
+    error = (result.error.traceback or f"{result.error.name}: {result.error.message}") if result.error else ""
     shown = (f"{d.mime}\n{d.text}" if d.mime in ("text/plain", "text/markdown") else d.mime for d in result.displays)
     parts = {
         "stdout": result.stdout,
         "stderr": result.stderr,
         "value": result.value,
-        "error": (error.traceback or f"{error.name}: {error.message}") if error else "",
+        "error": "" if error in result.stderr else error,  # as a program's is
         "displays": "\n".join(shown),
     }
     parts = {name: part.rstrip("\n") for name, part in parts.items()}

@@ -164,7 +164,8 @@ class CodeTool:
                 chain = yield from self._open(terms)
             except AtCapacityError as error:
                 return error
-            operation = chain.run(request)
+            is_bash = str(request["language"]).strip().lower() in ("bash", "sh", "shell")
+            operation = chain.run(request | {"shell": is_bash or None})
         else:
             operation = self._daemon.run(request | terms)
         try:
