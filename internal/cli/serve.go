@@ -16,6 +16,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/api/e2bapi"
 	"github.com/brig-sandbox/brig/internal/api/fleet"
+	"github.com/brig-sandbox/brig/internal/api/fusion"
 	"github.com/brig-sandbox/brig/internal/api/mcp"
 	"github.com/brig-sandbox/brig/internal/api/server"
 	"github.com/brig-sandbox/brig/internal/base/fault"
@@ -109,6 +110,11 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 	}
 
 	daemon := server.New(c)
+	if o.gateway {
+		daemon.Handle(fusion.Route(nil))
+	} else {
+		daemon.Handle(fusion.Route(c.Engine))
+	}
 	if err := o.addRoutes(daemon, c.Runner, s, announce); err != nil {
 		return err
 	}

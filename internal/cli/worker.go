@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brig-sandbox/brig/internal/api/fleet"
+	"github.com/brig-sandbox/brig/internal/api/fusion"
 	"github.com/brig-sandbox/brig/internal/api/server"
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/cli/terminal"
@@ -103,6 +104,7 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 	}
 	c.Server = server.New(serving)
 	c.Server.HandleGateways()
+	c.Server.Handle(fusion.Route(c.Engine))
 	if err := c.Server.HandleJudge(s.File, problems); err != nil {
 		return err
 	}

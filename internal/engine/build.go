@@ -27,6 +27,9 @@ func (e *Engine) build(ctx context.Context, j *job) (*program, error) {
 	if plan.Build == nil {
 		return prog, nil
 	}
+	if most := j.req.Live.Peer.CompileCPU; most > 0 {
+		plan.Build.Limits.CPU = min(plan.Build.Limits.CPU, most)
+	}
 	inputs := slices.DeleteFunc(slices.Clone(j.req.Files), func(f brig.File) bool { return f.AfterCompile })
 	made, err := e.builds.once(ctx, buildKey(j, plan, inputs), func() (*compilation, error) { return e.compile(ctx, j, plan, inputs) })
 	if err != nil {
@@ -59,6 +62,7 @@ func (e *Engine) buildCommand(ctx context.Context, j *job) *program {
 func buildKey(j *job, plan language.Plan, inputs []brig.File) (key [sha256.Size]byte) {
 	h, b := sha256.New(), plan.Build
 	fmt.Fprintf(h, "%q %q %q %q %q %q %q", []string{j.caller, j.callerID}, j.req.Owner, []string{j.provider.Name(), j.rootIdentity()}, b.Version, b.Argv, b.Env, b.Artifacts)
+	fmt.Fprintf(h, " %d", b.Limits.CPU)
 	for _, f := range append([]brig.File{plan.Source}, inputs...) {
 		fmt.Fprintf(h, " %q %t %x", f.Path, f.Executable, digestOfFile(f).sum)
 	}

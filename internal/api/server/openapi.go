@@ -61,6 +61,9 @@ func (known schemas) operation(route Route) object {
 		"200":     object{"description": "Done.", "content": known.content(route.Out)},
 		"default": object{"description": "brig refused or failed.", "content": object{wire.Problem: object{"schema": reference("Error")}}},
 	}}
+	if route.Dialect != nil {
+		op["responses"].(object)["default"].(object)["content"] = known.content(route.Out)
+	}
 	if route.In != nil {
 		op["requestBody"] = object{"required": reflect.TypeOf(route.In) != reflect.TypeFor[brig.SnapshotRequest](), "content": known.content(route.In)}
 	}

@@ -92,6 +92,8 @@ type Route struct {
 	Query map[string]string
 	// Public routes need no token.
 	Public bool
+	// Dialect is set on a route of another API. Its errors have the form of Out.
+	Dialect *Dialect
 	// Handler returns the value to send as JSON, or nil if it has written the reply itself.
 	Handler func(*Call) (any, error)
 }
@@ -132,7 +134,13 @@ func (s *Server) Spools() *spool.Store { return s.spools }
 func (s *Server) Handle(route Route) {
 	s.routes = append(s.routes, route)
 	pattern := strings.TrimSpace(route.Method + " " + route.Path)
-	handler := func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, pattern, route.Public, route.Handler) }
+	handler := func(w http.ResponseWriter, r *http.Request) {
+		c := s.newCall(w, r)
+		if c.carried == nil { // a gateway words the errors itself
+			c.dialect = route.Dialect
+		}
+		s.serveCall(c, pattern, route.Public, route.Handler)
+	}
 	s.mux.HandleFunc(pattern, handler)
 	// The top of a tree is served with or without its slash, where ServeMux would redirect.
 	if top, ok := strings.CutSuffix(pattern, "/{path...}"); ok {

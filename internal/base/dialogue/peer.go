@@ -12,6 +12,8 @@ type Peer struct {
 	Started func(kill func())
 	// Metered is given the program's meter, before Started is called.
 	Metered func(Meter)
+	// CompileCPU, if set, lowers the compiler's limit.
+	CompileCPU time.Duration
 	// Library is Python of brig's own, which the program imports.
 	Library *Library
 	// Shortcut is given a way around Stdin's Read, where a provider has one. It spares each answer a switch of
