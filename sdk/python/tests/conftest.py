@@ -17,6 +17,11 @@ REPO = Path(__file__).parents[3]
 BRIG = str(Path(os.environ.get("BRIG_TEST_BIN", REPO / "bin")) / "brig")
 Answer = Callable[[BaseHTTPRequestHandler, bytes], None]
 
+# Before any framework is imported.
+os.environ.update(LANGSMITH_TRACING="false", OPENAI_AGENTS_DISABLE_TRACING="1", OTEL_SDK_DISABLED="true")
+os.environ.update(CREWAI_DISABLE_TELEMETRY="true", CREWAI_TRACING_ENABLED="false", CREWAI_DISABLE_VERSION_CHECK="true")
+os.environ.update(DO_NOT_TRACK="1", PYDANTIC_AI_NO_VERSION_CHECK="1")
+
 
 def vectors(name: str, file: str = "v1.json") -> Any:
     return json.loads((REPO / "testdata" / name / file).read_text())
@@ -84,6 +89,11 @@ def daemon(tmp_path_factory: pytest.TempPathFactory, serve: Callable[[Answer], s
         line = json.loads(process.stdout.readline())
         os.environ.update(BRIG_URL=line["url"], BRIG_TOKEN=token, BRIG_PUBLIC_KEY=line["public_key"])
         yield line["url"]
+
+
+@pytest.fixture
+def anyio_backend() -> str:
+    return "asyncio"
 
 
 @pytest.fixture

@@ -22,7 +22,9 @@ def python(code: str) -> dict[str, str]:
     return {"language": "python", "code": code}
 
 
-@pytest.mark.parametrize(("example", "agents"), [("adk", 2), ("crewai", 1), ("langchain", 1), ("openai", 1)])
+@pytest.mark.parametrize(
+    ("example", "agents"), [("adk", 2), ("crewai", 1), ("langchain", 1), ("openai", 1), ("pydantic", 1)]
+)
 def test_an_agent_keeps_a_variable_and_two_users_share_nothing(
     example: str, agents: int, serve: Callable[[Answer], str], tmp_path: Path
 ) -> None:

@@ -73,7 +73,10 @@ class _Tool(BaseTool):
         )
 
     async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> Any:
-        return {"output": (await self._tool.acall(args, tool_context)).text}
+        output = await self._tool.acall(args, tool_context)
+        # ADK moves the parts out of the result, and into the response's own.
+        images = [types.Part.from_bytes(data=image.data, mime_type=image.mime) for image in output.images]
+        return {"output": output.text, **{f"image_{i}": image for i, image in enumerate(images)}}
 
 
 def execute_code(**options: Unpack[ToolOptions]) -> BaseTool:
