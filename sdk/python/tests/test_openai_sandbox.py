@@ -84,3 +84,11 @@ async def test_a_state_resumes_from_a_snapshot_or_a_pause(
                 await other.read(Path("d/a.bin"))
     await client.delete(second)
     assert not await second.running()
+
+
+async def test_a_command_on_a_terminal_takes_input(daemon_client: brig.AsyncClient) -> None:
+    async with await BrigSandboxClient(daemon_client).create() as session:
+        asked = await session.pty_exec_start("test -t 0 && read n && echo $((n + 2))", tty=True, yield_time_s=0)
+        assert asked.process_id and asked.exit_code is None
+        told = await session.pty_write_stdin(session_id=asked.process_id, chars="40\n", yield_time_s=30)
+        assert (told.output, told.exit_code, told.process_id) == (b"40\r\n42\r\n", 0, None)

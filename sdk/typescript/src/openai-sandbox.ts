@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { posix } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { applyDiff, type Editor, type ToolOutputImage } from "@openai/agents";
 import * as sdk from "@openai/agents/sandbox";
 import * as shared from "@openai/agents-core/sandbox/internal";
@@ -58,15 +59,20 @@ export class BrigSandboxSession implements sdk.SandboxSession<BrigSandboxState> 
   }
 
   supportsPty(): boolean {
-    return false;
+    return true;
   }
 
-  /** A command runs until it ends or meets the session's limits, whatever its yield time. */
+  /** Without a terminal a command runs to its end, so that a receipt covers its output. */
   async exec(args: sdk.ExecCommandArgs): Promise<sdk.SandboxExecResult> {
-    if (args.tty) throw refuse("this sandbox client has no terminals: leave out tty");
     const [start, cwd] = [Date.now(), this.#path(args.workdir, args.runAs)];
     const argv = args.shell ? [args.shell, args.login ? "-lc" : "-c", args.cmd] : shell(args.cmd);
-    const result = await this.session.run({ argv, cwd, env: await this.state.manifest.resolveEnvironment() });
+    const request = { argv, cwd, env: await this.state.manifest.resolveEnvironment() };
+    if (args.tty) {
+      const { cpuMs } = (await this.session.info()).limits;
+      const { id } = await this.session.start({ ...request, limits: { cpuMs }, terminal: { cols: 80, rows: 24 } });
+      return this.#watch(id, args.yieldTimeMs ?? 10_000, args.maxOutputTokens);
+    }
+    const result = await this.session.run(request);
     const [stdout, stderr] = [result.stdout, result.stderr + notes(result)];
     const { text, originalTokenCount } = shared.truncateOutput([stdout, stderr].filter(Boolean).join("\n"), args.maxOutputTokens);
     return { output: text, stdout, stderr, originalTokenCount, exitCode: exitCode(result), wallTimeSeconds: shared.elapsedSeconds(start) };
@@ -74,6 +80,26 @@ export class BrigSandboxSession implements sdk.SandboxSession<BrigSandboxState> 
 
   async execCommand(args: sdk.ExecCommandArgs): Promise<string> {
     return shared.formatExecResponse(await this.exec(args));
+  }
+
+  async writeStdin({ sessionId, chars, yieldTimeMs = 0, maxOutputTokens }: sdk.WriteStdinArgs): Promise<string> {
+    const found = (await this.session.processes()).find(({ id, terminal }) => terminal && id === sessionId);
+    if (!found) throw new NotFoundError(`there is no terminal ${sessionId}`, { hint: "start a command with tty" });
+    if (chars && found.running) await this.session.attach(sessionId).write(chars);
+    return shared.formatExecResponse(await this.#watch(sessionId, yieldTimeMs, maxOutputTokens));
+  }
+
+  async #watch(id: number, yieldMs: number, maxTokens?: number): Promise<sdk.SandboxExecResult> {
+    const start = Date.now();
+    const end = start + Math.min(Math.max(yieldMs, 250), 30_000);
+    for (let stdout = ""; ; await setTimeout(50)) {
+      const state = await this.session.readProcess(id);
+      stdout += (state.droppedBytes ? "\n[brig: output was dropped]\n" : "") + state.stdout;
+      if (state.running && Date.now() < end && stdout.length < 1 << 20) continue;
+      const { text, originalTokenCount } = shared.truncateOutput(stdout, maxTokens);
+      const outcome = state.running ? { sessionId: id } : { exitCode: state.exitCode };
+      return { output: text, stdout, stderr: "", originalTokenCount, wallTimeSeconds: shared.elapsedSeconds(start), ...outcome };
+    }
   }
 
   async #read(path: string, most: number): Promise<Buffer> {

@@ -77,6 +77,8 @@ test("an OpenAI session is patched, archived, and resumed by its owner alone", a
   await editor.createFile({ type: "create_file", path: "a", diff: "+41\n" });
   await editor.updateFile({ type: "update_file", path: "a", diff: "@@\n-41\n+42\n", moveTo: "b" });
   assert.match((await first.exec({ cmd: "stat -c %a p; ls" })).stdout, /^700\nb\np\n$/);
+  const { sessionId } = await first.exec({ cmd: "test -t 0 && read n && echo $((n + 2))", tty: true, yieldTimeMs: 0 });
+  assert.match(await first.writeStdin({ sessionId: sessionId!, chars: "40\n", yieldTimeMs: 30_000 }), /exited with code 0[^]*40\s+42/);
   await assert.rejects(first.exec({ cmd: "id", runAs: "root" }), /one user/);
   await assert.rejects(first.materializeEntry({ path: "x", entry: { type: "local_file", src: process.execPath } }), /outside/);
   const archive = await first.persistWorkspace();
@@ -137,7 +139,7 @@ test("a Mastra sandbox has files, processes, a pause and a snapshot", async () =
 
   await sandbox.executeCommand("ln -s .. d/up");
   const link = (await files.readdir("d", { recursive: true })).find(({ isSymlink }) => isSymlink);
-  assert.deepEqual([link?.name, link?.type, link?.symlinkTarget], ["up", "directory", ".."]);
+  assert.deepEqual([link?.name, link?.type, link?.symlinkTarget], ["up", "directory", "/box"]);
   assert.equal((await sandbox.executeCommand("echo", ["it's $0"])).stdout, "it's $0\n");
   assert.equal((await sandbox.executeCommand("sleep 20", [], { timeout: 100 })).timedOut, true);
   const [cat, sleep] = [await sandbox.processes.spawn("cat"), await sandbox.processes.spawn("sleep 20", { timeout: 100 })];

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import io
 import shlex
 import tempfile
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -12,12 +14,14 @@ from typing import IO, TYPE_CHECKING, Literal, cast
 
 from agents.sandbox.errors import (
     ExecTimeoutError,
+    PtySessionNotFoundError,
     WorkspaceArchiveReadError,
     WorkspaceArchiveWriteError,
     WorkspaceReadNotFoundError,
 )
 from agents.sandbox.manifest import Manifest
 from agents.sandbox.session.base_sandbox_session import BaseSandboxSession
+from agents.sandbox.session.pty_types import PtyExecUpdate, clamp_pty_yield_time_ms, truncate_text_by_tokens
 from agents.sandbox.session.sandbox_client import BaseSandboxClient
 from agents.sandbox.session.sandbox_session import SandboxSession
 from agents.sandbox.session.sandbox_session_state import SandboxSessionState
@@ -48,11 +52,17 @@ def _only_user(user: object) -> None:
         raise refuse("brig's sandbox client has one user: leave out run_as, and the manifest's users and groups")
 
 
+def _update(id: int | None, output: str, exit_code: int | None, max_tokens: int | None) -> PtyExecUpdate:
+    text, count = truncate_text_by_tokens(output, max_tokens)
+    return PtyExecUpdate(process_id=id, output=text.encode(), exit_code=exit_code, original_token_count=count)
+
+
 class _Session(BaseSandboxSession):
     state: BrigSandboxState
 
     def __init__(self, state: BrigSandboxState, session: AsyncSession, info: SessionInfo) -> None:
         self.state, self._session, self._info = state, session, info
+        self._terminals: set[int] = set()
 
     async def _prepare_backend_workspace(self) -> None:
         if _sandbox.absolute(self.state.manifest.root) != "/box":
@@ -81,6 +91,65 @@ class _Session(BaseSandboxSession):
             raise ExecTimeoutError(command=command, timeout_s=timeout)
         stderr = result.stderr_bytes + _sandbox.notes(result).encode()
         return ExecResult(stdout=result.stdout_bytes, stderr=stderr, exit_code=_sandbox.exit_code(result))
+
+    def supports_pty(self) -> bool:
+        return True
+
+    async def pty_exec_start(
+        self,
+        *command: str | Path,
+        timeout: float | None = None,
+        shell: bool | list[str] = True,
+        user: str | User | None = None,
+        tty: bool = False,
+        yield_time_s: float | None = None,
+        max_output_tokens: int | None = None,
+    ) -> PtyExecUpdate:
+        """Without a terminal a command runs to its end, so that a receipt covers its output."""
+        if not tty:
+            result = await self.exec(*command, timeout=timeout, shell=shell, user=user)
+            output = b"\n".join(filter(None, (result.stdout, result.stderr))).decode(errors="replace")
+            return _update(None, output, result.exit_code, max_output_tokens)
+        manifest, limits = self.state.manifest, self._info["limits"]
+        process = await self._session.start(
+            argv=self._prepare_exec_command(*command, shell=shell, user=user),
+            cwd=manifest.root,
+            env=await manifest.environment.resolve(),
+            limits={**_sandbox.within(limits, timeout), "cpu_ms": limits["cpu_ms"]},
+            terminal={"cols": 80, "rows": 24},
+        )
+        self._terminals.add(process["id"])
+        return await self._watch(process["id"], 10 if yield_time_s is None else yield_time_s, max_output_tokens)
+
+    async def pty_write_stdin(
+        self, *, session_id: int, chars: str, yield_time_s: float | None = None, max_output_tokens: int | None = None
+    ) -> PtyExecUpdate:
+        if session_id not in self._terminals:
+            raise PtySessionNotFoundError(session_id=session_id)
+        if chars and any(p["id"] == session_id and p["running"] for p in await self._session.processes()):
+            await self._session.attach(session_id).write(chars)
+        return await self._watch(session_id, yield_time_s or 0, max_output_tokens)
+
+    async def _watch(self, id: int, seconds: float, max_tokens: int | None) -> PtyExecUpdate:
+        output, end = "", time.monotonic() + clamp_pty_yield_time_ms(int(seconds * 1000)) / 1000
+        while True:
+            state = await self._session.read_process(id)
+            if state["dropped_bytes"]:
+                output += "\n[brig: output was dropped]\n"
+            output += state["stdout"]
+            if not state["running"]:
+                self._terminals.discard(id)
+                return _update(None, output, state["exit_code"], max_tokens)
+            if time.monotonic() >= end or len(output) >= 1 << 20:
+                return _update(id, output, None, max_tokens)
+            await asyncio.sleep(0.05)
+
+    async def pty_terminate_all(self) -> None:
+        terminals, self._terminals = self._terminals, set()
+        with suppress(NotFoundError):
+            for process in await self._session.processes() if terminals else []:
+                if process["id"] in terminals and process["running"]:
+                    await self._session.signal(process["id"], 9)
 
     async def read(self, path: Path, *, user: str | User | None = None) -> io.IOBase:
         _only_user(user)
