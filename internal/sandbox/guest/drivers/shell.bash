@@ -4,7 +4,13 @@
 # Bash cannot be stopped from leaving after exit, set -e or SIGINT. So on its way out it writes down its state, and
 # becomes a new Bash that reads it from descriptor 4. The process, and so its children, stay.
 
-exec {__brig_channel}<&3 {__brig_out}>&1 {__brig_err}>&2 3<&-
+# Scripts pick low descriptors for themselves, so these are high where the limit on open files allows.
+if { true 252<&3; } 2>/dev/null; then
+  exec 250<&3 251>&1 252>&2 3<&-
+  __brig_channel=250 __brig_out=251 __brig_err=252
+else
+  exec {__brig_channel}<&3 {__brig_out}>&1 {__brig_err}>&2 3<&-
+fi
 __brig_bash=$BASH __brig_driver=$1 __brig_loop=$BASH_EXECUTION_STRING __brig_id='' __brig_undo=''
 
 # Reads statements, each after its length, until they have described a script.

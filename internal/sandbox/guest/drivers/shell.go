@@ -18,8 +18,8 @@ var shellDriver string
 
 // shellLoop is one line, so that Bash's messages count a script's lines from 1. A script's own redirections of the
 // three streams end with it, and the inner loop takes a stray break or continue.
-const shellLoop = `eval "$1"; while { __brig_next; } 2>/dev/null; do builtin set -- "${__brig_args[@]}"; ` +
-	`for _ in 1; do builtin eval "$__brig_enter" || break; builtin eval -- "$__brig_code"; done </dev/null >&"$__brig_out" 2>&"$__brig_err"; ` +
+const shellLoop = `eval "$1"; while exec </dev/null >&"$__brig_out" 2>&"$__brig_err" && { __brig_next; } 2>/dev/null; ` +
+	`do builtin set -- "${__brig_args[@]}"; for _ in 1; do builtin eval "$__brig_enter" || break; builtin eval -- "$__brig_code"; done; ` +
 	`{ __brig_done $?; } 2>/dev/null; done`
 
 // Bash returns the command that keeps a shell. It sends package cell's events, and takes a [ShellRequest].

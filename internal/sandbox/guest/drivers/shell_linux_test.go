@@ -37,7 +37,7 @@ sleep 600 & job=$!`, want: "fresh 0 "},
 		{code: "echo 'open", want: "2 bash: eval: line 1: unexpected EOF…"},
 		{code: "echo $(open", want: "2 bash: eval: line …"},
 		{code: "cat; read -r line", want: "1 "},
-		{code: "exec 3>&- 4>&- >/dev/null 2>&1 <&-; echo lost", want: "0 "},
+		{code: "exec 3>&- 4>&- 10>&- 11</dev/null >/dev/null 2>&1 <&-; echo lost", want: "0 "},
 		{code: "break", want: "0 "},
 		{code: "set -x; :", want: "0 ++ :\n"},
 		{code: "sleep 600; echo b", with: briefly, want: "wall_limit 130 "},
@@ -70,6 +70,15 @@ sleep 600 & job=$!`, want: "fresh 0 "},
 		}
 		if prefix, loose := strings.CutSuffix(step.want, "…"); got != step.want && (!loose || !strings.HasPrefix(got, prefix)) {
 			t.Errorf("%q:\n got %.1000q\nwant %q", step.code, got, step.want)
+		}
+	}
+
+	cramped, err := runner.OpenSession(t.Context(), brig.SessionRequest{Limits: brig.Limits{OpenFiles: 64}})
+	testenv.Check(t, err)
+	for _, want := range []string{"1\n", "2\n"} {
+		res, err := cramped.Run(t.Context(), brig.Request{Language: "bash", Code: "echo $((++n)); exit", Shell: true})
+		if testenv.Check(t, err); res.Stdout+res.Stderr != want {
+			t.Errorf("with few descriptors it printed %q and %q", res.Stdout, res.Stderr)
 		}
 	}
 
