@@ -10,7 +10,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/grading/problem"
 )
 
-// Inline is a problem that is given in place, and not as files. Set one of Cases and TestCode.
+// Inline is a problem that is given in place, and not as files. Set one of Cases, TestCode and Command.
 type Inline struct {
 	// Cases are inputs with their answers. Compare, Tolerance and Raw are as in [Settings].
 	Cases     []Case  `json:"cases,omitempty"`
@@ -24,7 +24,16 @@ type Inline struct {
 	Functions []string `json:"functions,omitempty"`
 	TestSetup string   `json:"test_setup,omitempty"`
 
-	// Image is the root of both sandboxes of TestCode.
+	// Command grades the work in a Submission's Snapshot, and accepts it by exiting with 0. It runs in a clean
+	// sandbox that has the snapshot's Paths, with Files laid over them. Paths outside /box need Writable.
+	// The work runs in that same sandbox, and can forge whatever the tests' own process can.
+	Command  []string    `json:"command,omitempty"`
+	Paths    []string    `json:"paths,omitempty"`
+	Files    []brig.File `json:"files,omitempty"`
+	Cwd      string      `json:"cwd,omitempty"`
+	Writable bool        `json:"writable,omitempty"`
+
+	// Image is the root of the sandboxes of TestCode or Command.
 	Image string `json:"image,omitempty"`
 }
 
@@ -43,13 +52,21 @@ func (in Inline) IsZero() bool { return reflect.ValueOf(in).IsZero() }
 func New(in Inline) (*Problem, error) {
 	cases := Inline{Cases: slices.Clone(in.Cases), Compare: in.Compare, Tolerance: in.Tolerance, Raw: in.Raw}
 	tests := Inline{TestCode: in.TestCode, Functions: slices.Clone(in.Functions), TestSetup: in.TestSetup, Image: in.Image}
+	work := Inline{Command: slices.Clone(in.Command), Paths: slices.Clone(in.Paths), Files: slices.Clone(in.Files), Cwd: in.Cwd, Writable: in.Writable, Image: in.Image}
 	switch {
 	case reflect.DeepEqual(in, cases):
 		return ofCases(cases)
 	case reflect.DeepEqual(in, tests):
 		return ofUnit(tests)
+	case reflect.DeepEqual(in, work):
+		p, err := problem.OfWork(problem.Work{Command: work.Command, Cwd: in.Cwd, Paths: in.Paths, Image: in.Image, Writable: in.Writable}, in.Files)
+		if err != nil {
+			return nil, err
+		}
+		return &Problem{p: p, inline: &work}, nil
 	}
-	return nil, fault.Refuse(brig.ErrInvalidRequest, "give one kind of test: cases, with compare, tolerance and raw; or test_code, with functions, test_setup and image")
+	return nil, fault.Refuse(brig.ErrInvalidRequest, "give one kind of test: cases, with compare, tolerance and raw; test_code, with functions, test_setup and image; "+
+		"or a command, with paths, files, cwd, writable and image")
 }
 
 func ofCases(in Inline) (*Problem, error) {

@@ -19,9 +19,10 @@ type terms struct {
 	Language string      `json:"language"`
 	Limits   brig.Limits `json:"limits"`
 	Strict   bool        `json:"strict"`
+	Snapshot string      `json:"snapshot,omitempty"`
 }
 
-func (s Submission) terms() terms { return terms{s.Language, s.Limits, s.Strict} }
+func (s Submission) terms() terms { return terms{s.Language, s.Limits, s.Strict, s.Snapshot} }
 
 // A report is what a receipt vouches for in a Result. A message is left out, even as a hash: a short
 // answer could be guessed from it.
@@ -36,6 +37,7 @@ type report struct {
 	Problem       string                          `json:"problem_sha256"`
 	Code          string                          `json:"code_sha256"`
 	CompileOutput string                          `json:"compile_output_sha256"`
+	Snapshot      string                          `json:"snapshot_sha256,omitempty"`
 }
 
 func (r *Result) report() report {
@@ -43,7 +45,7 @@ func (r *Result) report() report {
 	for i, t := range r.Tests {
 		tests[i] = Test{Name: t.Name, Verdict: t.Verdict, Usage: t.Usage}
 	}
-	return report{r.Verdict, tests, r.TotalTests, r.Tier, r.Provider, r.Enforced, r.Limits, r.ProblemSHA256, r.CodeSHA256, sha256Of(r.CompileOutput)}
+	return report{r.Verdict, tests, r.TotalTests, r.Tier, r.Provider, r.Enforced, r.Limits, r.ProblemSHA256, r.CodeSHA256, sha256Of(r.CompileOutput), r.SnapshotSHA256}
 }
 
 func (j *judgement) sign(ctx context.Context, started time.Time) (err error) {
@@ -56,9 +58,13 @@ func (j *judgement) sign(ctx context.Context, started time.Time) (err error) {
 	sandbox := run.Predicate.Sandbox
 	sandbox.Limits.CPU, sandbox.Limits.Wall = res.Limits.CPU, res.Limits.Wall
 	sandbox.Enforced = res.Enforced
+	subjects := map[string]string{"problem": res.ProblemSHA256, "code": res.CodeSHA256}
+	if res.SnapshotSHA256 != "" {
+		subjects = map[string]string{"problem": res.ProblemSHA256, "snapshot": res.SnapshotSHA256}
+	}
 	res.Receipt, err = j.bench.Attest(ctx, grading.Attestation{
 		Kind: grading.Judgement, Owner: j.Owner, Nonce: j.Nonce, Started: started, Sandbox: sandbox,
-		Subjects: map[string]string{"problem": res.ProblemSHA256, "code": res.CodeSHA256},
+		Subjects: subjects,
 		Detail:   j.terms(), Report: res.report(),
 	})
 	return err

@@ -4,8 +4,10 @@ import "github.com/brig-sandbox/brig"
 
 // A Submission is a solution, and the terms on which it is judged.
 type Submission struct {
-	Language string `json:"language"`
-	Code     string `json:"code"`
+	Language string `json:"language,omitempty"`
+	Code     string `json:"code,omitempty"`
+	// Snapshot, in their place, is the id of an agent's work, for a problem that has a Command.
+	Snapshot string `json:"snapshot,omitempty"`
 	// Each limit that is set replaces the problem's. CPU is then multiplied by the language's time factor.
 	Limits brig.Limits `json:"limits,omitzero"`
 
@@ -64,6 +66,8 @@ type Result struct {
 
 	ProblemSHA256 string `json:"problem_sha256"`
 	CodeSHA256    string `json:"code_sha256"`
+	// SnapshotSHA256 is that of the work that was graded.
+	SnapshotSHA256 string `json:"snapshot_sha256,omitempty"`
 	// Receipt covers all of the above but the messages, feedback and notes, and so gives no answer away.
 	Receipt *brig.Receipt `json:"receipt"`
 }

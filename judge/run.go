@@ -28,10 +28,13 @@ func Run(ctx context.Context, runner brig.Runner, p *Problem, s Submission) (*Re
 	if s.Jobs < 0 || s.Jobs > maxJobs {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "jobs is %d: use 1 to %d, or 0 for the default", s.Jobs, maxJobs)
 	}
-	if s.Language == "" {
+	check := s.request().Validate
+	if p.p.Work != nil || s.Snapshot != "" {
+		check = func() error { return s.checkWork(p.p.Work) }
+	} else if s.Language == "" {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "the submission has no language")
 	}
-	if err := s.request().Validate(); err != nil {
+	if err := check(); err != nil {
 		return nil, err
 	}
 	if s.Limits.OutputBytes > maxOutput || s.Limits.OutputBytes == 0 && p.p.Limits.OutputBytes > maxOutput {
@@ -115,6 +118,9 @@ func newResult(p *Problem, s Submission) *Result {
 func (j *judgement) judge(ctx context.Context) error {
 	if j.problem.Unit != nil {
 		return j.judgeUnit(ctx)
+	}
+	if j.problem.Work != nil {
+		return j.judgeWork(ctx)
 	}
 	err := j.prepare(ctx)
 	if err == nil {

@@ -21,6 +21,7 @@ func judgeCommand(a *app) *cobra.Command {
 		where    runnerFlags
 		settings judge.Settings
 		s        judge.Submission
+		inline   inlineFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "judge PROBLEM SOLUTION",
@@ -29,23 +30,30 @@ func judgeCommand(a *app) *cobra.Command {
 
 PROBLEM is a folder of *.in files with *.out or *.ans files beside them, an ICPC/Kattis
 problem package, or a zip or tar.gz of either. Flags replace the problem's own settings.
+It may also be a file of unit tests, with --functions, or a .json file of "cases",
+"test_code", or the "command" that grades a --snapshot.
 The CPU limit is multiplied by the language's time_factor.
 
 The exit code is 0 for AC, 1 for a solution that fails, and 125 for JE or if brig fails.`,
 		Example: "  brig judge problems/sum sum.cpp --cpu 2s --memory 512MiB\n  brig judge tests/ solve.py --checker check.cpp --json",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if len(args) != 2 {
+			if s.Snapshot != "" && len(args) != 1 {
+				return misuse(cmd, "with --snapshot, name only a problem")
+			} else if s.Snapshot == "" && len(args) != 2 {
 				return misuse(cmd, "name a problem and then a solution")
 			}
 			if cmd.Flags().Changed("tolerance") && settings.Tolerance == 0 {
 				return misuse(cmd, "--tolerance must be above zero, such as 1e-6")
 			}
-			problem, err := judge.Load(args[0], settings)
+			problem, err := inline.problem(args[0], settings)
 			if err != nil {
 				return err
 			}
 			defer problem.Close()
-			if s.Language, s.Code, err = a.readSource(args[1], s.Language); err != nil {
+			if s.Snapshot == "" {
+				s.Language, s.Code, err = a.readSource(args[1], s.Language)
+			}
+			if err != nil {
 				return err
 			}
 			runner, err := a.runner(&where)
@@ -66,6 +74,8 @@ The exit code is 0 for AC, 1 for a solution that fails, and 125 for JE or if bri
 	}
 	flags := cmd.Flags()
 	where.bind(flags)
+	inline.bind(flags)
+	flags.StringVar(&s.Snapshot, "snapshot", "", "grade the work in the snapshot with this `ID`, in place of SOLUTION")
 	bindLimits(flags, &s.Limits, "cpu", "extra-cpu", "wall", "memory", "output", "processes", "stack")
 	flags.StringVarP(&s.Language, "language", "l", "", "the solution's `LANGUAGE` (default: by its extension)")
 	flags.IntVarP(&s.Jobs, "jobs", "j", 0, "run `N` tests at once (default: one fewer than the physical cores)")
@@ -105,6 +115,9 @@ type judgeTable struct {
 
 func newJudgeTable(names []string, rows bool) *judgeTable {
 	t := &judgeTable{rows: rows, counter: term.IsTerminal(int(os.Stderr.Fd())), width: len("TEST"), total: len(names)}
+	if len(names) == 0 { // unit tests are found as they run
+		t.width = 32
+	}
 	for _, name := range names {
 		t.width = max(t.width, min(utf8.RuneCountInString(name), 60))
 	}
@@ -126,7 +139,7 @@ func (t *judgeTable) add(test judge.Test) {
 }
 
 func (t *judgeTable) showProgress() {
-	if t.counter {
+	if t.counter && t.total > 0 {
 		fmt.Fprintf(os.Stderr, "judging: %d of %d tests done", t.done, t.total)
 	}
 }

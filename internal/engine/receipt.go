@@ -139,7 +139,15 @@ func (e *Engine) Grade(ctx context.Context, g brig.Grading) error {
 	if err != nil {
 		return err
 	}
-	return task.Here(ctx, grading.Bench{Languages: e.config.Languages, Ceilings: e.config.Ceilings, Home: e.config.Home, Attest: e.attest})
+	return task.Here(ctx, grading.Bench{Languages: e.config.Languages, Ceilings: e.config.Ceilings, Home: e.config.Home, Snapshot: e.lendSnapshot, Attest: e.attest})
+}
+
+func (e *Engine) lendSnapshot(ctx context.Context, id, owner string) (*grading.Snapshot, error) {
+	held, err := e.openSnapshot(ctx, id, owner)
+	if err != nil {
+		return nil, err
+	}
+	return &grading.Snapshot{SHA256: held.SHA256, Streams: held.Streams(), Release: held.Release}, nil
 }
 
 func (e *Engine) attest(ctx context.Context, a grading.Attestation) (*brig.Receipt, error) {

@@ -56,8 +56,17 @@ type Bench struct {
 	Languages *language.Set
 	Ceilings  brig.Limits
 	Home      home.Home
+	// Snapshot opens one of the context's caller's.
+	Snapshot func(ctx context.Context, id, owner string) (*Snapshot, error)
 	// Attest signs a finding in the name of the context's caller.
 	Attest func(context.Context, Attestation) (*brig.Receipt, error)
+}
+
+// A Snapshot is the files of one, which stay until Release.
+type Snapshot struct {
+	SHA256  string
+	Streams []func() (io.ReadCloser, error)
+	Release func()
 }
 
 // The kinds of Attestation.
@@ -94,7 +103,7 @@ func OneProblem(named, inline bool) error {
 	case named && inline:
 		return fault.Refuse(brig.ErrInvalidRequest, `a named "problem" brings its own tests and settings: leave out either it or those given in place`)
 	case !named && !inline:
-		return fault.Refuse(brig.ErrInvalidRequest, `there is nothing to judge against: give a "problem", "cases" or "test_code"`)
+		return fault.Refuse(brig.ErrInvalidRequest, `there is nothing to judge against: give a "problem", "cases", "test_code" or a "command"`)
 	}
 	return nil
 }

@@ -42,6 +42,7 @@ type Manifest struct {
 	Passes int    `json:"passes,omitempty"`
 	Tests  []Test `json:"tests"`
 	Unit   *Unit  `json:"unit,omitempty"`
+	Work   *Work  `json:"work,omitempty"`
 	// Notes tell the user of what the judge leaves aside.
 	Notes []string `json:"notes,omitempty"`
 }

@@ -152,6 +152,9 @@ func (m *Manifest) commonFiles() []File {
 // sums lists all the content that the manifest names.
 func (m *Manifest) sums() (sums []Sum) {
 	files := m.commonFiles()
+	if m.Work != nil {
+		files = append(files, m.Work.Files...)
+	}
 	if m.Unit != nil {
 		sums = append(sums, m.Unit.Code, m.Unit.Setup)
 	}
@@ -193,10 +196,12 @@ func (m *Manifest) validate() error {
 		}
 	}
 	switch t := m.Timing; {
-	case m.Unit != nil && len(m.Tests) == 0:
+	case m.Unit != nil && m.Work == nil && len(m.Tests) == 0:
 		return m.Unit.validate()
-	case m.Unit != nil:
-		return errors.New("a problem has either unit tests or inputs and answers")
+	case m.Work != nil && m.Unit == nil && len(m.Tests) == 0:
+		return m.Work.validate()
+	case m.Unit != nil || m.Work != nil:
+		return errors.New("a problem has one of unit tests, a command, and inputs with answers")
 	case len(m.Tests) == 0 || len(m.Tests) > maxEntries || len(m.programs()) > maxPrograms:
 		return fmt.Errorf("a problem has from 1 to %d tests, and at most %d programs", maxEntries, maxPrograms)
 	case m.Passes < 0 || m.Passes > maxPasses:

@@ -111,12 +111,16 @@ func (s *stack) beneath(name string, skip func(string) bool, visit func(string) 
 }
 
 func (s *stack) read(names []string, take func(string, io.Reader) error) error {
+	return s.readFiles(names, func(name string) *content { file, _ := s.find(name); return file }, take)
+}
+
+func (s *stack) readFiles(names []string, find func(string) *content, take func(string, io.Reader) error) error {
 	for len(names) > 0 {
 		// Each round reads one stream, and each file in it for one name.
-		first, _ := s.find(names[0])
+		first := find(names[0])
 		wanted, later := map[int]string{}, []string(nil)
 		for _, name := range names {
-			if file, _ := s.find(name); file.stream == first.stream && wanted[file.nth] == "" {
+			if file := find(name); file.stream == first.stream && wanted[file.nth] == "" {
 				wanted[file.nth] = name
 			} else {
 				later = append(later, name)
