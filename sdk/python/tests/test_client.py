@@ -109,6 +109,17 @@ def test_judging(client: brig.Client) -> None:
         client.judge(brig.Problem("sum", "0" * 64, 3), "python", SUM)
 
 
+def test_judging_in_place(client: brig.Client) -> None:
+    assert client.judge({"cases": [{"input": "1 2", "answer": "3"}]}, "python", SUM).verdict == "AC"
+    tests: brig.InlineTests = {"test_code": "assert f(1) == 1\nassert f(2) == 4", "functions": ["f"]}
+    judged = client.judge(tests, "python", "f = abs")
+    assert [test.verdict for test in judged.tests] == ["AC", "WA"] and judged.total_tests == 2
+    with client.open_session() as agent:
+        agent.run("bash", "echo 42 > answer")
+        work: brig.WorkTests = {"command": ["cmp", "answer", "want"], "paths": ["answer"], "files": {"want": "42\n"}}
+        assert client.grade(work, agent.snapshot()).verdict == "AC"
+
+
 def test_an_exam(client: brig.Client) -> None:
     result = client.exam("cartpole", "python", "import sys\nfor _ in sys.stdin: print(0, flush=True)", seed="a:7")
     assert not result.passed and result.failed_at_s and result.trajectory and result.tier == "container"

@@ -150,15 +150,27 @@ export class Client {
   }
 
   /** Judges a solution. Given a Problem and not its name, it also checks which tests were used. */
-  async judge(problem: string | t.Problem, submission: t.Submission, options: t.CallOptions = {}): Promise<t.Judgement> {
-    const json: t.Json = { ...wire.request(submission, this.#floor), problem: typeof problem === "string" ? problem : problem.name };
+  async judge(problem: string | t.Problem | t.InlineTests, submission: t.Submission, options: t.CallOptions = {}): Promise<t.Judgement> {
+    if (typeof problem === "string") return this.#judge({ ...submission, problem }, options);
+    if ("sha256" in problem) return this.#judge({ ...submission, problem: problem.name }, options, problem.sha256);
+    return this.#judge({ ...problem, ...submission }, options);
+  }
+
+  /** Grades an agent's work. The work runs beside the tests, and can forge what their process can. */
+  async grade(tests: t.WorkTests, work: t.Work, options: t.CallOptions = {}): Promise<t.Judgement> {
+    return this.#judge({ ...tests, ...work }, options);
+  }
+
+  async #judge(asked: t.Json, options: t.CallOptions, sha256?: string): Promise<t.Judgement> {
+    const json = wire.request(asked, this.#floor);
     const [raw, record] = await this.#report("judgement", "/v1/judgements", json, options);
     if (record) {
-      compare("submission", { ...pairs(json, record.detail, "language", "strict"), limits: [nonzero(json.limits), nonzero(record.detail.limits)] });
-      if (typeof problem !== "string") compare("submission", { problem: [problem.sha256, record.report.problem_sha256] });
+      compare("submission", { ...pairs(json, record.detail, "language", "strict", "snapshot"), limits: [nonzero(json.limits), nonzero(record.detail.limits)] });
+      if (sha256 !== undefined) compare("submission", { problem: [sha256, record.report.problem_sha256] });
     }
     const tests = (raw.tests ?? []).map((test: t.Json) => ({ ...test, usage: wire.camel(test.usage) }));
-    return { verdict: raw.verdict, tests, tier: raw.tier, compileOutput: raw.compile_output, feedback: raw.feedback ?? "", receipt: raw.receipt, raw };
+    const { verdict, total_tests: totalTests, message = "", tier, compile_output: compileOutput, feedback = "", receipt } = raw;
+    return { verdict, tests, totalTests, message, tier, compileOutput, feedback, receipt, raw };
   }
 
   /** Runs the code as the controller in an exam. Without a `seed`, the daemon draws one. */

@@ -190,6 +190,19 @@ export interface Submission extends Terms {
   failFast?: boolean;
 }
 
+/** Tests given in place: `cases`, or `testCode` with the solution's `functions` that it uses. */
+export type InlineTests =
+  | { cases: { input: string; answer: string; name?: string }[]; compare?: string; tolerance?: number; raw?: boolean }
+  | { testCode: string; functions: string[]; testSetup?: string; image?: string };
+
+/** A `command` that runs on a clean `image`, with the snapshot's `paths` and then the hidden `files` laid on it. */
+export interface WorkTests extends Pick<Request, "files" | "cwd" | "image" | "writable"> {
+  command: string[];
+  paths: string[];
+}
+
+export type Work = Omit<Submission, "language" | "code"> & Required<Pick<Request, "snapshot">>;
+
 export interface CallOptions {
   /** Aborting stops the run, and rejects with the signal's reason. */
   signal?: AbortSignal;
@@ -339,6 +352,9 @@ export interface Judgement {
   verdict: Verdict;
   /** Show contestants `feedback`, and never `message` or `stderr`. The receipt covers none of the three. */
   tests: { name: string; verdict: Verdict; usage: Usage; message?: string; stderr?: string; feedback?: string }[];
+  totalTests: number;
+  /** Explains a JE that no test gave. */
+  message: string;
   feedback: string;
   tier: Tier;
   compileOutput: string;

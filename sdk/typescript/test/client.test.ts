@@ -96,6 +96,17 @@ test("judging", async () => {
   await assert.rejects(client.judge("sum", sum), brig.NotFoundError);
 });
 
+test("judging in place", async () => {
+  assert.equal((await client.judge({ cases: [{ input: "1 2", answer: "3" }] }, sum)).verdict, "AC");
+  const judged = await client.judge({ testCode: "assert f(1) == 1\nassert f(2) == 4", functions: ["f"] }, python("f = abs"));
+  assert.deepEqual([judged.totalTests, ...judged.tests.map((t) => t.verdict)], [2, "AC", "WA"]);
+  const agent = await client.openSession();
+  await agent.run({ language: "bash", code: "echo 42 > answer" });
+  const tests = { command: ["cmp", "answer", "want"], paths: ["answer"], files: { want: "42\n" } };
+  assert.equal((await client.grade(tests, { snapshot: await agent.snapshot() })).verdict, "AC");
+  await agent.close();
+});
+
 test("an exam", async () => {
   const result = await client.exam("cartpole", { ...python("import sys\nfor _ in sys.stdin: print(0, flush=True)"), seed: "a:7" });
   assert.ok(!result.passed && result.failedAtS && result.trajectory.length && result.tier === "container");

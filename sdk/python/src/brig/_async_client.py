@@ -25,6 +25,8 @@ from .types import (
     ForkOptions,
     Info,
     Json,
+    InlineTests,
+    WorkTests,
     Judgement,
     JudgeOptions,
     Kept,
@@ -121,10 +123,14 @@ class AsyncClient:
         await self._link.drive(self._daemon.delete_problem(name))
 
     async def judge(
-        self, problem: str | Problem, language: str, code: str, **options: Unpack[JudgeOptions]
+        self, problem: str | Problem | InlineTests, language: str, code: str, **options: Unpack[JudgeOptions]
     ) -> Judgement:
         """Judges a solution. Given a Problem and not its name, it also checks which tests were used."""
         return await self._link.drive(self._daemon.judge(problem, dict(options, language=language, code=code)))
+
+    async def grade(self, tests: WorkTests, snapshot: str | Snapshot, **options: Unpack[JudgeOptions]) -> Judgement:
+        """Grades an agent's work. The work runs beside the tests, and can forge what their process can."""
+        return await self._link.drive(self._daemon.judge(tests, dict(options, snapshot=snapshot)))
 
     async def exam(
         self, name: str, language: str | None = None, code: str | None = None, **options: Unpack[ExamOptions]

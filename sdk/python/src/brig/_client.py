@@ -24,6 +24,8 @@ from .types import (
     ForkOptions,
     Info,
     Json,
+    InlineTests,
+    WorkTests,
     Judgement,
     JudgeOptions,
     Kept,
@@ -117,9 +119,15 @@ class Client:
     def delete_problem(self, name: str) -> None:
         self._link.drive(self._daemon.delete_problem(name))
 
-    def judge(self, problem: str | Problem, language: str, code: str, **options: Unpack[JudgeOptions]) -> Judgement:
+    def judge(
+        self, problem: str | Problem | InlineTests, language: str, code: str, **options: Unpack[JudgeOptions]
+    ) -> Judgement:
         """Judges a solution. Given a Problem and not its name, it also checks which tests were used."""
         return self._link.drive(self._daemon.judge(problem, dict(options, language=language, code=code)))
+
+    def grade(self, tests: WorkTests, snapshot: str | Snapshot, **options: Unpack[JudgeOptions]) -> Judgement:
+        """Grades an agent's work. The work runs beside the tests, and can forge what their process can."""
+        return self._link.drive(self._daemon.judge(tests, dict(options, snapshot=snapshot)))
 
     def exam(
         self, name: str, language: str | None = None, code: str | None = None, **options: Unpack[ExamOptions]

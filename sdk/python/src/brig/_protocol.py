@@ -259,13 +259,15 @@ class Daemon:
             _compare(kind, {name: (body.get(name), record.get(name)) for name in ("nonce", "owner")})
         return raw, record
 
-    def judge(self, problem: str | Problem, options: Mapping[str, Any]) -> Operation[Judgement]:
-        body = _wire.request({**options, "problem": getattr(problem, "name", problem)}, self.floor)
+    def judge(self, problem: str | Problem | Mapping[str, Any], options: Mapping[str, Any]) -> Operation[Judgement]:
+        tests_given = problem if isinstance(problem, Mapping) else {"problem": getattr(problem, "name", problem)}
+        body = _wire.request({**tests_given, **options}, self.floor)
         raw, record = yield from self._report("judgement", "/v1/judgements", body)
         if record:
-            fields = {name: (body.get(name), record["detail"].get(name)) for name in ("language", "strict")}
+            terms = "language", "strict", "snapshot"
+            fields = {name: (body.get(name), record["detail"].get(name)) for name in terms}
             fields["limits"] = (_nonzero(body.get("limits")), _nonzero(record["detail"].get("limits")))
-            fields["code"] = (_sum(body["code"]), record["report"]["code_sha256"])
+            fields["code"] = (_sum(body.get("code", "")), record["report"]["code_sha256"])
             if isinstance(problem, Problem):
                 fields["problem"] = (problem.sha256, record["report"]["problem_sha256"])
             _compare("submission", fields)
@@ -273,8 +275,8 @@ class Daemon:
             JudgedTest(t["name"], t["verdict"], t.get("usage"), *(t.get(text, "") for text in _TEST_TEXTS))
             for t in raw["tests"] or []
         ]
-        feedback = raw.get("feedback", "")
-        return Judgement(raw["verdict"], tests, raw["tier"], raw["compile_output"], raw["receipt"], raw, feedback)
+        more = raw.get("feedback", ""), raw.get("total_tests", 0), raw.get("message", "")
+        return Judgement(raw["verdict"], tests, raw["tier"], raw["compile_output"], raw["receipt"], raw, *more)
 
     def exam(self, name: str, options: Mapping[str, Any]) -> Operation[ExamResult]:
         body = _wire.request(options, self.floor)

@@ -103,6 +103,39 @@ class ForkOptions(_Tenure, total=False):
     min_kept: Kept | None
 
 
+class _Case(TypedDict):
+    input: str
+    answer: str
+
+
+class Case(_Case, total=False):
+    name: str
+
+
+class InlineTests(TypedDict, total=False):
+    """Tests given in place: `cases`, or `test_code` with the solution's `functions` that it uses."""
+
+    cases: Sequence[Case]
+    compare: str
+    tolerance: float
+    raw: bool
+    test_code: str
+    functions: Sequence[str]
+    test_setup: str
+    image: str
+
+
+class WorkTests(TypedDict, total=False):
+    """A `command` that runs on a clean `image`, with the snapshot's `paths` and then the hidden `files` laid on it."""
+
+    command: Sequence[str]
+    paths: Sequence[str]
+    files: Mapping[str, str | bytes] | Sequence[File]
+    cwd: str
+    image: str
+    writable: bool
+
+
 class JudgeOptions(_Terms, total=False):
     nonce: str
     jobs: int
@@ -361,6 +394,8 @@ class Judgement:
     receipt: Json = field(repr=False)
     raw: Json = field(repr=False)
     feedback: str = ""
+    total_tests: int = 0
+    message: str = ""
 
 
 @dataclass(frozen=True)
