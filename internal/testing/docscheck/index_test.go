@@ -168,6 +168,9 @@ func (x *index) wrongTests(promises string) (problems []string) {
 			continue
 		}
 		for _, test := range slices.Concat(found, missing) {
+			if test == "test_code" || test == "test_setup" { // fields of a judgement
+				continue
+			}
 			problems = append(problems, fmt.Sprintf("%s: only %s may name a test such as %s", name, promises, test))
 		}
 	}

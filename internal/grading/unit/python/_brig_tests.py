@@ -114,14 +114,14 @@ def hand_over(*_: Any, exit: bool = True, **__: Any) -> Any:
     """Stands in for unittest.main."""
     if exit:
         raise HandOver
-    return type(sys.implementation)(result=sys.modules["unittest"].TestResult())
+    return __import__("types").SimpleNamespace(result=sys.modules["unittest"].TestResult())
 
 
 def replace_runners(code: str) -> None:
     if "unittest" in code:
-        __import__("unittest").main = hand_over
+        vars(__import__("unittest"))["main"] = hand_over
     if "pytest.main" in code:
-        __import__("pytest").main = lambda *args, **named: 0
+        vars(__import__("pytest"))["main"] = lambda *args, **named: 0
 
 
 def statements(code: str) -> list[tuple[str, Any, bool]]:
@@ -257,7 +257,8 @@ def run_pytest(code: str) -> None:
     class Plugin:
         @pytest.hookimpl(tryfirst=True)
         def pytest_pycollect_makeitem(self, name: str, obj: object) -> list | None:
-            if isinstance(obj, Handle) and name.startswith("test") and f"def {name}(" in code and name not in link.roots:
+            own = name.startswith("test") and f"def {name}(" in code and name not in link.roots
+            if own and isinstance(obj, Handle):
                 link.fail("JE", f"{name} is wrapped by the solution, which could then leave it out")
             return [] if isinstance(obj, Handle) else None
 

@@ -18,7 +18,9 @@ from typing import Any, Callable
 
 LARGEST = 1 << 62  # a larger integer travels in hexadecimal, which Python converts at any length
 SCALARS = frozenset((type(None), bool, float, str))
-TYPES = {t.__name__: t for t in (bool, int, float, complex, str, bytes, list, tuple, dict, set, frozenset, object)}
+TYPES: dict[str, Any] = {
+    t.__name__: t for t in (bool, int, float, complex, str, bytes, list, tuple, dict, set, frozenset, object)
+}
 SEQUENCES: dict[Any, str] = {list: "list", set: "set", collections.deque: "deque"}
 MAPPINGS: dict[Any, str] = {
     collections.Counter: "Counter",
@@ -170,7 +172,7 @@ class Table:
             return ["made", self.put_all(LIBRARY[name](value)), name]
         if t in VIEWS:
             return ["view", self.put_all(list(value)), VIEWS[t]]
-        if t is type and TYPES.get(value.__name__) is value:
+        if t is type and value in TYPES.values():
             return ["type", value.__name__]
         return self.as_base(value, t) or self.foreign(value)
 

@@ -24,6 +24,7 @@ from .errors import (
 )
 from .receipts import Keys
 from .types import (
+    Case,
     CellError,
     Connection,
     Copied,
@@ -32,10 +33,8 @@ from .types import (
     ExamResult,
     File,
     FileChange,
-    JudgedTest,
-    Case,
     InlineTests,
-    WorkTests,
+    JudgedTest,
     Judgement,
     Kept,
     Limits,
@@ -47,6 +46,7 @@ from .types import (
     Snapshot,
     Terminal,
     Tier,
+    WorkTests,
 )
 
 __all__ = [

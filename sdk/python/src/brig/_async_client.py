@@ -24,9 +24,8 @@ from .types import (
     Folder,
     ForkOptions,
     Info,
-    Json,
     InlineTests,
-    WorkTests,
+    Json,
     Judgement,
     JudgeOptions,
     Kept,
@@ -38,6 +37,7 @@ from .types import (
     SessionOptions,
     Snapshot,
     StartOptions,
+    WorkTests,
 )
 
 if TYPE_CHECKING:

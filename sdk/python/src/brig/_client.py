@@ -23,9 +23,8 @@ from .types import (
     Folder,
     ForkOptions,
     Info,
-    Json,
     InlineTests,
-    WorkTests,
+    Json,
     Judgement,
     JudgeOptions,
     Kept,
@@ -37,6 +36,7 @@ from .types import (
     SessionOptions,
     Snapshot,
     StartOptions,
+    WorkTests,
 )
 
 if TYPE_CHECKING:
