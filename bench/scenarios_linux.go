@@ -32,6 +32,7 @@ var linuxScenarios = []scenario{
 	{"pool-python", "print(1) over HTTP, forked from a template", 200, pooledPython},
 	{"pool-scale", "cost with many sessions, large requests and many runs; the idle daemon", 20000, pooledAtScale},
 	{"pool-tiers", "print(1) over HTTP under gVisor and in a microVM, from the pool", 8, pooledTiers},
+	{"port", "requests a second to a server in a sandbox, against the same server outside", 0, throughPort},
 	{"qemu", "Python in a microVM that is restored, against one that is booted", 10, restoredQEMU},
 	{"throughput", "the same without a pause, on every core", 0, throughput},
 	{"workspace", "opening a workspace of 50,000 files, against an empty one", 20, largeWorkspace},

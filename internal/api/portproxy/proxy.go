@@ -88,10 +88,7 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, t Target) error {
 	if r.ContentLength != 0 {
 		_ = control.EnableFullDuplex() // only HTTP/1 needs it
 	}
-	// A client that has stalled must not outlast its welcome. The second is for a refusal.
-	defer context.AfterFunc(ctx, func() {
-		_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now().Add(time.Second))
-	})()
+	defer cutWhenDone(ctx, control)()
 	x := &exchange{Target: t}
 	p.reverse.ServeHTTP(w, r.WithContext(context.WithValue(ctx, exchangeKey{}, x)))
 	switch _, named := errors.AsType[*brig.Error](x.err); {
@@ -101,6 +98,21 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, t Target) error {
 		return context.Cause(ctx)
 	}
 	return fault.New(brig.ErrPortClosed, "the server on port %d gave no HTTP reply", t.Port)
+}
+
+// cutWhenDone frees a request whose client has stalled, and leaves a second for a refusal. Call stop before the
+// handler returns, after which HTTP/2 lets nobody touch the reply.
+func cutWhenDone(ctx context.Context, control *http.ResponseController) (stop func()) {
+	done := make(chan struct{})
+	unhook := context.AfterFunc(ctx, func() {
+		defer close(done)
+		_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now().Add(time.Second))
+	})
+	return func() {
+		if !unhook() {
+			<-done
+		}
+	}
 }
 
 // rewrite keeps the Host, so that a server's links and its checks of Origin come out right.

@@ -77,6 +77,11 @@ export class DisabledError extends BrigError {
   override code = "disabled";
 }
 
+/** Nothing in the session takes connections on that port. */
+export class PortClosedError extends BrigError {
+  override code = "port_closed";
+}
+
 /** No connection was made, or a private daemon did not start. */
 export class UnreachableError extends BrigError {
   override code = "unreachable";

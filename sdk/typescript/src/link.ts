@@ -280,7 +280,7 @@ export async function* parseEvents(chunks: AsyncIterable<Uint8Array>): AsyncGene
       if (line.startsWith("event:")) name = line.slice(6).trim();
       else if (line.startsWith("data:")) data += line.slice(5) + "\n";
       else if (line === "" || line === "\r") {
-        if (data && ["ready", "stdout", "stderr", "display", "result", "error"].includes(name)) {
+        if (data && ["ready", "stdout", "stderr", "display", "change", "result", "error"].includes(name)) {
           const parsed = reading(() => ({ ...JSON.parse(data) }));
           if (name === "error") throw fromProblem(parsed);
           yield [name, parsed];

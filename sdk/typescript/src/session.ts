@@ -1,14 +1,17 @@
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
+import type { Duplex } from "node:stream";
 import { bodyOf } from "./content.ts";
 import { copyIn, copyOut } from "./copy.ts";
 import { UnsupportedError, VerificationError } from "./errors.ts";
 import { Handle } from "./handle.ts";
 import type { Call, Link } from "./link.ts";
+import { dial, forward } from "./ports.ts";
 import { checkRequest, compare, env, type Fields } from "./receipts.ts";
 import { run, sending, stream, type Run } from "./run.ts";
 import { checkSnapshot, type Snapshots } from "./snapshots.ts";
 import type * as t from "./types.ts";
+import { watch } from "./watch.ts";
 import * as wire from "./wire.ts";
 
 const plain = (path: string) => posix.resolve("/box", path);
@@ -265,6 +268,29 @@ export class Session {
     await this.#signed({ ...this.#call("POST", `/processes/${Number(id)}/signal`, options), json: { signal } }, "signal", (record) =>
       compare("signal", { process: [id, record.process], number: [signal, record.signal] }),
     );
+  }
+
+  /** Follows a directory from now on, and if `recursive`, all beneath it. */
+  async watch(path = ".", options: t.CallOptions & { recursive?: boolean } = {}): Promise<t.Watcher> {
+    return watch(this.#link, this.#call("GET", `${file(path, "watch")}?recursive=${!!options.recursive}`, options));
+  }
+
+  /** Connects to a TCP port on the sandbox's loopback. end() closes one direction, and destroy() both. */
+  async dial(port: number, options: t.CallOptions = {}): Promise<Duplex> {
+    return dial(this.#link, { ...this.#call("POST", "/connections", options), json: { port } });
+  }
+
+  /** Listens here for connections to a port, until it is closed. By default that is a free port on 127.0.0.1. */
+  async forward(port: number, local: { port?: number; host?: string } = {}): Promise<t.Forwarder> {
+    wire.checkOptions(local, ["port", "host"]);
+    return forward(() => this.dial(port), local.port ?? 0, local.host || "127.0.0.1");
+  }
+
+  /** A URL by which a browser reaches the HTTP server on a port, by default for an hour. */
+  async link(port: number, request: { lifetimeMs?: number } = {}, options: t.CallOptions = {}): Promise<t.PortLink> {
+    wire.checkOptions(request, ["lifetimeMs"]);
+    const json = { port, lifetime_ms: Math.ceil(request.lifetimeMs ?? 0) };
+    return wire.having(await this.#link.json({ ...this.#call("POST", "/links", options), json }), "url", "expires", "origin") as t.PortLink;
   }
 
   /** The chain so far. */

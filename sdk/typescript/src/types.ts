@@ -372,3 +372,33 @@ export interface ExamResult {
   receipt: Receipt;
   raw: Json;
 }
+
+export interface FileEvent {
+  /** A rename has the old name. An overflow says that events were lost. */
+  kind: "create" | "write" | "remove" | "rename" | "chmod" | "overflow";
+  /** It is relative to the watched directory. */
+  path: string;
+  directory: boolean;
+}
+
+/** A directory's events, until it is closed or its loop is left. */
+export interface Watcher extends AsyncIterableIterator<FileEvent>, AsyncDisposable {
+  close(): void;
+}
+
+/** Listens here, and carries each connection to a session's port. */
+export interface Forwarder extends AsyncDisposable {
+  host: string;
+  port: number;
+  /** Why the last connection that failed did so. */
+  error?: Error;
+  close(): Promise<void>;
+}
+
+export interface PortLink {
+  /** Whoever opens it may use the port until it expires. */
+  url: string;
+  expires: string;
+  /** The port's address, without the secret. */
+  origin: string;
+}

@@ -13,6 +13,7 @@ const byCode = new Map([
   ["at_capacity", errors.AtCapacityError],
   ["internal", errors.InternalError],
   ["disabled", errors.DisabledError],
+  ["port_closed", errors.PortClosedError],
   ["conflict", errors.ConflictError],
 ]);
 

@@ -2,9 +2,11 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import * as fs from "node:fs";
+import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
+import { text } from "node:stream/consumers";
 import { test, type TestContext } from "node:test";
 import * as brig from "../src/index.ts";
 import { python, serve, startDaemon } from "./daemon.ts";
@@ -191,4 +193,35 @@ test("a terminal and a kept shell", async (t) => {
   assert.equal((await session.run({ ...bash("cd /tmp; x=1; exit 3"), shell: true })).exitCode, 3);
   assert.equal((await session.run({ ...bash("echo $PWD $x"), shell: true })).stdout, "/tmp 1\n");
   assert.equal((await session.run(bash("echo $PWD $x"))).stdout, "/box\n");
+});
+
+const shouting = `
+import socket, threading
+def serve(listener):
+    while True:
+        with listener.accept()[0] as c: c.sendall(c.makefile("rb").read().upper())
+threading.Thread(target=serve, args=[socket.create_server(("127.0.0.1", 8000))], daemon=True).start()
+`;
+
+test("ports, links and watches", async (t) => {
+  const session = await open(t);
+  await assert.rejects(session.dial(8000), brig.PortClosedError);
+  await assert.rejects(session.link(8000, { lifetimeMs: 60_000 }), { code: "unsupported", message: /links/ });
+  await session.run(python(shouting));
+  const forwarder = await session.forward(8000);
+  const question = "more than a frame. ".repeat(30_000);
+  assert.equal(await text(connect({ ...forwarder, allowHalfOpen: true }).end(question)), question.toUpperCase());
+  await forwarder.close();
+
+  await session.makeDir("d/e");
+  const events = await session.watch("d", { recursive: true });
+  await session.run(bash("mkdir d/e/f; rm -r d"));
+  assert.deepEqual((await events.next()).value, { kind: "create", path: "e/f", directory: true });
+  await assert.rejects(async () => {
+    for await (const event of events) assert.notEqual(event.kind, "overflow");
+  }, brig.NotFoundError);
+
+  const cut = assert.rejects(text(await session.dial(8000)), brig.ConnectionLostError);
+  await session.close();
+  await cut;
 });

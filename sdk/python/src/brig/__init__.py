@@ -3,6 +3,8 @@
 from ._async_client import AsyncClient, AsyncSession
 from ._client import Client, Session
 from ._handle import AsyncHandle, Handle
+from ._ports import AsyncSocket, Forwarder, Socket
+from ._watch import AsyncWatcher, Watcher
 from ._workspace import apply_changes, make_patch
 from .errors import (
     AtCapacityError,
@@ -16,6 +18,7 @@ from .errors import (
     InternalError,
     InvalidRequestError,
     NotFoundError,
+    PortClosedError,
     TooLargeError,
     UnauthenticatedError,
     UnreachableError,
@@ -33,6 +36,7 @@ from .types import (
     ExamResult,
     File,
     FileChange,
+    FileEvent,
     InlineTests,
     JudgedTest,
     Judgement,
@@ -40,6 +44,7 @@ from .types import (
     Limits,
     Output,
     Package,
+    PortLink,
     Problem,
     Result,
     Skipped,
@@ -53,6 +58,8 @@ __all__ = [
     "AsyncClient",
     "AsyncHandle",
     "AsyncSession",
+    "AsyncSocket",
+    "AsyncWatcher",
     "AtCapacityError",
     "BadReplyError",
     "BrigError",
@@ -69,7 +76,9 @@ __all__ = [
     "ExamResult",
     "File",
     "FileChange",
+    "FileEvent",
     "ForbiddenError",
+    "Forwarder",
     "Handle",
     "InlineTests",
     "InsufficientIsolationError",
@@ -83,11 +92,14 @@ __all__ = [
     "NotFoundError",
     "Output",
     "Package",
+    "PortClosedError",
+    "PortLink",
     "Problem",
     "Result",
     "Session",
     "Skipped",
     "Snapshot",
+    "Socket",
     "Terminal",
     "Tier",
     "TooLargeError",
@@ -95,6 +107,7 @@ __all__ = [
     "UnreachableError",
     "UnsupportedError",
     "VerificationError",
+    "Watcher",
     "WorkTests",
     "apply_changes",
     "make_patch",

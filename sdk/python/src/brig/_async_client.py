@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 from . import _http
 from ._copy import CopyIn, CopyOut, Exclude
 from ._handle import AsyncHandle
+from ._ports import AsyncSocket, Forwarder
 from ._protocol import Chain, ClientOptions, Daemon, Run
+from ._watch import AsyncWatcher
 from .types import (
     CellOptions,
     Content,
@@ -29,6 +31,7 @@ from .types import (
     Judgement,
     JudgeOptions,
     Kept,
+    PortLink,
     Problem,
     Process,
     Result,
@@ -269,6 +272,22 @@ class AsyncSession:
     async def signal(self, id: int, signal: int) -> None:
         """Sends a signal, by its Linux number."""
         await self._link.drive(self._chain.signal(id, signal))
+
+    async def watch(self, path: str = ".", *, recursive: bool = False) -> AsyncWatcher:
+        """Follows a directory from now on, and if `recursive`, all beneath it."""
+        return await AsyncWatcher(self._link)._begin(self._chain.watch(path, recursive))
+
+    async def dial(self, port: int) -> AsyncSocket:
+        """Connects to a TCP port on the sandbox's loopback. The session is not idle until that is closed."""
+        return await AsyncSocket(self._link)._connect(self._chain.connection(port))
+
+    def forward(self, port: int, local_port: int = 0, host: str = "127.0.0.1") -> Forwarder:
+        """Listens here for connections to a port, until it is closed. A `local_port` of 0 picks one."""
+        return Forwarder(_http.Sync(*self._chain._daemon.link), self._chain.connection(port), host, local_port)
+
+    async def link(self, port: int, lifetime_ms: float | None = None) -> PortLink:
+        """A URL by which a browser reaches the HTTP server on a port, by default for an hour."""
+        return await self._link.drive(self._chain.link(port, lifetime_ms))
 
     async def receipts(self) -> list[Json]:
         """The chain so far."""

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 from . import _http
 from ._copy import CopyIn, CopyOut, Exclude
 from ._handle import Handle
+from ._ports import Forwarder, Socket
 from ._protocol import Chain, ClientOptions, Daemon, Run
+from ._watch import Watcher
 from .types import (
     CellOptions,
     Content,
@@ -28,6 +30,7 @@ from .types import (
     Judgement,
     JudgeOptions,
     Kept,
+    PortLink,
     Problem,
     Process,
     Result,
@@ -261,6 +264,22 @@ class Session:
     def signal(self, id: int, signal: int) -> None:
         """Sends a signal, by its Linux number."""
         self._link.drive(self._chain.signal(id, signal))
+
+    def watch(self, path: str = ".", *, recursive: bool = False) -> Watcher:
+        """Follows a directory from now on, and if `recursive`, all beneath it."""
+        return Watcher(self._link, self._chain.watch(path, recursive))
+
+    def dial(self, port: int) -> Socket:
+        """Connects to a TCP port on the sandbox's loopback. The session is not idle until that is closed."""
+        return Socket(self._link, self._chain.connection(port))
+
+    def forward(self, port: int, local_port: int = 0, host: str = "127.0.0.1") -> Forwarder:
+        """Listens here for connections to a port, until it is closed. A `local_port` of 0 picks one."""
+        return Forwarder(self._link, self._chain.connection(port), host, local_port)
+
+    def link(self, port: int, lifetime_ms: float | None = None) -> PortLink:
+        """A URL by which a browser reaches the HTTP server on a port, by default for an hour."""
+        return self._link.drive(self._chain.link(port, lifetime_ms))
 
     def receipts(self) -> list[Json]:
         """The chain so far."""

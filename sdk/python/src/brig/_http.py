@@ -81,7 +81,7 @@ class Events:
                 self._data += value + b"\n"
             elif not line:
                 name, data, self._name, self._data = self._name, self._data, "", bytearray()
-                if data and name in ("ready", "stdout", "stderr", "display", "result", "error"):
+                if data and name in ("ready", "stdout", "stderr", "display", "change", "result", "error"):
                     with reading():
                         parsed = json.loads(data)
                         if name == "error":

@@ -41,6 +41,7 @@ from .types import (
     Judgement,
     Kept,
     Output,
+    PortLink,
     Problem,
     Process,
     Result,
@@ -501,6 +502,20 @@ class Chain:
 
     def resize(self, id: int, cols: int, rows: int) -> Operation[None]:
         yield self._call("POST", f"/processes/{id:d}/resize", {"cols": cols, "rows": rows})
+
+    def watch(self, path: str, recursive: bool) -> Call:
+        call = self._file("GET", "watch", path, "?recursive=true" if recursive else "")
+        call.accept = EVENTS
+        return call
+
+    def connection(self, port: int) -> Call:
+        call = self._call("POST", "/connections", {"port": port})
+        call.accept, call.stdin = "application/octet-stream", Body(b"")  # which makes it duplex
+        return call
+
+    def link(self, port: int, lifetime_ms: float | None) -> Operation[PortLink]:
+        reply = yield self._call("POST", "/links", {"port": port, "lifetime_ms": math.ceil(lifetime_ms or 0)})
+        return PortLink(reply["url"], reply["expires"], reply["origin"])
 
     def follow(self, id: int) -> Call:
         call = self._call("POST", f"/processes/{id:d}/wait")

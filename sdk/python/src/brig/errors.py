@@ -82,6 +82,12 @@ class DisabledError(BrigError):
     code = "disabled"
 
 
+class PortClosedError(BrigError):
+    """Nothing in the session takes connections on that port."""
+
+    code = "port_closed"
+
+
 class UnreachableError(BrigError):
     """No connection was made, or a private daemon did not start."""
 

@@ -279,6 +279,25 @@ class FileInfo(_Link):
 
 
 @dataclass(frozen=True)
+class FileEvent:
+    """`kind` is create, write, remove, rename (of the old name), chmod, or overflow where events were lost."""
+
+    kind: str
+    # It is relative to the watched directory.
+    path: str
+    directory: bool = False
+
+
+@dataclass(frozen=True)
+class PortLink:
+    """Whoever opens `url` may use the port until it expires. `origin` is the port's address, without the secret."""
+
+    url: str
+    expires: str
+    origin: str
+
+
+@dataclass(frozen=True)
 class Skipped:
     path: str
     reason: str
