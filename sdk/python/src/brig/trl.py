@@ -7,13 +7,13 @@ import textwrap
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ._client import Client
 from ._protocol import ClientOptions
 from ._wire import refuse
 from .errors import BrigError, InvalidRequestError
-from .types import Judgement, Limits
+from .types import InlineTests, Judgement, Limits
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -96,20 +96,21 @@ class CodeReward:
         code = self._extract(completion).encode(errors="replace").decode()
         if not code.strip():
             return 0.0
-        judgement = self._judge(client, row.pop("language", self._language), code, row)
+        language = row.pop("language", self._language)
+        judgement = self._judge(client, language, code, cast(InlineTests, row))
         if judgement.verdict == "JE" or any(test.verdict == "JE" for test in judgement.tests):
-            why = judgement.raw.get("message") or next((t.message for t in judgement.tests if t.verdict == "JE"), "")
+            why = judgement.message or next((t.message for t in judgement.tests if t.verdict == "JE"), "")
             raise InvalidRequestError(f"a row's tests are broken: {why}", hint="mend the row, or leave it out")
         if judgement.verdict == "AC" or not self._partial:
             return float(judgement.verdict == "AC")
-        total: int = max(judgement.raw["total_tests"], len(judgement.tests), 1)
+        total = max(judgement.total_tests, len(judgement.tests), 1)
         return min(sum(test.verdict == "AC" for test in judgement.tests), total - 1) / total
 
-    def _judge(self, client: Client, language: str, code: str, tests: dict[str, Any]) -> Judgement:
+    def _judge(self, client: Client, language: str, code: str, tests: InlineTests) -> Judgement:
         pauses = list(_PAUSES)
         while True:
             try:
-                return client.judge(Tests(**tests), language, code, limits=self._limits, fail_fast=not self._partial)
+                return client.judge(tests, language, code, limits=self._limits, fail_fast=not self._partial)
             except BrigError as error:
                 if error.code not in _PASSING or not pauses:
                     raise
