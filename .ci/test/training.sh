@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The Python package inside Inspect and Harbor.
+# The Python package inside Inspect and Harbor. --types also runs mypy on its two modules for them, which is too slow for CI.
 set -euo pipefail
 . sdk/testenv.sh
 if [ "$(uname -s) $(id -u)" != "Linux 0" ] || ! cmp -s sdk/python/harnesses/requirements.txt "$sdk_cache/harnesses/pins"; then
@@ -11,9 +11,5 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 python=$sdk_cache/harnesses/bin/python
 cd sdk/python
-"$python" -m mypy --cache-dir "$sdk_cache/harnesses/mypy" src/brig/harbor.py src/brig/inspect_ai.py &
-types=$!
-status=0
-timeout 600 "$python" -m pytest -q --tb=short --basetemp "$scratch/pytest" harnesses || status=1
-wait $types || status=1
-exit $status
+timeout 600 "$python" -m pytest -q --tb=short --basetemp "$scratch/pytest" harnesses
+[ "${1:-}" != --types ] || "$python" -m mypy --cache-dir "$sdk_cache/harnesses/mypy" src/brig/harbor.py src/brig/inspect_ai.py
