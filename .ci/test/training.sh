@@ -11,5 +11,5 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 python=$sdk_cache/harnesses/bin/python
 cd sdk/python
-timeout 600 "$python" -m pytest -q --tb=short --basetemp "$scratch/pytest" harnesses
+PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 timeout 600 "$python" -m pytest -q --tb=short --basetemp "$scratch/pytest" harnesses
 [ "${1:-}" != --types ] || "$python" -m mypy --cache-dir "$sdk_cache/harnesses/mypy" src/brig/harbor.py src/brig/inspect_ai.py
