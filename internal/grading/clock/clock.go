@@ -17,6 +17,8 @@ const (
 	tick = 100 * time.Millisecond
 	// stalled is a lateness that shows brig itself to have been stopped, as by a suspended machine.
 	stalled = time.Second
+	// slice is about how long each program ahead in a core's queue keeps brig waiting.
+	slice = 5 * time.Millisecond
 	// patience and crowd give the real time after which a run is abandoned: so much more than its wall limit,
 	// or as long as its CPU time takes with so many programs to a core.
 	patience, crowd = 5 * time.Minute, 30
@@ -46,6 +48,8 @@ type Clock struct {
 	// cpu and waited are the last readings, and handoffs are those since then.
 	cpu, waited time.Duration
 	handoffs    int
+	// owed is what is left of the excuse for a handoff that may still be under way.
+	owed time.Duration
 	// cpuLimit, if set, is the reading at which the run ends.
 	cpuLimit time.Duration
 	passed   brig.Status
@@ -137,19 +141,24 @@ func (c *Clock) look() {
 	if meter.Waited != nil {
 		waited, measured = meter.Waited()
 	}
-	lost := waited - c.waited
+	lost, crowded := waited-c.waited, crowding()
 	if !measured {
-		lost = time.Duration(float64(cpu-c.cpu) * crowding())
+		lost = time.Duration(float64(cpu-c.cpu) * crowded)
 	}
 	c.change(func() {
 		if c.stopped {
 			return
 		}
-		// This call's lateness is how long brig now takes to get to anything.
-		if lost += late * time.Duration(c.handoffs); late > stalled {
+		// This call's lateness, or the queue for a core, shows how long brig now takes to get to anything.
+		delay := max(late, time.Duration(float64(slice)*crowded))
+		if lost += c.owed + delay*time.Duration(c.handoffs); late > stalled {
 			lost += late
 		}
 		c.count()
+		if c.handoffs > 0 {
+			c.owed = delay
+		}
+		c.owed = min(c.owed, max(0, c.excused+lost-c.elapsed))
 		// Threads that wait side by side must not earn time for later.
 		c.excused, c.cpu, c.waited, c.handoffs = min(c.excused+lost, c.elapsed), cpu, waited, 0
 		switch {
