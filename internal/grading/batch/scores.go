@@ -27,7 +27,8 @@ func (s *Scores) add(one sample) {
 	task := s.tasks[one.task]
 	if one.verdict == judge.Accepted {
 		task.passed++
-	} else if one.verdict == judge.JudgeError {
+	}
+	if one.verdict == judge.JudgeError {
 		s.JudgeErrors++
 	}
 	task.samples++
