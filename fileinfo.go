@@ -12,6 +12,8 @@ type FileInfo struct {
 	// Mode holds the permission bits.
 	Mode     uint32    `json:"mode"`
 	Modified time.Time `json:"modified"`
+	// Owner is "UID:GID", in a session that has Linux.
+	Owner string `json:"owner,omitempty"`
 	// Target, from Stat, is the absolute path that a link leads to. Nothing need be there.
 	Target string `json:"target,omitempty"`
 }

@@ -174,6 +174,8 @@ type SessionInfo struct {
 	Restored Kept `json:"restored,omitempty"`
 	// Keeps is the most that its snapshots and pauses can hold.
 	Keeps Kept `json:"keeps,omitempty"`
+	// Usage is set while it has a sandbox that is measured from outside: that sandbox's CPU time so far, and its memory now.
+	Usage *Usage `json:"usage,omitempty"`
 
 	Owner  string            `json:"owner,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`

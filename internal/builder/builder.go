@@ -47,6 +47,8 @@ type Options struct {
 	Args   map[string]string
 	// NoCache runs every step and pulls every base again.
 	NoCache bool
+	// NoPull takes bases only from the stored images.
+	NoPull bool
 	// Networks and Limits are those of each RUN. A limit that is zero is generous.
 	Networks []string
 	Limits   brig.Limits
@@ -183,7 +185,9 @@ func (b *build) base(name string, in *stage) (*state, error) {
 		return &state{}, nil
 	}
 	img, err := b.work.From(b.ctx, name)
-	if errors.Is(err, brig.ErrNotFound) {
+	if errors.Is(err, brig.ErrNotFound) && b.NoPull {
+		err = fault.New(brig.ErrNotFound, "no image here is named %q", name)
+	} else if errors.Is(err, brig.ErrNotFound) {
 		img, err = b.pull(name)
 	}
 	if err != nil {

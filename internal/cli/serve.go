@@ -182,7 +182,14 @@ func (o *serveOptions) addRoutes(daemon *server.Server, runner brig.Runner, s se
 	daemon.Handle(mcp.Route(daemon.Queued(), o.gateway))
 	if announce["url"], err = daemon.Listen("", daemon); err == nil && o.e2b != "" {
 		var handler http.Handler
-		if handler, err = e2bapi.New(daemon, runner, s.Home, s.File.E2BAPI); err == nil {
+		needed := func() ([]string, error) {
+			snapshots, err := setup.Snapshots(s, nil)
+			if err != nil {
+				return nil, err
+			}
+			return snapshots.ImagesInUse(context.Background())
+		}
+		if handler, err = e2bapi.New(daemon, runner, s.Home, needed, s.File.E2BAPI); err == nil {
 			announce["e2b_url"], err = daemon.Listen(o.e2b, handler)
 		}
 	}

@@ -52,6 +52,8 @@ type E2BAPI struct {
 	Aliases    map[string]string `toml:"aliases"`
 	ReadOnly   bool              `toml:"read_only"`
 	SecretFile string            `toml:"secret_file"`
+	// Builders are the callers who may build templates.
+	Builders []string `toml:"builders"`
 }
 
 // Fleet says how gateways and workers reach NATS.

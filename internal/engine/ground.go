@@ -99,7 +99,7 @@ func findWorkspace(ctx context.Context, dir string) (string, error) {
 
 // findImage takes a snapshot's own image, under whichever name that has now.
 func (e *Engine) findImage(ctx context.Context, g *ground, name string) error {
-	who := caller.From(ctx)
+	who := caller.Who(ctx)
 	if held := g.held; held != nil && held.Provider != "" {
 		if name != "" && name != held.Image {
 			return fault.Refuse(brig.ErrInvalidRequest, "snapshot %s was made on %s: leave out image", held.ID, describeRoot(held.Image))

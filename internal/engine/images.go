@@ -15,25 +15,28 @@ import (
 	"github.com/brig-sandbox/brig/internal/store/image"
 )
 
-// mayUse lets a star in a pattern stand for slashes too.
-func (e *Engine) mayUse(who, name string) bool {
+// mayUse lets a star in a pattern stand for slashes too. No pattern opens an image that a caller built.
+func (e *Engine) mayUse(who caller.Identity, name string) bool {
+	if strings.HasPrefix(name, caller.OwnImages) {
+		return who.Name == caller.Local || strings.HasPrefix(name, who.Images())
+	}
 	flat := func(text string) string { return strings.ReplaceAll(text, "/", " ") }
 	for pattern, callers := range e.config.ImageCallers {
-		if doublestar.MatchUnvalidated(flat(pattern), flat(name)) && (slices.Contains(callers, who) || slices.Contains(callers, "*")) {
+		if doublestar.MatchUnvalidated(flat(pattern), flat(name)) && (slices.Contains(callers, who.Name) || slices.Contains(callers, "*")) {
 			return true
 		}
 	}
-	return who == caller.Local
+	return who.Name == caller.Local
 }
 
 // imagesOf leaves out an image that is damaged, which says so when it is asked for.
-func (e *Engine) imagesOf(who string) []*image.Image {
+func (e *Engine) imagesOf(who caller.Identity) []*image.Image {
 	all, _ := e.images.List()
 	return slices.DeleteFunc(all, func(i *image.Image) bool { return !e.mayUse(who, i.Name) })
 }
 
 // openImage does not tell a caller whether an image that it may not use exists.
-func (e *Engine) openImage(who, name string) (*image.Image, func(), error) {
+func (e *Engine) openImage(who caller.Identity, name string) (*image.Image, func(), error) {
 	if e.mayUse(who, name) {
 		if img, release, err := e.images.Open(name); !errors.Is(err, brig.ErrNotFound) {
 			return img, release, err

@@ -96,7 +96,7 @@ func (e *Engine) Info(ctx context.Context) (*brig.Info, error) {
 		return nil, fault.Before(context.Cause(ctx))
 	}
 	if slices.ContainsFunc(info.Providers, func(p brig.ProviderInfo) bool { return p.Images }) {
-		for _, img := range e.imagesOf(caller.From(ctx)) {
+		for _, img := range e.imagesOf(caller.Who(ctx)) {
 			info.Images = append(info.Images, brig.ImageInfo{Name: img.Name, Digest: img.Digest, Packages: img.Packages()})
 		}
 	}

@@ -82,13 +82,30 @@ type session struct {
 
 func (s *session) Tier() brig.Tier { return s.evidence.Tier }
 
+// usage does not ask a guest, whose code could keep the answer back.
+func (s *session) usage() *brig.Usage {
+	if !closed(s.settled) || s.keeper == nil {
+		return nil
+	}
+	box := s.keeper.box.Load()
+	if box == nil || box.Source() == brig.FromGuest {
+		return nil
+	}
+	reading, err := box.Read()
+	if err != nil {
+		return nil
+	}
+	return &brig.Usage{CPU: reading.CPU, MemoryBytes: max(reading.MemoryBytes, reading.HeldBytes), Source: box.Source()}
+}
+
 func (s *session) Info(context.Context) (*brig.SessionInfo, error) {
+	usage := s.usage()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	info := &brig.SessionInfo{
 		ID: s.id, Tier: s.Tier(), State: brig.Running, Limits: s.limits, Opened: s.opened.UTC(), Deadline: s.deadline.UTC(),
 		Grants: s.grantNames, Networks: s.networkNames, Writable: s.writable, Persist: s.persist, Restored: s.restored,
-		Keeps: brig.KeptFiles, Owner: s.owner, Labels: maps.Clone(s.labels), Pauses: s.pauses,
+		Keeps: brig.KeptFiles, Owner: s.owner, Labels: maps.Clone(s.labels), Pauses: s.pauses, Usage: usage,
 	}
 	if s.provider != nil && s.provider.Capabilities().Memory {
 		info.Keeps = brig.KeptMemory

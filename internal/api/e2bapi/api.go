@@ -11,12 +11,15 @@ import (
 	"sync"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/api/portproxy"
 	"github.com/brig-sandbox/brig/internal/api/server"
+	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/base/strictjson"
 	"github.com/brig-sandbox/brig/internal/config"
 	"github.com/brig-sandbox/brig/internal/sandbox/e2b/envd"
+	"github.com/brig-sandbox/brig/internal/store/image"
 )
 
 const apiKeyHeader = "X-Api-Key"
@@ -25,17 +28,23 @@ type api struct {
 	server *server.Server
 	runner brig.Runner
 	config config.E2BAPI
+	home   home.Home
+	// needed names the images that snapshots and paused sandboxes stand on.
+	needed image.Needed
 	sealer *sealer
 	mux    *http.ServeMux
+	proxy  *portproxy.Proxy
 
 	mu sync.Mutex
 	// sandboxes are those that this process has met. The others are read from their sessions' labels.
 	sandboxes map[string]*sandbox
+	builds    map[caller.Identity][]*build
 }
 
 // New returns the handler for a listener of its own.
-func New(s *server.Server, runner brig.Runner, h home.Home, c config.E2BAPI) (_ http.Handler, err error) {
-	a := &api{server: s, runner: runner, config: c, mux: http.NewServeMux(), sandboxes: map[string]*sandbox{}}
+func New(s *server.Server, runner brig.Runner, h home.Home, needed image.Needed, c config.E2BAPI) (_ http.Handler, err error) {
+	a := &api{server: s, runner: runner, config: c, mux: http.NewServeMux(), proxy: portproxy.New(), sandboxes: map[string]*sandbox{}}
+	a.home, a.needed, a.builds = h, needed, map[caller.Identity][]*build{}
 	if a.sealer, err = newSealer(h, c.SecretFile); err != nil {
 		return nil, err
 	}
@@ -52,8 +61,14 @@ func New(s *server.Server, runner brig.Runner, h home.Home, c config.E2BAPI) (_ 
 	a.control("PUT /sandboxes/{id}/paused-retention", a.owned(a.setRetention))
 	a.control("POST /sandboxes/{id}/snapshots", a.owned(a.createSnapshot))
 	a.control("POST /sandboxes/{id}/fork", a.owned(a.fork))
+	a.control("GET /sandboxes/{id}/metrics", a.owned(a.metrics))
 	a.control("GET /snapshots", a.listSnapshots)
-	a.control("DELETE /templates/{name}", a.removeSnapshot)
+	a.control("DELETE /templates/{name}", a.removeTemplate)
+	a.control("POST /v3/templates", a.requestBuild)
+	a.control("GET /templates/{name}/files/{hash}", a.ofBuild(a.uploadLink))
+	a.mux.HandleFunc("PUT /templates/{name}/files/{hash}", a.receiveUpload)
+	a.control("POST /v2/templates/{name}/builds/{build}", a.ofBuild(a.startBuild))
+	a.control("GET /templates/{name}/builds/{build}/status", a.ofBuild(buildStatus))
 	a.control("GET /templates/aliases/{name}", a.describeTemplate)
 
 	a.inside("GET /health", health)
@@ -64,7 +79,11 @@ func New(s *server.Server, runner brig.Runner, h home.Home, c config.E2BAPI) (_ 
 	a.inside("POST /filesystem.Filesystem/MakeDir", unary(makeDir))
 	a.inside("POST /filesystem.Filesystem/Move", unary(move))
 	a.inside("POST /filesystem.Filesystem/Remove", unary(remove))
-	a.inside("POST /filesystem.Filesystem/{other}", lacking("watching a directory: list it instead"))
+	a.inside("POST /filesystem.Filesystem/WatchDir", watchDir)
+	a.inside("POST /filesystem.Filesystem/CreateWatcher", unary(createWatcher))
+	a.inside("POST /filesystem.Filesystem/GetWatcherEvents", unary(watcherEvents))
+	a.inside("POST /filesystem.Filesystem/RemoveWatcher", unary(removeWatcher))
+	a.inside("POST /filesystem.Filesystem/{other}", lacking("this call about files"))
 	a.inside("POST /process.Process/Start", a.start)
 	a.inside("POST /process.Process/Connect", reconnect)
 	a.inside("POST /process.Process/List", unary(listProcesses))
@@ -72,7 +91,8 @@ func New(s *server.Server, runner brig.Runner, h home.Home, c config.E2BAPI) (_ 
 	a.inside("POST /process.Process/StreamInput", streamInput)
 	a.inside("POST /process.Process/CloseStdin", unary(closeStdin))
 	a.inside("POST /process.Process/SendSignal", unary(sendSignal))
-	a.inside("POST /process.Process/{other}", lacking(terminals))
+	a.inside("POST /process.Process/Update", unary(resize))
+	a.inside("POST /process.Process/{other}", lacking("this call about a process"))
 	a.inside("POST /execute", execute)
 	a.inside("GET /contexts", listContexts)
 	a.inside("POST /contexts", createContext)
@@ -80,16 +100,19 @@ func New(s *server.Server, runner brig.Runner, h home.Home, c config.E2BAPI) (_ 
 	a.inside("POST /contexts/{id}/restart", restartContext)
 
 	a.control("/", func(c *server.Call) (any, error) {
-		return nil, lacks("%.10s %.100s: it has no metrics, volumes, template builds or network changes",
+		return nil, lacks("%.10s %.100s: it has no volumes, secrets, template tags or network changes",
 			c.Request.Method, c.Request.URL.Path)
 	})
-	return a.mux, nil
+	return a, nil
 }
 
 func (a *api) control(pattern string, handler func(*server.Call) (any, error)) {
 	dialect := server.Dialect{Problem: plainProblem, Token: func(r *http.Request) (string, error) {
 		if r.Header.Get(envd.SandboxHeader) != "" {
-			return "", lacks(ports)
+			return "", lacks("this call to a sandbox")
+		}
+		if _, _, port := portproxy.ParseHost(r.Host); port && r.Header.Get(apiKeyHeader) == "" {
+			return "", errPrivatePort()
 		}
 		if r.Header.Get(apiKeyHeader) == "" {
 			return "", fault.New(brig.ErrUnauthenticated, `the request has no API key: set E2B_API_KEY to what "brig token add NAME" prints`)
@@ -130,12 +153,7 @@ func (a *api) inside(pattern string, handler sandboxHandler) {
 	})
 }
 
-// What brig lacks, for more than one route.
-const (
-	memoryHere = `keeping memory on this provider: use the mode "filesystem", or leave the mode out`
-	terminals  = "terminals: run the command with stdin instead"
-	ports      = "a sandbox's other ports: call the server from a command inside"
-)
+const memoryHere = `keeping memory on this provider: use the mode "filesystem", or leave the mode out`
 
 func lacks(format string, args ...any) error {
 	return fault.Refuse(brig.ErrUnsupported, "brig does not support "+format, args...)

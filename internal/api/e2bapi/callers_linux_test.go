@@ -184,5 +184,5 @@ func TestAReadOnlySandboxHasOneUser(t *testing.T) {
 	h := open(t, d.Announced["e2b_url"], d.Token)
 	h.want(t, "POST /files?path=a&username=root", "", http.StatusUnprocessableEntity, "not writable")
 	h.want(t, "POST /files?path=/etc/a&username=user", "", http.StatusBadRequest, "/etc/a")
-	h.want(t, "POST /files?path=a&username=user", "", http.StatusOK, "/box/a")
+	h.want(t, "POST /files?path=a&username=user", "", http.StatusOK, "/home/user/a")
 }

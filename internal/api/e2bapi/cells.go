@@ -128,7 +128,7 @@ func execute(c *server.Call, s *sandbox) (any, error) {
 		return nil, err
 	}
 	req := brig.Request{Language: cmp.Or(in.Language, "python"), Code: in.Code}
-	counted, _ := s.context(kindOf(req.Language))
+	var counted *codeContext
 	if in.ContextID != "" {
 		var err error
 		if counted, err = s.context(in.ContextID); err != nil {
@@ -136,13 +136,12 @@ func execute(c *server.Call, s *sandbox) (any, error) {
 		}
 		req.Language = cmp.Or(in.Language, counted.Language)
 	}
-	if counted != nil {
-		req.Interpreter = s.interpreter(counted)
-	} else {
-		req.Cwd = s.Place.actual("")
-	}
 	req.User, req.Env = s.Place.Account, s.environment("", in.EnvVars)
-	req.Env["BRIG_DISPLAY"] = "bundles"
+	if req.Shell = kindOf(req.Language) == "bash"; req.Shell {
+		req.Env = s.cellEnvironment(in.EnvVars)
+	} else {
+		req.Env["BRIG_DISPLAY"] = "bundles"
+	}
 	out, begun := &execution{writer: c.Writer, share: share{call: c}}, false
 	stdout, stderr := &printer{to: out, kind: "stdout"}, &printer{to: out, kind: "stderr"}
 	req.Live = brig.Live{Stdout: stdout, Stderr: stderr, Display: out.show}
@@ -151,8 +150,17 @@ func execute(c *server.Call, s *sandbox) (any, error) {
 		c.Writer.Header().Set("Content-Type", "application/x-ndjson")
 		begun, out.err = true, flushed(c.Writer, nil)
 		defer out.keepAlive()()
-		if err := s.presetDefaults(ctx); err != nil {
+		err := s.presetDefaults(ctx)
+		if err == nil && counted == nil {
+			counted, err = s.defaultContext(ctx, req.Language)
+		}
+		if err != nil {
 			return nil, err
+		}
+		if counted != nil {
+			req.Interpreter = s.interpreter(counted)
+		} else {
+			req.Cwd = s.Place.actual("")
 		}
 		return s.Run(ctx, req)
 	}, req)
@@ -163,6 +171,11 @@ func execute(c *server.Call, s *sandbox) (any, error) {
 	stderr.print(len(stderr.held))
 	if out.conclude(res, s.blame(err)); err == nil {
 		out.send("number_of_executions", object{"execution_count": s.count(counted)})
+	}
+	if err != nil && !s.alive() { // the SDKs know a sandbox's end by a cut connection
+		if conn, _, err := http.NewResponseController(c.Writer).Hijack(); err == nil {
+			return nil, conn.Close()
+		}
 	}
 	out.send("end_of_execution", object{})
 	return nil, out.err

@@ -118,9 +118,6 @@ func (a *api) start(c *server.Call, s *sandbox) (any, error) {
 }
 
 func (a *api) launch(ctx context.Context, s *sandbox, p *process, user string) error {
-	if p.PTY != nil {
-		return lacks(terminals)
-	}
 	if len(p.Tag) > maxTagBytes {
 		return fault.Refuse(brig.ErrInvalidRequest, "a command's tag may have %d bytes", maxTagBytes)
 	}
@@ -137,15 +134,17 @@ func (a *api) launch(ctx context.Context, s *sandbox, p *process, user string) e
 			return fault.Refuse(brig.ErrInvalidRequest, "cwd: %s", fault.From(err).Detail)
 		}
 	}
+	env := s.environment(user, p.Process.Envs)
+	env["PWD"] = cmp.Or(env["PWD"], s.Place.shown(p.Process.Cwd))
 	started, err := s.Start(ctx, brig.Request{
-		Argv: append([]string{p.Process.Cmd}, p.Process.Args...), Cwd: dir, Env: s.environment(user, p.Process.Envs),
-		User: cmp.Or(user, s.Place.Account), Limits: s.Asked.commandLimits(), Interactive: true,
+		Argv: append([]string{p.Process.Cmd}, p.Process.Args...), Cwd: dir, Env: env,
+		User: cmp.Or(user, s.Place.Account), Limits: s.Asked.commandLimits(), Interactive: true, Terminal: terminal(p.PTY),
 	})
 	if err != nil {
 		return err
 	}
 	p.id, p.handle = started.ID, s.Attach(s.own, started.ID)
-	if p.Stdin != nil && !*p.Stdin {
+	if p.PTY == nil && p.Stdin != nil && !*p.Stdin {
 		_ = p.handle.Close() // whatever fails here fails the wait too
 	}
 	s.mu.Lock()
@@ -225,6 +224,21 @@ func closeStdin(_ *server.Call, s *sandbox, in envd.ProcessRequest) (any, error)
 	p, err := s.process(in.Process)
 	if err == nil {
 		err = p.handle.Close()
+	}
+	return object{}, err
+}
+
+func terminal(pty *envd.PTY) *brig.Terminal {
+	if pty == nil {
+		return nil
+	}
+	return &brig.Terminal{Cols: pty.Size.Cols, Rows: pty.Size.Rows}
+}
+
+func resize(c *server.Call, s *sandbox, in envd.ProcessRequest) (any, error) {
+	p, err := s.process(in.Process)
+	if err == nil && in.PTY != nil {
+		err = s.Attach(c.Context(), p.id).Resize(*terminal(in.PTY))
 	}
 	return object{}, err
 }

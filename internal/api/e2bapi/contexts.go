@@ -26,7 +26,7 @@ func defaultContexts() []*codeContext {
 
 var keptLanguages = map[string]string{
 	"python": "python", "python3": "python", "py": "python", "javascript": "javascript", "js": "javascript", "node": "javascript",
-	"typescript": "typescript", "ts": "typescript",
+	"typescript": "typescript", "ts": "typescript", "bash": "bash",
 }
 
 // kindOf names the default context of a language.
@@ -41,6 +41,23 @@ func (s *sandbox) context(id string) (*codeContext, error) {
 		return s.Contexts[i], nil
 	}
 	return nil, fault.Refuse(brig.ErrNotFound, "the sandbox has no context %.80q", id)
+}
+
+// defaultContext returns that of a language, or nil if it keeps no variables. Bash's is made at its first cell,
+// which needs the session's turn.
+func (s *sandbox) defaultContext(ctx context.Context, language string) (*codeContext, error) {
+	kind := kindOf(language)
+	if found, _ := s.context(kind); found != nil || kind == "" {
+		return found, nil
+	}
+	made := &codeContext{ID: kind, Language: kind}
+	if err := s.restart(ctx, made); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	s.Contexts = append(s.Contexts, made)
+	s.mu.Unlock()
+	return made, s.save(ctx, nil)
 }
 
 // count numbers a cell. Code that keeps no variables is always the first.
@@ -65,6 +82,7 @@ func (s *sandbox) interpreter(c *codeContext) string {
 // restart has a context's next cell start anew, with the sandbox's variables.
 func (s *sandbox) restart(ctx context.Context, c *codeContext) error {
 	env := s.environment("", nil)
+	env["PWD"] = s.Place.shown(c.Dir)
 	delete(env, "PATH") // an interpreter is found through it, so it is set for each cell
 	s.mu.Lock()
 	c.Cells = 0
@@ -78,7 +96,10 @@ func (s *sandbox) presetDefaults(ctx context.Context) error {
 	if s.Preset {
 		return nil
 	}
-	for _, c := range defaultContexts() {
+	for _, c := range s.noted().Contexts {
+		if c.ID != c.Language {
+			continue
+		}
 		if err := s.restart(ctx, c); err != nil {
 			return err
 		}
@@ -113,7 +134,7 @@ func createContext(c *server.Call, s *sandbox) (any, error) {
 	}
 	made := &codeContext{ID: strings.ToLower(rand.Text()), Language: keptLanguages[strings.ToLower(cmp.Or(in.Language, "python"))], Dir: s.Place.actual(in.Cwd)}
 	if made.Language == "" {
-		return nil, fault.Refuse(brig.ErrUnsupported, "%.40s keeps no variables: python, javascript and typescript do", in.Language)
+		return nil, fault.Refuse(brig.ErrUnsupported, "%.40s keeps no variables: python, javascript, typescript and bash do", in.Language)
 	}
 	if _, err := s.Stat(c.Context(), made.Dir); err != nil {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "cwd: %s", fault.From(err).Detail)

@@ -17,8 +17,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/fault"
 )
 
-// envdVersion switches the SDKs' features on, up to streamed uploads. They refuse later ones themselves.
-const envdVersion = "0.5.7"
+// envdVersion switches the SDKs' features on, up to a watcher's options. They refuse later ones themselves.
+const envdVersion = "0.6.4"
 
 // owned finds the caller's sandbox. Such a call does not say who its owner is.
 func (a *api) owned(handler sandboxHandler) func(*server.Call) (any, error) {

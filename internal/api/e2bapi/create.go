@@ -72,7 +72,7 @@ func (in creation) unsupported() error {
 		asked bool
 		what  string
 	}{
-		{in.Network.Public, ports},
+		{in.Network.Public, "public ports: send the traffic token, or make a link that expires with brig's own API"},
 		{in.CPUCount != 0, `a number of CPUs: limit CPU time with the metadata "brig.limits"`},
 		{in.MCP != nil, "an MCP gateway in a sandbox"},
 		{in.IAM != nil, `workload identity: name the operator's grants in the metadata "brig.grants"`},

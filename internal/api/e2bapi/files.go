@@ -47,6 +47,11 @@ func upload(c *server.Call, s *sandbox) (_ any, err error) {
 	if err := s.checkUser(c.Request); err != nil {
 		return nil, err
 	}
+	for name := range c.Request.Header {
+		if strings.HasPrefix(name, "X-Metadata-") {
+			return nil, lacks("a file's metadata: keep it in another file")
+		}
+	}
 	malformed := func(err error) error { return fault.New(brig.ErrInvalidRequest, "reading the upload: %w", err) }
 	var body io.Reader = c.Request.Body
 	if encoding := c.Request.Header.Get("Content-Encoding"); encoding == "gzip" {
@@ -109,6 +114,7 @@ func (s *sandbox) entry(ctx context.Context, name string, info brig.FileInfo) ob
 		"name": path.Base(name), "path": name, "size": strconv.FormatInt(info.Size, 10),
 		"permissions": mode.String(), "modifiedTime": info.Modified.UTC(),
 	}
+	e["owner"], e["group"] = s.owners(ctx, info.Owner)
 	if info.Type == brig.Symlink {
 		target, found, err := s.follow(ctx, name)
 		if e["isSymlink"] = true; err == nil {

@@ -21,6 +21,8 @@ const (
 // A place says where, and as whom, a sandbox's default user works.
 type place struct {
 	OwnHome bool `json:"own_home,omitempty"`
+	// Linked is set where /home/user leads to /box.
+	Linked bool `json:"linked,omitempty"`
 	// Dir is the image's working directory.
 	Dir string `json:"dir,omitempty"`
 	// Account is set where the image's "user" is another than the sandbox's ordinary one.
@@ -36,13 +38,17 @@ func (p place) home() string {
 
 // shown returns the absolute path that a caller means, in the caller's own terms.
 func (p place) shown(name string) string {
+	home := p.home()
+	if p.Linked {
+		home = e2bHome
+	}
 	if name == "~" || strings.HasPrefix(name, "~/") {
-		name = p.home() + name[1:]
+		name = home + name[1:]
 	}
 	if path.IsAbs(name) {
 		return path.Clean(name)
 	}
-	return path.Join(cmp.Or(p.Dir, p.home()), name)
+	return path.Join(cmp.Or(p.Dir, home), name)
 }
 
 // actual returns that path in the sandbox.
@@ -62,6 +68,7 @@ if [ -d /home/user ] && ! [ /home/user -ef /box ]; then
 	[ -L /home/user ] || chown "$uid" /home/user
 else
 	mkdir -p /home && ln -sn /box /home/user
+	! [ /home/user -ef /box ] || echo linked=yes
 fi
 [ "$uid" = 1000 ] || chown user: /box
 [ "$uid" = 1000 ] || ! [ "$(stat -c %u /box)" = "$uid" ] || echo account=user
@@ -70,10 +77,10 @@ case $PATH in *\'*) ;; *) echo "export PATH='$PATH'" >/etc/profile.d/00-brig-pat
 
 // furnish looks at a new sandbox's root. One that has no shell keeps the plain place.
 func furnish(ctx context.Context, session brig.Session, info *brig.SessionInfo) (p place, err error) {
-	if !info.Writable { // a home of its own could take no writes
-		return p, nil
-	}
-	if found, err := session.Stat(ctx, e2bHome); err == nil && info.Image == "" && found.Target == provider.WorkDir {
+	found, err := session.Stat(ctx, e2bHome)
+	p.Linked = err == nil && found.Target == provider.WorkDir
+	// In a root that is not writable, a home of its own could take no writes.
+	if !info.Writable || p.Linked && info.Image == "" {
 		return p, nil
 	}
 	res, err := session.Run(ctx, brig.Request{Argv: []string{"sh", "-c", furnishScript}, User: "root"})
@@ -86,6 +93,8 @@ func furnish(ctx context.Context, session brig.Session, info *brig.SessionInfo) 
 			p.Dir = value
 		case name == "home":
 			p.OwnHome = true
+		case name == "linked":
+			p.Linked = true
 		case name == "account":
 			p.Account = defaultUser
 		}

@@ -65,6 +65,9 @@ func (w writerFunc) Write(data []byte) (int, error) { w(data); return len(data),
 
 // wait publishes the output until the command ends.
 func (p *process) wait() (*brig.Process, error) {
+	if p.PTY != nil {
+		return p.handle.Wait(writerFunc(func(data []byte) { p.publish(envd.Output{PTY: data}) }), nil)
+	}
 	return p.handle.Wait(
 		writerFunc(func(data []byte) { p.publish(envd.Output{Stdout: data}) }),
 		writerFunc(func(data []byte) { p.publish(envd.Output{Stderr: data}) }),
@@ -87,10 +90,10 @@ func (p *process) publish(out envd.Output) {
 func event(e envd.Event) []byte { return envd.Envelope(envd.Reply{Event: e}) }
 
 func (s *sandbox) send(ctx context.Context, p *process, in envd.Input) error {
-	if len(in.PTY) > 0 {
-		return lacks(terminals)
+	if len(in.PTY) > 0 && p.PTY == nil {
+		return fault.Refuse(brig.ErrInvalidRequest, "process %d has no terminal: send to its stdin", p.id)
 	}
-	_, err := s.Attach(ctx, p.id).Write(in.Stdin)
+	_, err := s.Attach(ctx, p.id).Write(append(in.Stdin, in.PTY...))
 	if errors.Is(err, brig.ErrInvalidRequest) {
 		return fault.New(brig.ErrInvalidRequest, "the stdin of process %d is closed: start a command with stdin enabled", p.id)
 	}
@@ -138,6 +141,9 @@ func (s *sandbox) adopt(ctx context.Context) error {
 			continue
 		}
 		p.Process, p.handle = envd.Command{Cmd: found.Argv[0], Args: found.Argv[1:]}, s.Attach(s.own, found.ID)
+		if found.Terminal {
+			p.PTY = &envd.PTY{}
+		}
 		if i := slices.IndexFunc(s.Commands, func(c notedCommand) bool { return c.ID == p.id }); i >= 0 {
 			p.Tag, p.deadline = s.Commands[i].Tag, s.Commands[i].Deadline
 		}

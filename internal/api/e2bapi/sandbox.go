@@ -20,6 +20,9 @@ type sandbox struct {
 	own    context.Context
 	forget func()
 	saving sync.Mutex
+	names  names
+	// sampling is held, with mu, to change samples.
+	sampling sync.Mutex
 	// waking is shared by the commands that are being started, so that none is also taken over.
 	waking sync.RWMutex
 
@@ -28,6 +31,8 @@ type sandbox struct {
 	// key is the API key that it was last used with.
 	key              string
 	processes, ended []*process
+	watchers         map[string]*watcher
+	samples          []sample
 	// current is set while processes has all that the session runs.
 	current bool
 	// info is what the session last said of itself.
@@ -144,7 +149,7 @@ func (a *api) takeOver(ctx context.Context, session brig.Session) (*sandbox, err
 	if !ok || info.State == brig.Ended {
 		return nil, notFound(session.ID())
 	}
-	return a.keep(&sandbox{Session: session, own: context.WithoutCancel(ctx), notes: n, info: *info}), nil
+	return a.keep(&sandbox{Session: session, own: context.WithoutCancel(ctx), notes: n, info: *info, watchers: map[string]*watcher{}}), nil
 }
 
 func (a *api) all() []*sandbox {
@@ -172,6 +177,16 @@ func (s *sandbox) environment(user string, own map[string]string) map[string]str
 		env["HOME"], env["USER"], env["LOGNAME"] = s.Place.home(), defaultUser, defaultUser
 	}
 	maps.Copy(env, s.Asked.EnvVars)
+	maps.Copy(env, own)
+	return env
+}
+
+// cellEnvironment leaves out what a context began with, so that a shell's own exports last.
+func (s *sandbox) cellEnvironment(own map[string]string) map[string]string {
+	env := map[string]string{"E2B_SANDBOX_ID": s.ID()}
+	if path, ok := s.Asked.EnvVars["PATH"]; ok {
+		env["PATH"] = path
+	}
 	maps.Copy(env, own)
 	return env
 }

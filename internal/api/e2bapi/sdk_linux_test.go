@@ -68,8 +68,11 @@ func configuration(t *testing.T) string {
 [e2b_api]
 templates = ["named"]
 aliases = {tools = "plain"}
+builders = ["test"]
 [images."*"]
 callers = ["test"]
+[images."c*"]
+callers = ["*"]
 [networks.docs]
 allow = ["docs.test:%[2]d"]
 addresses = {"docs.test" = "127.0.0.1"}
@@ -140,6 +143,16 @@ func driveOne(t *testing.T, d *daemontest.Daemon, env []string, program string, 
 func TestPythonSDKs(t *testing.T) {
 	t.Parallel()
 	drive(t, nil, installed(t, sdks(), "py/bin/python"), "testdata/drive.py", "Lifecycle", "Inside", "Networks", "Roots", "Lasting")
+}
+
+func TestTemplatesAreBuiltForTheirCallerAlone(t *testing.T) {
+	t.Parallel()
+	driveOne(t, serveWithImages(t), nil, installed(t, sdks(), "py/bin/python"), "testdata/drive.py", "Builds")
+}
+
+func TestTerminalsPortsWatchersMetricsAndCharts(t *testing.T) {
+	t.Parallel()
+	drive(t, nil, installed(t, sdks(), "py/bin/python"), "testdata/drive.py", "Live")
 }
 
 func TestPausesAndForksKeepMemoryOnGVisor(t *testing.T) {

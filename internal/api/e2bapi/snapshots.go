@@ -82,7 +82,7 @@ func (a *api) createSnapshot(c *server.Call, s *sandbox) (any, error) {
 	if info, err := a.runner.Info(c.Context()); err != nil {
 		return nil, err
 	} else if t, err := a.findTemplate(c.Context(), info, in.Name, s.described().Owner); err == nil && t.snapshot == nil {
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "%.80q is the name of one of the operator's templates: choose another", in.Name)
+		return nil, fault.Refuse(brig.ErrInvalidRequest, "%.80q is the name of a template: choose another", in.Name)
 	}
 	made, err := a.snapshot(c.Context(), s, strings.TrimSuffix(in.Name, defaultTag), s.Asked.kept(in.Memory))
 	if err != nil {

@@ -9,7 +9,9 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/api/server"
+	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/store/image"
 )
 
 // defaultTag is what E2B puts after a name that has none.
@@ -34,6 +36,9 @@ func (a *api) findTemplate(ctx context.Context, info *brig.Info, name, owner str
 			return template{image: image.Name}, nil
 		}
 	}
+	if own := caller.Who(ctx).Images() + plain; slices.Contains(known, own) {
+		return template{image: own}, nil
+	}
 	found, err := a.snapshotsNamed(ctx, name, owner)
 	if err != nil && !errors.Is(err, brig.ErrUnsupported) {
 		return template{}, err
@@ -52,4 +57,13 @@ func (a *api) describeTemplate(c *server.Call) (any, error) {
 		_, err = a.findTemplate(c.Context(), info, name, ownerIn(name))
 	}
 	return object{"templateID": name, "public": false}, err
+}
+
+// removeTemplate removes one that the caller built, or else snapshots.
+func (a *api) removeTemplate(c *server.Call) (any, error) {
+	own := caller.Who(c.Context()).Images() + strings.TrimSuffix(c.Request.PathValue("name"), defaultTag)
+	if _, err := image.Find(a.home, own); err != nil {
+		return a.removeSnapshot(c)
+	}
+	return noContent(c, image.Remove(a.home, own, a.needed))
 }

@@ -100,7 +100,7 @@ func (s *sealer) open(purpose, id, token string) (p pass, ok bool) {
 // opened returns the sandbox that a request holds a token or a signature for.
 func (a *api) opened(r *http.Request) (id string, _ pass, _ error) {
 	if port := r.Header.Get(envd.PortHeader); port != "" && port != envd.Port && port != envd.InterpreterPort {
-		return "", pass{}, lacks(ports)
+		return "", pass{}, fault.Refuse(brig.ErrInvalidRequest, "the headers name no port of a sandbox")
 	}
 	access, traffic := r.Header.Get(envd.AccessHeader), r.Header.Get(envd.TrafficHeader)
 	if query := r.URL.Query(); r.URL.Path == "/files" && query.Has("signature") {
@@ -129,7 +129,7 @@ func (a *api) signed(method string, query url.Values) (string, pass, error) {
 	if query.Has("signature_expiration") {
 		end, err := strconv.ParseInt(query.Get("signature_expiration"), 10, 64)
 		if err != nil || time.Now().Unix() > end {
-			return "", pass{}, fault.New(brig.ErrUnauthenticated, "the URL has expired")
+			return "", pass{}, fault.New(brig.ErrUnauthenticated, "signature is already expired")
 		}
 		suffix = ":" + strconv.FormatInt(end, 10)
 	}

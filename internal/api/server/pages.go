@@ -151,6 +151,21 @@ func (p *pages) pass(w http.ResponseWriter, r *http.Request, address portproxy.A
 	})
 }
 
+// ShowPort answers from a session's port on another listener, for the caller who has the token. With an error it has
+// written nothing.
+func (s *Server) ShowPort(w http.ResponseWriter, r *http.Request, token string, proxy *portproxy.Proxy, address portproxy.Address,
+	dial func(context.Context) (net.Conn, error),
+) error {
+	ctx, err := s.authenticate(r.Context(), token)
+	if err != nil {
+		return err
+	}
+	ctx, stop := s.untilDrain(ctx)
+	defer stop()
+	who := caller.Who(ctx)
+	return proxy.Serve(w, r.WithContext(ctx), portproxy.Target{Address: address, Scope: who.Name + "\x00" + who.ID, Admit: s.enter, Dial: dial})
+}
+
 var errLinkExpired = fault.New(brig.ErrUnauthenticated, "the link has expired")
 
 // isBrigs reports whether an Authorization header holds what looks like one of brig's tokens.

@@ -32,3 +32,9 @@ func From(ctx context.Context) string { return Who(ctx).Name }
 
 // ID returns the caller's ID.
 func ID(ctx context.Context) string { return Who(ctx).ID }
+
+// OwnImages begins the name of each image that a caller has built through the daemon.
+const OwnImages = "caller:"
+
+// Images begins the names of the images that are this caller's alone.
+func (who Identity) Images() string { return OwnImages + who.Name + ":" + who.ID + "/" }

@@ -39,8 +39,16 @@ test("what brig lacks is refused in words", async (t) => {
   await assert.rejects(Sandbox.create({ apiKey: "e2b_00" }), e2b.AuthenticationError);
   const sandbox = await open(t, { allowInternetAccess: false });
   await assert.rejects(sandbox.pause({ mode: "full" }), /keeping memory/);
-  await assert.rejects(sandbox.files.watchDir(".", () => {}), /watching/);
-  await assert.rejects(sandbox.getMetrics(), /metrics/);
+});
+
+test("a watcher's stream", async (t) => {
+  const sandbox = await open(t);
+  const { promise, resolve } = Promise.withResolvers();
+  const watcher = await sandbox.files.watchDir(".", resolve);
+  await sandbox.files.makeDir("new");
+  const event = await promise;
+  assert.deepEqual([event.name, event.type], ["new", "create"]);
+  await watcher.stop();
 });
 
 test("commands", async (t) => {

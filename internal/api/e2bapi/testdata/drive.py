@@ -5,6 +5,8 @@ import base64
 import io
 import json
 import os
+import pathlib
+import tempfile
 import time
 import unittest
 import urllib.error
@@ -73,8 +75,7 @@ class Lifecycle(unittest.TestCase):
         with Sandbox.create("named", allow_internet_access=False) as sandbox:
             self.assertRaisesRegex(SandboxException, "keeping memory", sandbox.pause, mode="full")
             self.assertRaisesRegex(SandboxException, "keeping memory", sandbox.create_snapshot, mode="full")
-            self.assertRaisesRegex(SandboxException, "terminals", sandbox.pty.create, e2b.PtySize(24, 80))
-            self.assertRaisesRegex(SandboxException, "watching", sandbox.files.watch_dir, ".")
+            self.assertRaisesRegex(SandboxException, "metadata", sandbox.files.write, "a", "", metadata={"k": "v"})
 
     def test_asynchronous_sdk(self) -> None:
         async def drive() -> tuple[str, str | None]:
@@ -357,6 +358,94 @@ class Lasting(unittest.TestCase):
         right.pause()
         self.assertEqual([s.connect().files.read("a") for s in (source, left, right)], ["shared", "left", "shared"])
         self.assertEqual((left.get_info().metadata["brig.internet"], source.list_snapshots().next_items()), ("api", []))
+
+
+class Live(unittest.TestCase):
+    def setUp(self) -> None:
+        self.sandbox = interpreter.Sandbox.create()
+        self.addCleanup(self.sandbox.kill)
+
+    def test_terminal(self) -> None:
+        pty, seen = self.sandbox.pty, bytearray()
+        shell = pty.create(e2b.PtySize(rows=24, cols=80))
+        pty.resize(shell.pid, e2b.PtySize(rows=31, cols=101))
+        pty.send_stdin(shell.pid, b"stty size; exit\n")
+        shell.wait(on_pty=seen.extend)
+        self.assertIn(b"31 101\r\n", seen)
+
+    def test_port(self) -> None:
+        def get(token: str | None) -> tuple[int, bytes]:
+            headers = {"Host": self.sandbox.get_host(8000)} | ({"E2B-Traffic-Access-Token": token} if token else {})
+            try:
+                with urllib.request.urlopen(urllib.request.Request(url, headers=headers)) as reply:
+                    return reply.status, reply.read()
+            except urllib.error.HTTPError as refusal:
+                return refusal.code, b""
+
+        url, token = os.environ["E2B_SANDBOX_URL"] + "/health", self.sandbox.traffic_access_token
+        self.assertEqual(get(token)[0], 502)
+        self.sandbox.files.write("health", "mine")
+        self.sandbox.commands.run("python3 -m http.server -b 127.0.0.1 8000", background=True, timeout=0)
+        eventually(lambda: get(token) == (200, b"mine"))
+        with Sandbox.create() as other:
+            self.assertEqual([get(None)[0], get(other.traffic_access_token)[0]], [401, 401])
+
+    def test_watcher(self) -> None:
+        files = self.sandbox.files
+        files.make_dir("a/b")
+        watcher = files.watch_dir("a", recursive=True, include_entry=True)
+        files.write("a/b/c", "text")
+        events: list[Any] = []
+        eventually(lambda: events.extend(watcher.get_new_events()) or bool(events))
+        first = events[0]
+        self.assertEqual((first.name, first.type.value, first.entry.path), ("b/c", "create", "/home/user/a/b/c"))
+        self.assertEqual((first.entry.owner, files.get_info("/etc").group), ("user", "root"))
+        watcher.stop()
+        self.assertRaises(e2b.NotFoundException, files.watch_dir, "missing")
+
+    def test_metrics(self) -> None:
+        self.sandbox.run_code("held = b'x' * (100 << 20); open('big', 'wb').write(held[: 20 << 20])")
+        [now] = self.sandbox.get_metrics()
+        self.assertTrue(100 << 20 < now.mem_used < now.mem_total, now)
+        self.assertTrue(20 << 20 <= now.disk_used < now.disk_total and now.cpu_used_pct > 0, now)
+
+    def test_bash_keeps_its_state(self) -> None:
+        self.sandbox.run_code("cd /tmp; x=6; export USER=eve", language="bash")
+        self.assertEqual(self.sandbox.run_code("echo $x $PWD $USER", language="bash").logs.stdout, ["6 /tmp eve\n"])
+
+    def test_chart_and_data(self) -> None:
+        run = self.sandbox.run_code
+        self.assertEqual(run("import pandas; pandas.DataFrame({'a': [1, 2]})").results[0].data, {"a": [1, 2]})
+        code = "import matplotlib.pyplot as p; _, (a, b) = p.subplots(2); a.barh(['x', 'y'], [3, 4]); b.plot([5], [6]);"
+        bars, line = run(code).results[0].chart.elements
+        self.assertEqual([(bar.label, bar.value) for bar in bars.elements], [("x", 3), ("y", 4)])
+        self.assertEqual(line.elements[0].points, [(5, 6)])
+
+
+class Builds(unittest.TestCase):
+    def test_build(self) -> None:
+        build, bare = e2b.Template.build, os.environ["BARE_KEY"]
+        with tempfile.TemporaryDirectory() as context:
+            pathlib.Path(context, "it's").write_text("copied")
+            template = e2b.Template(file_context_path=context).from_image("plain").set_envs({"A": 'a "b"'})
+            recipe = template.set_workdir("/app").copy("it's", "in").run_cmd('echo "$(cat in) $A $(id -un)" > out')
+            self.assertRaisesRegex(e2b.BuildException, "may not build", build, recipe, "made", api_key=bare)
+            for taken in "plain", "tools", "base":
+                self.assertRaisesRegex(e2b.BuildException, "operator's", build, recipe, taken)
+            build(recipe, "made")
+        for wrong, words in [
+            (e2b.Template().from_image("127.0.0.1:1/absent"), "no template"),
+            (e2b.Template().from_template("made").run_cmd("exit 3"), "3"),
+            (e2b.Template().from_template("made").set_start_cmd("true", "true"), "start or ready"),
+        ]:
+            self.assertRaisesRegex(e2b.BuildException, words, build, wrong, "made")
+        with Sandbox.create("made") as sandbox:
+            self.assertEqual(sandbox.commands.run("cat out").stdout, 'copied a "b" user\n')
+        with self.assertRaisesRegex(SandboxException, "no template") as refused:
+            Sandbox.create("made", api_key=bare)
+        self.assertNotIn("/made", str(refused.exception))  # though a pattern under [images] matches its name
+        self.assertTrue(Sandbox.delete_snapshot("made"))
+        self.assertFalse(e2b.Template.exists("made"))
 
 
 class Memory(unittest.TestCase):

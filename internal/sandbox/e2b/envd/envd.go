@@ -106,10 +106,18 @@ type Command struct {
 
 // A StartRequest starts a process, whose stdin is open unless Stdin says otherwise.
 type StartRequest struct {
-	Process Command   `json:"process"`
-	PTY     *struct{} `json:"pty,omitempty"`
-	Tag     string    `json:"tag,omitempty"`
-	Stdin   *bool     `json:"stdin,omitempty"`
+	Process Command `json:"process"`
+	PTY     *PTY    `json:"pty,omitempty"`
+	Tag     string  `json:"tag,omitempty"`
+	Stdin   *bool   `json:"stdin,omitempty"`
+}
+
+// A PTY is a process's terminal.
+type PTY struct {
+	Size struct {
+		Cols int `json:"cols"`
+		Rows int `json:"rows"`
+	} `json:"size"`
 }
 
 // A Selector names a process by one of its fields.
@@ -122,6 +130,7 @@ type Selector struct {
 type ProcessRequest struct {
 	Process Selector `json:"process"`
 	Input   Input    `json:"input,omitzero"`
+	PTY     *PTY     `json:"pty,omitempty"`
 	// Signal is a name or a number.
 	Signal any `json:"signal,omitempty"`
 }
@@ -149,6 +158,7 @@ type Event struct {
 type Output struct {
 	Stdout []byte `json:"stdout,omitempty"`
 	Stderr []byte `json:"stderr,omitempty"`
+	PTY    []byte `json:"pty,omitempty"`
 }
 
 // An Exit is how a process ended. After a signal the code is -1.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"runtime"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -156,6 +157,9 @@ func describe(infos ...fs.FileInfo) []brig.FileInfo {
 	entries := make([]brig.FileInfo, len(infos))
 	for i, info := range infos {
 		e := brig.FileInfo{Name: info.Name(), Type: brig.OtherFile, Size: info.Size(), Mode: uint32(info.Mode().Perm())}
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+			e.Owner = fmt.Sprintf("%d:%d", stat.Uid, stat.Gid)
+		}
 		// JSON has no way to write the other years, which the code is free to set.
 		if t := info.ModTime().UTC(); t.Year() >= 0 && t.Year() <= 9999 {
 			e.Modified = t

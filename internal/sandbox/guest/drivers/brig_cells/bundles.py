@@ -42,6 +42,11 @@ def send(data: dict[str, Any], value: Any = None, is_main: bool = False) -> None
         data.setdefault("application/json", value)
     elif pandas and isinstance(value, pandas.DataFrame) and value.columns.is_unique:
         data["e2b/data"] = value.to_dict(orient="list")
+    elif show.is_figure(value):
+        from .figures import describe
+
+        if chart := describe(value):
+            data["e2b/chart"] = chart
     sendable: dict[str, object] = {}
     for mime, content in data.items():
         try:
