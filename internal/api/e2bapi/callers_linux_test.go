@@ -45,7 +45,7 @@ func (h held) ask(t *testing.T, id, route, body string) (int, string) {
 		t.Fatal(err)
 	}
 	defer resp.Body.Close()
-	if strings.HasSuffix(path, "/Start") || strings.HasSuffix(path, "/Connect") {
+	if strings.HasSuffix(path, "/Start") || strings.HasSuffix(path, "/Connect") || strings.HasSuffix(path, "/WatchDir") {
 		var first json.RawMessage
 		_ = envd.Read(resp.Body, &first)
 		return resp.StatusCode, string(first)
@@ -72,6 +72,10 @@ var probes = []probe{
 	{"POST /v2/sandboxes/{id}/connect", `{}`},
 	{"POST /sandboxes/{id}/timeout", `{"timeout": 600}`},
 	{"GET /health", ""},
+	{"POST /filesystem.Filesystem/WatchDir", string(envd.Envelope(object{}))},
+	{"POST /filesystem.Filesystem/CreateWatcher", `{}`},
+	{"POST /filesystem.Filesystem/GetWatcherEvents", "{watcher}"},
+	{"POST /filesystem.Filesystem/RemoveWatcher", "{watcher}"},
 	{"POST /files?path=a", "secret"},
 	{"GET /files?path=a", ""},
 	{"POST /filesystem.Filesystem/Stat", `{"path": "a"}`},
@@ -82,10 +86,12 @@ var probes = []probe{
 	{"POST /process.Process/Start", string(envd.Envelope(envd.StartRequest{Process: envd.Command{Cmd: "sleep", Args: []string{"999"}}}))},
 	{"POST /process.Process/Connect", string(envd.Envelope(envd.ProcessRequest{Process: envd.Selector{PID: 1}}))},
 	{"POST /process.Process/List", `{}`},
+	{"POST /process.Process/Update", `{"process": {"pid": 1}}`},
 	{"POST /process.Process/SendInput", `{"process": {"pid": 1}, "input": {"stdin": "aGk="}}`},
 	{"POST /process.Process/StreamInput", string(envd.Envelope(object{"start": object{"process": object{"pid": 1}}}))},
 	{"POST /process.Process/CloseStdin", `{"process": {"pid": 1}}`},
 	{"POST /process.Process/SendSignal", `{"process": {"pid": 1}, "signal": 9}`},
+	{"GET /sandboxes/{id}/metrics", ""},
 	{"POST /execute", `{"code": "1"}`},
 	{"GET /contexts", ""},
 	{"POST /contexts", `{}`},
@@ -116,7 +122,9 @@ func TestOneCallerCannotReachAnothersSandbox(t *testing.T) {
 		}
 	}
 	nowhere := strings.Repeat("a", len(owner.SandboxID))
+	_, watcher := owner.ask(t, owner.SandboxID, "POST /filesystem.Filesystem/CreateWatcher", `{}`)
 	for _, p := range probes {
+		p.body = strings.Replace(p.body, "{watcher}", watcher, 1)
 		status, text := stranger.ask(t, owner.SandboxID, p.route, p.body)
 		_, absent := stranger.ask(t, nowhere, p.route, p.body)
 		if status != http.StatusNotFound && status != http.StatusBadGateway || strings.ReplaceAll(text, owner.SandboxID, nowhere) != absent {
