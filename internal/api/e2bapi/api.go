@@ -181,9 +181,11 @@ func (a answer) with(e *brig.Error) error {
 	return e
 }
 
-// errGone has the words that the SDKs look for. A stranger's sandbox gets them too.
+// goneWords are what the SDKs look for. A stranger's sandbox gets them too.
+const goneWords = "The sandbox was not found"
+
 func errGone() error {
-	return answer{http.StatusBadGateway, "unavailable"}.with(fault.New(brig.ErrNotFound, "The sandbox was not found"))
+	return answer{http.StatusBadGateway, "unavailable"}.with(fault.New(brig.ErrNotFound, goneWords))
 }
 
 // errPaused has those words too: to an SDK, a sandbox that takes no calls is not running.

@@ -172,10 +172,8 @@ func execute(c *server.Call, s *sandbox) (any, error) {
 	if out.conclude(res, s.blame(err)); err == nil {
 		out.send("number_of_executions", object{"execution_count": s.count(counted)})
 	}
-	if err != nil && !s.alive() { // the SDKs know a sandbox's end by a cut connection
-		if conn, _, err := http.NewResponseController(c.Writer).Hijack(); err == nil {
-			return nil, conn.Close()
-		}
+	if err != nil && !s.alive() && cut(c) {
+		return nil, nil
 	}
 	out.send("end_of_execution", object{})
 	return nil, out.err

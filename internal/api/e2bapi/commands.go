@@ -71,6 +71,12 @@ func (s stream) timeout() time.Duration {
 	return time.Duration(ms) * time.Millisecond
 }
 
+// cut drops the connection where it can, which is how the SDKs learn that a sandbox went away during a call.
+func cut(c *server.Call) bool {
+	conn, _, err := http.NewResponseController(c.Writer).Hijack()
+	return err == nil && conn.Close() == nil
+}
+
 // follow relays a process's output and its end.
 func (s stream) follow(p *process, l *listener) error {
 	keepalive := time.NewTicker(keepaliveEvery)
@@ -86,6 +92,9 @@ func (s stream) follow(p *process, l *listener) error {
 		case <-s.Context().Done():
 			return s.end(context.Cause(s.Context()))
 		case <-p.done:
+			if p.err != nil && fault.From(p.err).Detail == goneWords && cut(s.Call) {
+				return nil
+			}
 			if p.err != nil {
 				return s.end(p.err)
 			}

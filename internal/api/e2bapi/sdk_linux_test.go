@@ -151,7 +151,7 @@ func TestTemplatesAreBuiltForTheirCallerAlone(t *testing.T) {
 }
 
 func TestTerminalsPortsWatchersMetricsAndCharts(t *testing.T) {
-	t.Parallel()
+	t.Setenv("PATH", "/usr/bin:/usr/sbin:"+os.Getenv("PATH")) // the system's Python has pandas and matplotlib
 	drive(t, nil, installed(t, sdks(), "py/bin/python"), "testdata/drive.py", "Live")
 }
 

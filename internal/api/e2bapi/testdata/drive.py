@@ -48,7 +48,7 @@ class Lifecycle(unittest.TestCase):
         sandbox = Sandbox.create()
         sleeper = sandbox.commands.run("sleep 999", background=True)
         self.assertTrue(sandbox.kill())
-        self.assertRaisesRegex(SandboxException, "was not found", sleeper.wait)
+        self.assertRaisesRegex(SandboxException, "was killed", sleeper.wait)
         self.assertRaisesRegex(SandboxException, "was not found", sandbox.files.read, "x")
 
     def test_list_filters_and_pages(self) -> None:
@@ -420,6 +420,8 @@ class Live(unittest.TestCase):
         bars, line = run(code).results[0].chart.elements
         self.assertEqual([(bar.label, bar.value) for bar in bars.elements], [("x", 3), ("y", 4)])
         self.assertEqual(line.elements[0].points, [(5, 6)])
+        shown = run("from PIL import Image; i = Image.new('L', (1, 1)); i.show(); i.save('i.png')").results
+        self.assertEqual([base64.b64decode(picture.png)[1:4] for picture in shown], [b"PNG", b"PNG"])
 
 
 class Builds(unittest.TestCase):

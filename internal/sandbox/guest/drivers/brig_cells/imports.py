@@ -71,6 +71,22 @@ def choose_renderer(execute: Callable[[], None]) -> None:
         module.renderers.default = "plotly_mimetype"
 
 
+def show_pictures(execute: Callable[[], None]) -> None:
+    """Pillow would look for a desktop's viewer. E2B's cells also show each picture that their own code saves."""
+    execute()
+    image: Any = sys.modules["PIL.Image"].Image
+    save = image.save
+
+    def save_and_show(self: Any, *args: Any, **options: Any) -> None:
+        save(self, *args, **options)
+        by_cell = sys._getframe(1).f_globals.get("__name__") == "__main__"
+        if show.bundled and by_cell and isinstance(args[0] if args else options.get("fp"), (str, os.PathLike)):
+            show.display(self)
+
+    save_and_show.__doc__ = save.__doc__
+    image.save, image.show = save_and_show, lambda self, title=None: show.display(self)
+
+
 def watch_generators(execute: Callable[[], None]) -> None:
     execute()
     from .dice import watch
@@ -88,6 +104,7 @@ def count_seeds(execute: Callable[[], None]) -> None:
 
 ADAPTERS = {
     "IPython": start_shell,
+    "PIL.Image": show_pictures,
     "matplotlib": choose_backend,
     "numpy.random": count_seeds,
     "pandas": widen_tables,
