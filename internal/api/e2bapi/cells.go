@@ -178,3 +178,9 @@ func execute(c *server.Call, s *sandbox) (any, error) {
 	out.send("end_of_execution", object{})
 	return nil, out.err
 }
+
+// cut drops the connection where it can, which is how the SDKs learn that a sandbox went away during a cell.
+func cut(c *server.Call) bool {
+	conn, _, err := http.NewResponseController(c.Writer).Hijack()
+	return err == nil && conn.Close() == nil
+}

@@ -71,12 +71,6 @@ func (s stream) timeout() time.Duration {
 	return time.Duration(ms) * time.Millisecond
 }
 
-// cut drops the connection where it can, which is how the SDKs learn that a sandbox went away during a call.
-func cut(c *server.Call) bool {
-	conn, _, err := http.NewResponseController(c.Writer).Hijack()
-	return err == nil && conn.Close() == nil
-}
-
 // follow relays a process's output and its end.
 func (s stream) follow(p *process, l *listener) error {
 	keepalive := time.NewTicker(keepaliveEvery)
@@ -92,8 +86,8 @@ func (s stream) follow(p *process, l *listener) error {
 		case <-s.Context().Done():
 			return s.end(context.Cause(s.Context()))
 		case <-p.done:
-			if p.err != nil && fault.From(p.err).Detail == goneWords && cut(s.Call) {
-				return nil
+			if p.err != nil && fault.From(p.err).Detail == goneWords {
+				return s.end(answer{code: "unavailable"}.with(fault.New(brig.ErrNotFound, "%s: the sandbox was killed or reached its end of life", goneWords)))
 			}
 			if p.err != nil {
 				return s.end(p.err)
