@@ -14,6 +14,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 	"github.com/brig-sandbox/brig/internal/store/changes"
 	"github.com/brig-sandbox/brig/internal/store/layer"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
 
 // copyWorkspace keeps the copy in a file without a name, as what later changes are told from.
@@ -104,15 +105,13 @@ func (e *Engine) listChanges(ctx context.Context, box provider.Box, j *job, own 
 	switch {
 	case g.copied != nil:
 		base.Layers, which = g.copyStream(), provider.WholeBox
-	case g.origin != nil && resumed:
-		origin, err := e.openSnapshot(ctx, g.origin.ID, j.req.Owner)
-		if err != nil {
-			return nil, fault.New(brig.ErrInvalidRequest, "the changes cannot be told without the snapshot that the session started from: %w", err)
-		}
-		defer origin.Release()
-		base.Layers = append(base.Layers, origin.Streams()...)
 	case g.origin != nil:
-		base.Layers = append(base.Layers, g.held.Streams()...)
+		streams, release, err := e.originStreams(ctx, g)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		base.Layers = append(base.Layers, streams...)
 	}
 	if resumed {
 		which = provider.WholeBox
@@ -128,4 +127,51 @@ func (e *Engine) listChanges(ctx context.Context, box provider.Box, j *job, own 
 		err = fault.New(brig.ErrInternal, "the changes were lost with the sandbox: %w", err)
 	}
 	return list, err
+}
+
+// originFile is attached to the pause of a fork that is not writable. It is the one layer that the fork started from.
+const originFile = "origin.layer"
+
+// originStreams opens the layers of the snapshot that a ground first had, which may have been removed since.
+func (e *Engine) originStreams(ctx context.Context, g *ground) (_ []func() (io.ReadCloser, error), release func(), err error) {
+	held, own := g.held, len(g.originLayers)
+	switch {
+	case held.Session == "":
+		return held.Streams(), func() {}, nil
+	case !held.Writable:
+		return []func() (io.ReadCloser, error){func() (io.ReadCloser, error) { return held.Attachment(originFile) }}, func() {}, nil
+	case own <= len(held.Files.Layers) && slices.Equal(g.originLayers, sumsOf(held.Files.Layers[:own])):
+		return held.Streams()[:own], func() {}, nil
+	}
+	// Many pauses have merged the layers.
+	origin, err := e.openSnapshot(ctx, g.origin.ID, held.Owner)
+	if err != nil {
+		return nil, nil, fault.New(brig.ErrInvalidRequest, "the changes cannot be told without the snapshot that the session started from: %w", err)
+	}
+	return origin.Streams(), origin.Release, nil
+}
+
+func sumsOf(files []snapshot.File) (sums []string) {
+	for _, f := range files {
+		sums = append(sums, f.SHA256)
+	}
+	return sums
+}
+
+// attachOrigin lets a paused fork tell its changes later. A writable one has those layers beneath its own.
+func (s *session) attachOrigin(ctx context.Context, draft *snapshot.Draft) error {
+	if s.ground.origin == nil || s.writable {
+		return nil
+	}
+	streams, release, err := s.e.originStreams(ctx, s.ground)
+	if err != nil {
+		return err
+	}
+	defer release()
+	stream, err := streams[0]()
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	return draft.Attach(originFile, stream)
 }

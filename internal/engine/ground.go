@@ -36,7 +36,8 @@ type ground struct {
 	held  *snapshot.Held
 	saved savedState
 	// origin is the snapshot that the request named. Once a session has been resumed, held is another.
-	origin *receipt.SnapshotRef
+	origin       *receipt.SnapshotRef
+	originLayers []string
 
 	// workspace was first read at since. copied is the stream that a box got, where it could not be a layer.
 	workspace string
@@ -78,6 +79,7 @@ func (e *Engine) findGround(ctx context.Context, req brig.Request) (_ *ground, e
 			return nil, err
 		}
 		g.origin = &receipt.SnapshotRef{ID: held.ID, SHA256: held.SHA256, Kept: brig.KeptFiles, Parent: g.saved.Receipt}
+		g.originLayers = sumsOf(held.Files.Layers)
 	}
 	return g, e.findImage(ctx, g, req.Image)
 }

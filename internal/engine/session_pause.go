@@ -24,9 +24,10 @@ type savedTenure struct {
 	// Lifetime starts again when a retained session resumes.
 	Lifetime time.Duration `json:"lifetime_ns,omitempty"`
 
-	Origin    *receipt.SnapshotRef `json:"origin,omitempty"`
-	Workspace string               `json:"workspace,omitempty"`
-	Since     time.Time            `json:"workspace_since,omitzero"`
+	Origin       *receipt.SnapshotRef `json:"origin,omitempty"`
+	OriginLayers []string             `json:"origin_layers,omitempty"`
+	Workspace    string               `json:"workspace,omitempty"`
+	Since        time.Time            `json:"workspace_since,omitzero"`
 }
 
 // An occasion is why a session is paused.
@@ -99,7 +100,7 @@ func (s *session) pause(ctx context.Context, why occasion) (err error) {
 		record: snapshot.Record{Snapshot: brig.Snapshot{Expires: info.Deadline}, Session: s.id, SessionKey: s.key},
 		tenure: &savedTenure{
 			Info: *info, Floor: s.floor, Strict: s.strict, Idle: s.idle, Sliding: s.sliding, Lifetime: s.lifetime,
-			Origin: s.ground.origin, Workspace: s.ground.workspace, Since: s.ground.since,
+			Origin: s.ground.origin, OriginLayers: s.ground.originLayers, Workspace: s.ground.workspace, Since: s.ground.since,
 		},
 	}
 	s.followPolicy(&how, why)

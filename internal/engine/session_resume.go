@@ -156,7 +156,7 @@ func (e *Engine) resume(ctx context.Context, p *pause) (*session, error) {
 		return nil, err
 	}
 	defer release()
-	t, g := p.tenure, &ground{origin: p.tenure.Origin, workspace: p.tenure.Workspace, since: p.tenure.Since}
+	t, g := p.tenure, &ground{origin: p.tenure.Origin, originLayers: p.tenure.OriginLayers, workspace: p.tenure.Workspace, since: p.tenure.Since}
 	var s *session
 	var links []brig.Receipt
 	if err = errors.Join(g.hold(held), attached(held, ownReceipts, &links)); err == nil {

@@ -228,6 +228,9 @@ func (s *session) publish(ctx context.Context, draft *snapshot.Draft, how saving
 	if err == nil {
 		err = errors.Join(attach(draft, earlierReceipts, earlier), attach(draft, programsFile, programs))
 	}
+	if err == nil && how.tenure != nil {
+		err = s.attachOrigin(ctx, draft)
+	}
 	if err != nil {
 		return nil, fault.Before(err)
 	}

@@ -124,5 +124,10 @@ func uploadAndChanges(t *T) {
 	record, err := t.Keys.VerifyRun(req, res)
 	t.Check(err)
 	t.Equal("the receipt's snapshot", record.StartedFrom().SHA256, tree.SHA256)
+
 	t.Check(t.Runner.RemoveSnapshot(t.Ctx(), tree.ID, owner))
+	t.Check(s.Pause(t.Ctx()))
+	changes, err = s.Changes(t.Ctx())
+	t.Check(err)
+	t.Equal("its changes after a pause, with the snapshot gone", DescribeChanges(changes), want)
 }

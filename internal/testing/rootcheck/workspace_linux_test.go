@@ -48,7 +48,12 @@ func TestAWorkspaceIsUntouchedUntilItsChangesAreApplied(t *testing.T) {
 
 		// A snapshot does not lean on the directory.
 		testenv.Check(t, os.RemoveAll(dir))
-		open(t, runner, brig.SessionRequest{Snapshot: made.ID}).prints("", "cat main.py src/edited; ls src", "oldolderedited\n")
+		fork := open(t, runner, brig.SessionRequest{Snapshot: made.ID})
+		fork.prints("", "cat main.py src/edited; ls src; rm link", "oldolderedited\n")
+		testenv.Check(t, errors.Join(runner.RemoveSnapshot(t.Context(), made.ID, ""), fork.Pause(t.Context())))
+		if changes, err := fork.Changes(t.Context()); err != nil || conformance.DescribeChanges(changes) != "deleted link" {
+			t.Errorf("the fork's changes are %+v (%v)", changes, err)
+		}
 	})
 }
 
