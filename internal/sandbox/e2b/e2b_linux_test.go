@@ -56,7 +56,7 @@ func TestAgainstBrigsOwnE2BAPI(t *testing.T) {
 		}
 		return listed
 	}
-	s := &hostedtest.Service{Provider: "e2b", Key: d.Token, Guest: agent}
+	s := &hostedtest.Service{Provider: "e2b", Key: d.Token, Guest: agent, Rootless: true}
 	s.Live = func() int { return len(call(http.MethodGet, "/sandboxes")) }
 	s.EndAll = func() {
 		for _, listed := range call(http.MethodGet, "/sandboxes") {

@@ -37,6 +37,8 @@ type Target struct {
 	Parallel int
 	// Extras selects the cases that need a large toolchain or package; see AllExtras.
 	Extras []string
+	// ProxyOnly is set where the agent cannot become root, and so cannot serve names to programs that ignore the proxy.
+	ProxyOnly bool
 }
 
 // AllExtras selects every case.

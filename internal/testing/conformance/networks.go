@@ -60,16 +60,23 @@ callers = ["*"]
 	res := t.Want(req, brig.OK)
 	var got map[string]string
 	t.Check(json.Unmarshal([]byte(res.Stdout), &got))
-	t.Equal("what the code reached", got, map[string]string{
+	reached := map[string]string{
 		"proxied": "web", "proxied to another port": "403", "proxied to another host": "403", "tcp": "hello \x00ping",
 		"direct": "web", "direct to another port": "failed", "direct to another host": "failed", "direct to loopback": "failed",
-	})
-	t.Equal("the neighbour's visits", trespasses.Load(), int64(0))
-	for _, want := range []brig.Connection{
+	}
+	connections := []brig.Connection{
 		{Host: "echo.test", Port: echo, Bytes: 16, SentBytes: 5},
 		{Host: "web.test", Port: neighbour, Refused: "port"},
 		{Host: "neighbour.test", Port: neighbour, Refused: "host"},
-	} {
+	}
+	visit := Bash(fmt.Sprintf(`exec 3<>/dev/tcp/web.test/%d; printf 'GET / HTTP/1.0\r\n\r\n' >&3; cat <&3`, web))
+	if t.ProxyOnly {
+		reached["direct"], reached["tcp"], connections = "failed", "failed", connections[1:]
+		visit = Python(fmt.Sprintf("import urllib.request as r; r.urlopen('http://web.test:%d/').read()", web))
+	}
+	t.Equal("what the code reached", got, reached)
+	t.Equal("the neighbour's visits", trespasses.Load(), int64(0))
+	for _, want := range connections {
 		if !slices.Contains(res.Connections, want) {
 			t.Errorf("the connections lack %+v: %+v", want, res.Connections)
 		}
@@ -86,7 +93,7 @@ callers = ["*"]
 	// A background command goes on between calls, and the closing receipt lists what no result did.
 	s := t.Open(brig.SessionRequest{Networks: []string{"lab"}})
 	before := visits.Load()
-	_, err = s.Start(t.Ctx(), Bash(fmt.Sprintf(`exec 3<>/dev/tcp/web.test/%d; printf 'GET / HTTP/1.0\r\n\r\n' >&3; cat <&3`, web)))
+	_, err = s.Start(t.Ctx(), visit)
 	t.Check(err)
 	t.Eventually("the background command's visit", func() bool { return visits.Load() > before })
 	closing, err := s.Close(t.Ctx())

@@ -23,6 +23,8 @@ import (
 
 // A Service is a local one that a provider is configured for.
 type Service struct {
+	// Rootless is set where nothing in a sandbox can become root.
+	Rootless bool
 	// Table is the provider's table of the configuration, without its header.
 	Provider, Table string
 	// Key is the account's secret.
@@ -217,6 +219,8 @@ func (s *Service) runsOnce(t *testing.T) {
 
 func (s *Service) conforms(t *testing.T) {
 	s.Faults.Set(s.Faults.Random)
-	conformance.Run(t, conformance.Target{Provider: s.Provider, Tier: brig.TierProcess, Config: s.config(ample), Slowdown: 2, Parallel: parallel})
+	conformance.Run(t, conformance.Target{
+		Provider: s.Provider, Tier: brig.TierProcess, Config: s.config(ample), Slowdown: 2, Parallel: parallel, ProxyOnly: s.Rootless,
+	})
 	s.wantAllFaults(t)
 }
