@@ -87,6 +87,7 @@ func run(ctx context.Context, binary string) error {
 	witness.Config.SetKeepAlivesEnabled(false) // a broker's idle connection would look like a leak
 
 	before := s.survey()
+	before.Processes = 1 // this one, though a probe of the cgroups may not have gone yet
 	err := s.start(fmt.Sprintf(config, witness.URL))
 	if err == nil {
 		err = s.play()
