@@ -1,6 +1,7 @@
 package e2bapi
 
 import (
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -25,13 +26,19 @@ const (
 	maxEntries = 100_000
 	// entryBytes is about what an entry takes, as an object and as JSON.
 	entryBytes = 1500
+	// maxProcBytes bounds a file under /proc, which is held whole.
+	maxProcBytes = 1 << 20
 )
 
 func download(c *server.Call, s *sandbox) (any, error) {
 	if err := s.checkUser(c.Request); err != nil {
 		return nil, err
 	}
-	content, err := s.ReadFile(c.Context(), s.Place.actual(c.Request.URL.Query().Get("path")))
+	name, read := s.Place.actual(c.Request.URL.Query().Get("path")), s.ReadFile
+	if strings.HasPrefix(name, "/proc/") {
+		read = s.readProc
+	}
+	content, err := read(c.Context(), name)
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +48,34 @@ func download(c *server.Call, s *sandbox) (any, error) {
 	c.Writer.Header().Set("Content-Disposition", "attachment")
 	_, err = io.Copy(c.Writer, content)
 	return nil, err
+}
+
+// readProc has a process with the code's rights read the file. The session's own call refuses /proc, where it
+// would see the agent.
+func (s *sandbox) readProc(ctx context.Context, name string) (io.ReadCloser, error) {
+	info, err := s.Stat(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if info.Type != brig.RegularFile {
+		return s.ReadFile(ctx, name)
+	}
+	started, err := s.Start(ctx, brig.Request{Argv: []string{"head", "-c", strconv.Itoa(maxProcBytes + 1), name}, Interactive: true})
+	if err != nil {
+		return nil, err
+	}
+	var content bytes.Buffer
+	var stderr tail
+	ended, err := s.Attach(ctx, started.ID).Wait(&content, &stderr)
+	switch {
+	case err != nil:
+		return nil, err
+	case content.Len() > maxProcBytes:
+		return nil, fault.New(brig.ErrTooLarge, "%.200q has over %d bytes: read it with a command", name, maxProcBytes)
+	case ended.ExitCode != 0 || ended.Signal != 0:
+		return nil, fault.New(brig.ErrInvalidRequest, "reading %.200q: %s", name, strings.TrimSpace(string(stderr)))
+	}
+	return io.NopCloser(&content), nil
 }
 
 func upload(c *server.Call, s *sandbox) (_ any, err error) {

@@ -161,6 +161,9 @@ class Inside(unittest.TestCase):
         files.remove("d")
         self.assertEqual((files.exists("d"), files.exists("a")), (False, True))
         self.assertRaises(e2b.FileNotFoundException, files.read, "d/big")
+        self.assertIn("Name:\thead\n", files.read("/proc/self/status"))
+        self.assertRaises(e2b.FileNotFoundException, files.read, "/proc/nothing")
+        self.assertRaises(SandboxException, files.read, "/proc/1/environ")
 
     def test_a_full_disk(self) -> None:
         with Sandbox.create(metadata={"brig.limits": json.dumps({"disk_bytes": 1 << 20})}) as small:
