@@ -70,7 +70,7 @@ callers = ["*"]
 		{Host: "neighbour.test", Port: neighbour, Refused: "host"},
 	}
 	visit := Bash(fmt.Sprintf(`exec 3<>/dev/tcp/web.test/%d; printf 'GET / HTTP/1.0\r\n\r\n' >&3; cat <&3`, web))
-	if t.ProxyOnly {
+	if t.Target.ProxyOnly {
 		reached["direct"], reached["tcp"], connections = "failed", "failed", connections[1:]
 		visit = Python(fmt.Sprintf("import urllib.request as r; r.urlopen('http://web.test:%d/').read()", web))
 	}

@@ -32,7 +32,8 @@ def test_crewai_shows_an_image_once_to_a_model_that_takes_them(
 
     tools = [execute_code(conversation="crew-images")]
     agent = Agent(role="Analyst", goal="Draw", backstory="You use code.", llm=Scripted(model="scripted"), tools=tools)
-    Crew(agents=[agent], tasks=[Task(description="Draw.", expected_output="A chart", agent=agent)], tracing=False).kickoff()
+    task = Task(description="Draw.", expected_output="A chart", agent=agent)
+    Crew(agents=[agent], tasks=[task], tracing=False).kickoff()
     assert seen == [0, sees, sees]
 
 

@@ -48,8 +48,9 @@ class Scripted(Model):
 
 
 async def test_a_sandbox_agent_patches_runs_and_sees_an_image(daemon_client: brig.AsyncClient, tmp_path: Path) -> None:
+    patch = "*** Begin Patch\n*** Update File: a.sh\n@@\n-echo $((N + 1))\n+echo $((N + 2))\n*** End Patch"
     model = Scripted(
-        ("apply_patch", "*** Begin Patch\n*** Update File: a.sh\n@@\n-echo $((N + 1))\n+echo $((N + 2))\n*** End Patch"),
+        ("apply_patch", patch),
         ("exec_command", {"cmd": "sh a.sh; pwd; printf '\\211PNG\\r\\n\\032\\n' >a.png", "yield_time_ms": 30000}),
         ("view_image", {"path": "a.png"}),
     )
@@ -76,7 +77,8 @@ async def test_a_state_resumes_from_a_snapshot_or_a_pause(
 
     async with await client.resume(client.deserialize_session_state(json.loads(saved))) as second:
         assert (await second.read(Path("d/a.bin"))).read() == b"\xff42"
-    assert (client.serialize_session_state(second.state)["brig_session"] == json.loads(saved)["brig_session"]) == persist
+    resumed = client.serialize_session_state(second.state)["brig_session"]
+    assert (resumed == json.loads(saved)["brig_session"]) == persist
     if persist:
         bob = BrigSandboxClient(daemon_client, owner="bob")
         async with await bob.resume(bob.deserialize_session_state(json.loads(saved))) as other:

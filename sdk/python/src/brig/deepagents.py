@@ -21,7 +21,7 @@ _NAMES: dict[int | None, str] = {
 
 
 class BrigSandbox(BaseSandbox):
-    """A deep agent's commands and files, in a session that the application opens and closes. Its image needs python3."""
+    """A deep agent's commands and files, in a session that the application opens and closes. It needs python3."""
 
     def __init__(self, session: Session) -> None:
         self.session, self._limits = session, session.info()["limits"]

@@ -78,14 +78,17 @@ class _Session(BaseSandboxSession):
         except NotFoundError:
             return False
 
-    def _prepare_exec_command(self, *command: str | Path, shell: bool | list[str], user: str | User | None) -> list[str]:
+    def _prepare_exec_command(
+        self, *command: str | Path, shell: bool | list[str], user: str | User | None
+    ) -> list[str]:
         _only_user(user)
         return super()._prepare_exec_command(*command, shell=shell, user=None)
 
     async def _exec_internal(self, *command: str | Path, timeout: float | None = None) -> ExecResult:
         manifest, limits = self.state.manifest, _sandbox.within(self._info["limits"], timeout)
         env = await manifest.environment.resolve()
-        result = await self._session.run(argv=[str(word) for word in command], cwd=manifest.root, env=env, limits=limits)
+        argv = [str(word) for word in command]
+        result = await self._session.run(argv=argv, cwd=manifest.root, env=env, limits=limits)
         # The framework reports its own timeout, which would be untrue where the session's came first.
         if result.status == "wall_limit" and timeout and timeout * 1000 <= self._info["limits"]["wall_ms"]:
             raise ExecTimeoutError(command=command, timeout_s=timeout)
@@ -179,7 +182,8 @@ class _Session(BaseSandboxSession):
         room, archive = 2 * self._info["limits"]["disk_bytes"], tempfile.TemporaryFile()
         try:
             limits = _sandbox.within(self._info["limits"], float("inf"))
-            async with await self._session.spawn(argv=["tar", *excluded, "-cf", "-", "."], cwd=root, limits=limits) as tar:
+            argv = ["tar", *excluded, "-cf", "-", "."]
+            async with await self._session.spawn(argv=argv, cwd=root, limits=limits) as tar:
                 await tar.close_stdin()
                 said = b""
                 async for output in tar:
@@ -200,7 +204,8 @@ class _Session(BaseSandboxSession):
         root = self.state.manifest.root
         result = await self._session.run(argv=["tar", "-xf", "-"], cwd=root, stdin=cast(IO[bytes], data))
         if result.status != "ok":
-            raise WorkspaceArchiveWriteError(path=Path(root), context={"stderr": result.stderr + _sandbox.notes(result)})
+            said = result.stderr + _sandbox.notes(result)
+            raise WorkspaceArchiveWriteError(path=Path(root), context={"stderr": said})
 
 
 class BrigSandboxClient(BaseSandboxClient[None]):

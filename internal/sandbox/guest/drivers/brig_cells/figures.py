@@ -79,14 +79,15 @@ def named(artist: Any, otherwise: str) -> str:
 
 
 def tick_at(axis: Any, position: float) -> str:
-    for tick, text in zip(axis.get_majorticklocs(), axis.get_majorticklabels()):
+    for tick, text in zip(axis.get_majorticklocs(), axis.get_majorticklabels()):  # noqa: B905 (Python 3.9 has no strict)
         if abs(tick - position) < 0.5 and not isinstance(axis.get_major_locator(), AUTOMATIC):
             return str(text.get_text())
     return str(values(axis, [position])[0])
 
 
 def series(axes: Any, label: str, points: Any) -> dict[str, object]:
-    return {"label": label, "points": list(zip(values(axes.xaxis, points[:, 0]), values(axes.yaxis, points[:, 1])))}
+    x, y = values(axes.xaxis, points[:, 0]), values(axes.yaxis, points[:, 1])
+    return {"label": label, "points": list(zip(x, y))}  # noqa: B905 (Python 3.9 has no strict)
 
 
 def lines(axes: Any) -> list[dict[str, object]]:
@@ -143,7 +144,8 @@ def boxes(axes: Any) -> list[dict[str, object]]:
             if len(marks) == 2 and len(marks[0]) != 1:
                 marks.pop()
             outliers = [float(n) for n in marks[-1][:, along]] if marks else []
-            ends = {"min": low[1], "first_quartile": low[0], "median": median[0], "third_quartile": high[0], "max": high[1]}
+            ends = {"min": low[1], "first_quartile": low[0], "median": median[0]}
+            ends.update(third_quartile=high[0], max=high[1])
             found.append(
                 {
                     "label": tick_at(axis, middle),
