@@ -171,7 +171,7 @@ func (in *interpreter) run(ctx context.Context, j *job, code string, grace time.
 	if err != nil {
 		return nil, err
 	}
-	watch, err := meter.Start(in.box, j.limits.CPU+j.limits.ExtraCPU, j.limits.Wall, c.interrupt)
+	watch, err := provider.StartWatch(in.box, j.limits.CPU+j.limits.ExtraCPU, j.limits.Wall, c.interrupt)
 	if err != nil {
 		return nil, err
 	}

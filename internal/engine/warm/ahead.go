@@ -12,7 +12,6 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/fault"
-	"github.com/brig-sandbox/brig/internal/jail/meter"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
@@ -129,7 +128,7 @@ func (channel) Close() error { return nil }
 
 // Start joins the streams, starts the clocks, and sends Resume to the interpreter.
 func (b *aheadBox) Start(_ context.Context, cmd provider.Command) (provider.Process, error) {
-	watch, err := meter.Start(b.Box, cmd.CPU, cmd.Wall, b.process.Kill)
+	watch, err := provider.StartWatch(b.Box, cmd.CPU, cmd.Wall, b.process.Kill)
 	if err != nil {
 		return nil, fault.Before(err)
 	}
@@ -145,7 +144,7 @@ func (b *aheadBox) Start(_ context.Context, cmd provider.Command) (provider.Proc
 type aheadProcess struct {
 	provider.Process
 	box   *aheadBox
-	watch *meter.Watch
+	watch *provider.Watch
 }
 
 func (p aheadProcess) Wait() (provider.Exit, error) {

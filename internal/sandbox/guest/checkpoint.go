@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/jail/meter"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
@@ -136,7 +135,7 @@ func (b *Box) Adopt(ctx context.Context, id uint32, cmd provider.Command) (provi
 	p := &process{box: b, id: id, started: make(chan struct{}), done: make(chan struct{})}
 	close(p.started)
 	if _, err = c.receive(); err == nil {
-		p.watch, err = meter.Start(b, cmd.CPU, cmd.Wall, p.Kill)
+		p.watch, err = provider.StartWatch(b, cmd.CPU, cmd.Wall, p.Kill)
 	}
 	if err != nil {
 		c.close()

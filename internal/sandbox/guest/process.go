@@ -26,7 +26,7 @@ const (
 type process struct {
 	box   *Box
 	id    uint32
-	watch *meter.Watch
+	watch *provider.Watch
 	input spool
 
 	// started is closed when the agent has answered the start, or never will.
@@ -126,7 +126,7 @@ func (p *process) launch(ctx context.Context, cmd provider.Command) (c *call, er
 			return c, err
 		}
 	}
-	if p.watch, err = meter.Start(b, cmd.CPU, cmd.Wall, p.Kill); err != nil {
+	if p.watch, err = provider.StartWatch(b, cmd.CPU, cmd.Wall, p.Kill); err != nil {
 		return c, err
 	}
 	if !file {

@@ -83,7 +83,16 @@ func (r *relay) untilExit(w io.Writer) error {
 }
 
 // flush sends what has been written so far. It ends even if the writers go on.
-func (r *relay) flush(w io.Writer) error { return r.send(w, r.ready(), true) }
+func (r *relay) flush(w io.Writer) error {
+	ready := r.ready()
+	// A kernel thread passes on a terminal's output. A read waits for that thread, and epoll does not.
+	for fd, kind := range r.sources {
+		if r.terminal && kind == wire.Stdout {
+			ready = append(ready, unix.EpollEvent{Fd: int32(fd)})
+		}
+	}
+	return r.send(w, ready, true)
+}
 
 // discard reads until the last writer has gone, and closes the relay.
 func (r *relay) discard() {
@@ -127,7 +136,8 @@ func (r *relay) send(w io.Writer, ready []unix.EpollEvent, all bool) error {
 		ready = r.ready()
 	}
 	for _, event := range ready {
-		if fd := int(event.Fd); r.sources[fd] != wire.Data {
+		fd := int(event.Fd)
+		if kind, open := r.sources[fd]; open && kind != wire.Data {
 			if err := r.take(w, b, fd, all || len(said) > 0); err != nil {
 				return err
 			}

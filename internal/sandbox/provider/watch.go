@@ -1,4 +1,4 @@
-package meter
+package provider
 
 import (
 	"slices"
@@ -6,49 +6,35 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/jail/meter"
 )
-
-// A Gauge is a Meter that a Watch can use.
-type Gauge interface {
-	Meter
-	// Pace is the least time to leave between two readings, for a meter whose readings cross a network.
-	Pace() time.Duration
-	// Inspect looks at what is too dear for every reading. A Watch calls it now and then, and before its last.
-	Inspect(final bool)
-}
-
-// Near is embedded in a Gauge whose readings are cheap and whole.
-type Near struct{}
-
-func (Near) Pace() time.Duration { return 0 }
-func (Near) Inspect(bool)        {}
 
 const inspectEvery = 100 * time.Millisecond
 
 // A Watch measures a stretch of a sandbox's life, and holds it to a budget of CPU and wall time.
 // One that ends quickly costs two readings and wakes nobody.
 type Watch struct {
-	meter   Gauge
+	gauge   meter.Gauge
 	cpu     time.Duration
 	onLimit func()
-	first   Reading
+	first   meter.Reading
 	started time.Time
 
 	mu               sync.Mutex
-	last             Reading
+	last             meter.Reading
 	peak             int64
 	hit              []brig.Limit
 	poll, wall, look *time.Timer
 	stopped          bool
 }
 
-// Start calls onLimit, which must not block, when the first of the two budgets is spent. Zero is no limit.
-func Start(m Gauge, cpu, wall time.Duration, onLimit func()) (*Watch, error) {
+// StartWatch calls onLimit, which must not block, when the first of the two budgets is spent. Zero is no limit.
+func StartWatch(m meter.Gauge, cpu, wall time.Duration, onLimit func()) (*Watch, error) {
 	first, err := m.Read()
 	if err != nil {
 		return nil, err
 	}
-	w := &Watch{meter: m, cpu: cpu, onLimit: onLimit, first: first, last: first, peak: first.MemoryBytes, started: time.Now()}
+	w := &Watch{gauge: m, cpu: cpu, onLimit: onLimit, first: first, last: first, peak: first.MemoryBytes, started: time.Now()}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if cpu > 0 {
@@ -72,7 +58,9 @@ func Start(m Gauge, cpu, wall time.Duration, onLimit func()) (*Watch, error) {
 	return w, nil
 }
 
-func (w *Watch) pause(left time.Duration) time.Duration { return max(Pause(left), w.meter.Pace()) }
+func (w *Watch) pause(left time.Duration) time.Duration {
+	return max(meter.Pause(left), w.gauge.Pace())
+}
 
 func (w *Watch) spent(limit brig.Limit) {
 	if !w.stopped && len(w.hit) == 0 {
@@ -83,11 +71,11 @@ func (w *Watch) spent(limit brig.Limit) {
 
 // sample reads without the lock, so that a slow meter cannot put off the wall limit. It returns holding it.
 func (w *Watch) sample() {
-	now, err := w.meter.Read()
+	now, err := w.gauge.Read()
 	w.mu.Lock()
 	if err == nil {
 		w.peak = max(w.peak, now.MemoryBytes)
-		w.last = Reading{
+		w.last = meter.Reading{
 			CPU: max(w.last.CPU, now.CPU), OutOfMemory: max(w.last.OutOfMemory, now.OutOfMemory),
 			OutOfProcesses: max(w.last.OutOfProcesses, now.OutOfProcesses), Evicted: max(w.last.Evicted, now.Evicted),
 		}
@@ -115,7 +103,7 @@ func (w *Watch) Stop() (brig.Usage, []brig.Limit) {
 		}
 	}
 	w.mu.Unlock()
-	w.meter.Inspect(true)
+	w.gauge.Inspect(true)
 	w.sample()
 	defer w.mu.Unlock()
 	hit := slices.Clone(w.hit)
