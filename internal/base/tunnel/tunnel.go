@@ -42,7 +42,7 @@ func send(stream io.Writer, from io.Reader) error {
 			}
 		}
 		switch {
-		case err == io.EOF: //nolint:errorlint // an error that only wraps io.EOF is a cut stream
+		case err == io.EOF: // an error that only wraps io.EOF is a cut stream
 			return mark(stream, markEnd)
 		case err != nil:
 			return err

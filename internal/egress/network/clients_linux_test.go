@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -86,7 +87,9 @@ func TestOrdinaryClientsReachAListedHostAndNotItsNeighbour(t *testing.T) {
 			try := func(script, host string, listed bool) {
 				res, err := s.Run(t.Context(), brig.Request{Language: "bash", Code: script, Env: map[string]string{"HOST": host, "URL": fmt.Sprintf("https://%s:%d", host, web)}})
 				testenv.Check(t, err)
-				named := host == "127.0.0.2" || len(res.Connections) > 0 && res.Connections[0].Host == host && (res.Connections[0].Refused == "") == listed
+				named := host == "127.0.0.2" || slices.ContainsFunc(res.Connections, func(c brig.Connection) bool {
+					return c.Host == host && (c.Refused == "") == listed // the last bytes of an earlier call may be listed too
+				})
 				if (res.Stdout == "reached\n") != listed || (res.Status == brig.OK) != listed || !named || strings.HasPrefix(host, "neighbour") != strings.Contains(res.Hint, "is not allowed") {
 					t.Errorf("%s to %s: %s\nconnections %+v, hint %q", script, host, conformance.Describe(res), res.Connections, res.Hint)
 				}

@@ -21,7 +21,7 @@ func (t *typed) Read(p []byte) (int, error) {
 		if n > 0 {
 			t.unfinished = p[n-1] != '\n' && p[n-1] != '\r'
 		}
-		if err != io.EOF { //nolint:errorlint // an error that only wraps io.EOF is a cut stream
+		if err != io.EOF { // an error that only wraps io.EOF is a cut stream
 			return n, err
 		}
 		if t.from = nil; n > 0 {
