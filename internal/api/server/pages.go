@@ -81,6 +81,10 @@ func linkKey(h home.Home) ([]byte, error) {
 }
 
 func linkToPort(c *Call) (any, error) {
+	session, err := c.session()
+	if err != nil {
+		return nil, err
+	}
 	var req wire.LinkRequest
 	switch err := c.Decode(&req); {
 	case err != nil:
@@ -89,10 +93,6 @@ func linkToPort(c *Call) (any, error) {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "%d is not a port: use 1 to 65535", req.Port)
 	case req.Milliseconds < 0 || req.Milliseconds > longestLink.Milliseconds():
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "a link's lifetime is at most 7 days, and not negative")
-	}
-	session, err := c.session()
-	if err != nil {
-		return nil, err
 	}
 	switch info, err := session.Info(c.Context()); {
 	case err != nil:

@@ -42,6 +42,10 @@ func (s *Server) untilDrain(ctx context.Context) (_ context.Context, stop func()
 // connectToPort is the same on a gateway, whose sessions dial through their workers.
 func connectToPort(c *Call) (any, error) {
 	rest := c.splitOffStdin()
+	session, err := c.session()
+	if err != nil {
+		return nil, err
+	}
 	if rest == nil {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "a connection's body has the type %s", wire.Duplex)
 	}
@@ -50,10 +54,6 @@ func connectToPort(c *Call) (any, error) {
 		return nil, err
 	}
 	c.spool.Release()
-	session, err := c.session()
-	if err != nil {
-		return nil, err
-	}
 	conn, err := session.Dial(c.Context(), asked.Port)
 	if err != nil {
 		return nil, err
