@@ -48,6 +48,10 @@ func (a *Above) Inherit(l Levels) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.idle, a.zeroed = l.IdleBytes, true
+	// A restored machine lacks the pages that held only zeros, and some of those were counted as idle.
+	if r, err := a.whole(); err == nil && !a.GVisor {
+		a.idle -= min(max(0, l.IdleBytes+l.CodeBytes-r.MemoryBytes), leftoverBytes)
+	}
 	a.settle(meter.Reading{MemoryBytes: l.CodeBytes})
 }
 
