@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"os"
 	"slices"
 	"testing"
 
@@ -31,7 +32,7 @@ func TestProvidersDeclareTheGoldenCapabilities(t *testing.T) {
 		want := provider.Capabilities{Commands: has&Commands != 0, Linux: has&Linux != 0, Sessions: has&Sessions != 0, Grants: has&Grants != 0}
 		want.Paid = row.tier == brig.TierVM // only the hosted ones are that as a rule
 		among := func(names ...string) bool { return slices.Contains(names, p.Name()) }
-		want.Forks, want.Memory, want.Writable = among("native"), among("gvisor", "qemu"), among("native", "gvisor")
+		want.Forks, want.Memory, want.Writable = among("native"), among("qemu") || among("gvisor") && os.Geteuid() == 0, among("native", "gvisor")
 		want.Images, want.HostRoot = among("native", "gvisor", "docker", "qemu"), among("native", "gvisor", "qemu")
 		got := p.Capabilities()
 		got.RuntimeBytes, got.DiskBesideMemory = 0, false // costs, which no case of the suite depends on

@@ -74,7 +74,7 @@ func TestVimTmuxAndPythonsPromptWorkOnATerminal(t *testing.T) {
 			python.Screen = conformance.Watch(t.Context(), s, python.id)
 			python.keys("_ + 1\r", "55")
 		}
-		python.quit("\x04")
+		python.quit("exit()\r") // a Ctrl-D would be lost if it came before the next prompt
 
 		// Another sandbox has terminals of its own.
 		open(t, localRunner(t, config), brig.SessionRequest{Writable: true}).prints("", "! ls /dev/pts/[0-9]* 2>/dev/null", "")
