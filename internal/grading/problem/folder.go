@@ -46,7 +46,7 @@ func (l *loader) settings(s Settings) (Settings, error) {
 		}
 		err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&file)
 		if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok && file.Version <= 1 {
-			return s, fmt.Errorf("%s: unknown key %q: docs/reference/judge.md lists the keys", e.name, strings.Join(unknown.Errors[0].Key(), "."))
+			return s, fmt.Errorf("%s: unknown key %q: docs/reference/problems.md lists the keys", e.name, strings.Join(unknown.Errors[0].Key(), "."))
 		}
 		if file.Version < 0 || file.Version > 1 {
 			return s, fmt.Errorf("%s has version %d and this brig reads version 1: upgrade brig", e.name, file.Version)

@@ -41,7 +41,7 @@ var (
 		`\.(toml|ya?ml|xml|ini|conf|cfg|json|properties)` + nameEnd,
 		nameStart + `\.?(judge|limits?|(time|mem|memory)[-_]?limits?)` + nameEnd,
 		`\.files/`,
-	}, "|")), what: "settings", advice: "brig reads a judge.toml beside the tests, or the files of an ICPC/Kattis package (docs/reference/judge.md lists them)"}
+	}, "|")), what: "settings", advice: "brig reads a judge.toml beside the tests, or the files of an ICPC/Kattis package (docs/reference/problems.md lists them)"}
 
 	checkerRole = &role{like: lazy.Regexp(nameStart + `(([^/]*[-_.])?checker([-_\d][^/]*)?|check|chk|cor|correttore|scorer|output[-_ ]?validators?)(/|` + nameEnd + `)`),
 		source: true, what: "a checker", advice: "name it as the checker in judge.toml, or set compare there"}
