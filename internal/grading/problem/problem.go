@@ -30,10 +30,14 @@ type Manifest struct {
 	CodeBytes     int64  `json:"code_bytes,omitempty"`
 	// Languages, if any, are the only ones allowed.
 	Languages []string `json:"languages,omitempty"`
-	// Include holds files to put beside a solution, by its language or else under "default".
+	// Include holds files to put beside a solution, by its language or else under "default". They replace the
+	// submission's files of the same names. Those in the solution's language are compiled with it.
 	Include map[string][]File `json:"include,omitempty"`
 	// Timing gives the time limit where Limits has none.
 	Timing *Timing `json:"timing,omitempty"`
+
+	Task    Task     `json:"task,omitzero"`
+	Scoring *Scoring `json:"scoring,omitempty"`
 
 	Interactor *Program `json:"interactor,omitempty"`
 	// Checkers must all accept. After an interactor, they are given what it wrote to its output file.
@@ -102,6 +106,12 @@ type Test struct {
 	// FullFeedback is set if the test is no secret to a contestant who fails it, and Hint is for one who does.
 	FullFeedback bool   `json:"full_feedback,omitempty"`
 	Hint         string `json:"hint,omitempty"`
+	// Worth counts where the problem has Scoring.
+	Worth Worth `json:"worth,omitzero"`
+	// Output is the name of the test's file in an output-only submission. A file named after the test serves too.
+	Output string `json:"output,omitempty"`
+	// Static is set where the static validator is run, with CheckerArgs, and the solution is not.
+	Static bool `json:"static,omitempty"`
 }
 
 // A Sum names some content by its SHA-256, in hex.
@@ -124,6 +134,8 @@ type Problem struct {
 	Manifest
 	// Digest is the SHA-256 of the manifest's JSON, and so covers every file.
 	Digest Sum
+	// Solutions are the package's own submissions.
+	Solutions []Solution
 
 	json    []byte
 	content map[Sum]source

@@ -13,13 +13,16 @@ import (
 const (
 	Kattis  = "kattis"
 	Testlib = "testlib"
+	// A CMS checker takes the input, the answer and the output, and prints the share of the points that is earned. As
+	// an interactor it is CMS's manager: it has the input on stdin, and takes two FIFOs for each of Task.Processes.
+	CMS = "cms"
 )
 
-// A Program is a checker, an interactor or one of the jury's solutions.
+// A Program is a checker, an interactor, a grader or one of the jury's solutions.
 type Program struct {
 	Name       string `json:"name"`
 	Convention string `json:"convention,omitempty"`
-	// Language is empty where the files hold a script named run, or one named build that makes it.
+	// Language is empty where the files hold a script or a binary named run, or a script named build that makes it.
 	Language string `json:"language,omitempty"`
 	// Sources are the files that make up the code: all of a C or C++ program's, or else the entry point.
 	Sources []string `json:"sources,omitempty"`

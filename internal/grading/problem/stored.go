@@ -218,12 +218,13 @@ func (m *Manifest) validate() error {
 		}
 	}
 	for _, p := range m.judges() {
-		if p.Convention != Kattis && p.Convention != Testlib {
+		if p.Convention != Kattis && p.Convention != Testlib && p.Convention != CMS {
 			return fmt.Errorf("program %s has the unknown convention %.40q", p.Name, p.Convention)
 		}
 	}
 	for _, t := range m.Tests {
 		switch {
+		case t.Static:
 		case t.Compare == nil && m.Interactor == nil && len(m.Checkers) == 0:
 			return fmt.Errorf("nothing judges test %s", t.Name)
 		case m.Interactor != nil && m.Interactor.Convention == Kattis && (t.Compare != nil || len(m.Checkers) > 0):
