@@ -30,7 +30,8 @@ type Runner interface {
 
 	// Session finds a live or paused session. Another caller's or owner's is ErrNotFound.
 	Session(ctx context.Context, id, owner string) (Session, error)
-	// Sessions lists the caller's live and paused sessions, of every owner, the oldest first.
+	// Sessions lists the caller's live and paused sessions, of every owner, the oldest first. With an admin's
+	// token it lists every caller's, and only the admin's own have their labels.
 	Sessions(ctx context.Context) ([]SessionInfo, error)
 
 	// Snapshots lists the caller's snapshots that have this owner, the oldest first.

@@ -31,6 +31,7 @@ var (
 	ErrTooLarge              = &Error{Code: "too_large"}
 	ErrUnsupported           = &Error{Code: "unsupported"}
 	ErrAtCapacity            = &Error{Code: "at_capacity"}
+	ErrOverQuota             = &Error{Code: "over_quota"}
 	ErrInternal              = &Error{Code: "internal"}
 	ErrDisabled              = &Error{Code: "disabled"}
 	ErrPortClosed            = &Error{Code: "port_closed"}
@@ -39,7 +40,7 @@ var (
 var httpStatus = map[string]int{
 	"invalid_request": 400, "unauthenticated": 401, "forbidden": 403, "not_found": 404,
 	"insufficient_isolation": 412, "too_large": 413, "unsupported": 422, "at_capacity": 429, "disabled": 503,
-	"port_closed": 502,
+	"port_closed": 502, "over_quota": 403,
 }
 
 // NothingRan reports whether err proves that no code was started, so that a retry cannot run it twice.

@@ -158,6 +158,7 @@ type Session interface {
 // SessionInfo describes a session.
 type SessionInfo struct {
 	ID     string       `json:"id"`
+	Caller string       `json:"caller"`
 	Tier   Tier         `json:"tier"`
 	State  SessionState `json:"state"`
 	Limits Limits       `json:"limits"`
@@ -182,6 +183,11 @@ type SessionInfo struct {
 	Pauses PausePolicy       `json:"pauses,omitzero"`
 	// RetainedUntil is set while it is paused past its deadline, and is when it will be deleted.
 	RetainedUntil time.Time `json:"retained_until,omitzero"`
+	// Reason says in a word why it is paused or has ended, and Detail in a clause. The words are "requested", "closed",
+	// "killed", "idle", "lifetime", "shutdown" and "revoked", and later releases may add more.
+	Reason string    `json:"reason,omitempty"`
+	Detail string    `json:"detail,omitempty"`
+	Ended  time.Time `json:"ended,omitzero"`
 }
 
 // A SessionState says whether a session takes calls. Later releases may add states.

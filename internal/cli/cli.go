@@ -38,7 +38,7 @@ func (a *app) command() *cobra.Command {
 	root.AddCommand(
 		runCommand(a), replCommand(a), shellCommand(a), batchCommand(a), judgeCommand(a), examCommand(a),
 		workspaceCommand(a),
-		serveCommand(a), workerCommand(a), mcpCommand(a), tokenCommand(a),
+		serveCommand(a), workerCommand(a), mcpCommand(a), tokenCommand(a), psCommand(a), killCommand(a),
 		keyCommand(a), verifyCommand(a), grantCommand(a), imageCommand(a), snapshotCommand(a), forwardCommand(a), setupCommand(a), doctorCommand(a),
 	)
 	return root

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -24,6 +25,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/engine"
 	"github.com/brig-sandbox/brig/internal/setup"
 	"github.com/brig-sandbox/brig/internal/store/tokens"
+	"github.com/brig-sandbox/brig/internal/store/usage"
 )
 
 // gatewayRuns is a gateway's default max_runs. Its own cores say nothing of the fleet's.
@@ -97,15 +99,19 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 		if err != nil {
 			return err
 		}
-		c.Runner, c.Fleet, c.EndCaller, lost = g, g, g.EndCaller, g.Lost()
+		c.Runner, c.Fleet, c.Overseer, c.EndCaller, lost = g, g, g, g.EndCaller, g.Lost()
+		if len(s.File.Quotas) > 0 {
+			c.Log.Warn("a gateway applies no quotas: put them in each worker's configuration")
+		}
 		c.Settings.Runs = cmp.Or(c.Settings.Runs, gatewayRuns)
 		defer g.Close()
 	} else {
 		s.SaveSessions = !o.private
-		if c.Engine, err = daemonEngine(s, c.Log); err != nil {
+		if c.Engine, err = daemonEngine(s, c.Log, !o.private); err != nil {
 			return err
 		}
 		c.Runner, c.EndCaller = c.Engine, c.Engine.EndCaller
+		c.Callers = append(c.Callers, c.Engine.Callers()...)
 		defer func() { err = errors.Join(err, closeEngine(abort, c.Engine)) }()
 	}
 
@@ -141,9 +147,19 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 	return serveUntil(lost, ctx, abort, daemon)
 }
 
-// daemonEngine logs what becomes of each session at the stop.
-func daemonEngine(s setup.Settings, log *slog.Logger) (*engine.Engine, error) {
+// daemonEngine logs what becomes of each session. If it has callers, it stores their usage and applies their quotas.
+func daemonEngine(s setup.Settings, log *slog.Logger, hasCallers bool) (_ *engine.Engine, err error) {
+	var ledger *usage.Ledger
+	if hasCallers {
+		if s.Quotas, err = usage.QuotasIn(s.File); err == nil {
+			ledger, err = usage.Open(s.Home, s.Quotas, log)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
 	s.Adjust = append(s.Adjust, func(c *engine.Config) error {
+		c.Usage, c.Log = ledger, log
 		c.Sessions.Saved = func(id, caller string, err error) {
 			if err != nil {
 				log.Error("session not saved", "session", id, "caller", caller, "error", err.Error())
@@ -245,7 +261,12 @@ func (o *serveOptions) serverConfig(settings setup.Settings, announce map[string
 		if len(entries) == 0 {
 			c.Log.Warn(`no caller has a token yet: make one with "brig token add NAME"`)
 		}
-		c.Check, c.Revoked = store.Check, store.Revoked
+		for name := range settings.File.Quotas {
+			if name != "*" && !slices.ContainsFunc(entries, func(e tokens.Entry) bool { return e.Name == name }) {
+				c.Log.Warn("a quota names no caller: check its spelling and letter case", "quota", name)
+			}
+		}
+		c.Check, c.Revoked, c.IsAdmin = store.Check, store.Revoked, store.IsAdmin
 	}
 	s.PortsListen = cmp.Or(o.ports, s.PortsListen)
 	s.Listen, s.TLSCert, s.TLSKey = cmp.Or(o.listen, s.Listen), cmp.Or(o.tlsCert, s.TLSCert), cmp.Or(o.tlsKey, s.TLSKey)

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,14 +12,14 @@ import (
 	"github.com/brig-sandbox/brig/internal/store/tokens"
 )
 
-func tokenCommand(*app) *cobra.Command {
+func tokenCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "token", Short: "Add, list, rotate and revoke the daemon's callers", Args: cobra.NoArgs,
 		Long: "A running daemon with the same BRIG_HOME follows each change from its next request.",
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	add := func(use, short string, args int, run func(*tokens.Store, []string) error) {
-		cmd.AddCommand(&cobra.Command{Use: use, Short: short, RunE: func(cmd *cobra.Command, given []string) error {
+	add := func(use, short string, args int, run func(*tokens.Store, []string) error) *cobra.Command {
+		sub := &cobra.Command{Use: use, Short: short, RunE: func(cmd *cobra.Command, given []string) error {
 			if len(given) != args {
 				return misuse(cmd, "write it as: brig token %s", use)
 			}
@@ -30,10 +28,17 @@ func tokenCommand(*app) *cobra.Command {
 				return err
 			}
 			return run(store, given)
-		}})
+		}}
+		cmd.AddCommand(sub)
+		return sub
 	}
+	var admin bool
 	add("add NAME", "Make a caller, and print its token, which is shown only this once", 1, func(s *tokens.Store, args []string) error {
-		token, err := s.Add(args[0])
+		create := s.Add
+		if admin {
+			create = s.AddAdmin
+		}
+		token, err := create(args[0])
 		if err != nil {
 			return err
 		}
@@ -42,7 +47,7 @@ func tokenCommand(*app) *cobra.Command {
 		}
 		_, err = fmt.Println(token)
 		return err
-	})
+	}).Flags().BoolVar(&admin, "admin", false, "let it list and end every caller's sessions and runs, though not look inside them")
 	add("rotate NAME", "Replace a caller's token; it keeps its sessions and problems", 1, func(s *tokens.Store, args []string) error {
 		token, err := s.Rotate(args[0])
 		if err == nil {
@@ -50,15 +55,7 @@ func tokenCommand(*app) *cobra.Command {
 		}
 		return err
 	})
-	add("list", "List the callers, and when each was added", 0, func(s *tokens.Store, _ []string) error {
-		entries, err := s.List()
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		defer table.Flush()
-		for _, e := range entries {
-			fmt.Fprintf(table, "%s\t%s\n", e.Name, e.Created.Format(time.RFC3339))
-		}
-		return err
-	})
+	cmd.AddCommand(tokenListCommand(a))
 	add("revoke NAME", "Remove a caller, and end its runs and sessions", 1, func(s *tokens.Store, args []string) error { return s.Revoke(args[0]) })
 	return cmd
 }

@@ -78,7 +78,7 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 		defer shared.Close()
 		s.SharedSnapshots, s.SaveSessions = shared, true
 	}
-	if c.Engine, err = daemonEngine(s, c.Log); err != nil {
+	if c.Engine, err = daemonEngine(s, c.Log, true); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Engine.Close()) }()

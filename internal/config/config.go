@@ -55,6 +55,8 @@ type File struct {
 	Exams  Exams  `toml:"exams"`
 	E2BAPI E2BAPI `toml:"e2b_api"`
 	Fleet  Fleet  `toml:"fleet"`
+
+	Quotas map[string]Quota `toml:"quotas"`
 }
 
 // Find reads the named file; without a name, the one in BRIG_CONFIG, or else config.toml in the home if

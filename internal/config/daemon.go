@@ -21,6 +21,8 @@ type Server struct {
 	QueueWait units.Time `toml:"queue_wait"`
 
 	IdleConnections uint16 `toml:"max_idle_connections"`
+	// PublicUsage shows each caller's usage in /metrics without a token.
+	PublicUsage bool `toml:"public_usage"`
 
 	Body         units.Size `toml:"max_body"`
 	ReadTimeout  units.Time `toml:"read_timeout"`
@@ -31,6 +33,16 @@ type Server struct {
 // A Caller replaces the daemon's settings for one caller.
 type Caller struct {
 	Runs uint16 `toml:"max_runs"`
+}
+
+// A Quota bounds the caller that is its key, or with "*" each caller.
+type Quota struct {
+	Period    *units.Time `toml:"period"`
+	CPU       *units.Time `toml:"cpu"`
+	Traffic   *units.Size `toml:"traffic"`
+	Memory    *units.Size `toml:"memory"`
+	Disk      *units.Size `toml:"disk"`
+	Snapshots *units.Size `toml:"snapshots"`
 }
 
 // Judge bounds each caller's judgements and stored problems.

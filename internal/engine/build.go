@@ -102,7 +102,7 @@ func (e *Engine) compile(ctx context.Context, j *job, plan language.Plan, inputs
 		return nil, err
 	}
 	defer box.Close()
-	out, err := execute(ctx, box, compiler, &program{files: []brig.File{plan.Source}, argv: b.Argv, builtin: b.Builtin, env: b.Env, path: j.toolchain.Path})
+	out, err := j.tab.execute(ctx, box, compiler, &program{files: []brig.File{plan.Source}, argv: b.Argv, builtin: b.Builtin, env: b.Env, path: j.toolchain.Path})
 	if err != nil {
 		return nil, err
 	}

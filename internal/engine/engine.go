@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 	"github.com/brig-sandbox/brig/internal/store/image"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
+	"github.com/brig-sandbox/brig/internal/store/usage"
 )
 
 // Config is the operator's policy. A request can only narrow it.
@@ -51,6 +53,10 @@ type Config struct {
 	ImageCallers map[string][]string
 	// Snapshots is by default a folder in Home. The engine closes it.
 	Snapshots *snapshot.Store
+	// Usage is by default in memory, with no quotas. The engine closes it.
+	Usage *usage.Ledger
+	// Log, if set, is told what becomes of each session.
+	Log *slog.Logger
 }
 
 // An Engine is a brig.Runner. The caller's name comes from each call's context.
@@ -64,6 +70,7 @@ type Engine struct {
 	// uncache takes builds out of the budget.
 	uncache  func()
 	sessions sessions
+	runs     runs
 	// background is the CPU time that sessions have used between their runs.
 	background atomic.Int64
 
@@ -86,9 +93,13 @@ func New(config Config) *Engine {
 		dir, _ := config.Home.State("snapshots") // without a home, the store says so when it is used
 		config.Snapshots = snapshot.New(snapshot.Config{Dir: dir})
 	}
+	if config.Usage == nil {
+		config.Usage = usage.New(nil)
+	}
 	e := &Engine{config: config, images: image.NewStore(config.Home)}
 	e.sessions.saving = make(chan struct{}, 2*runtime.NumCPU())
 	e.sessions.savingAll, e.sessions.stopSaving = context.WithCancel(context.Background())
+	config.Snapshots.OnLoss(e.logLoss)
 	e.uncache = config.Budget.AddCache(&e.builds)
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.closed = sync.OnceValue(e.shutDown)
@@ -133,5 +144,6 @@ func (e *Engine) shutDown() error {
 	e.config.Grants.Close()
 	e.config.Networks.Close()
 	e.config.Snapshots.Close()
+	e.config.Usage.Close()
 	return errors.Join(append(errs, e.closeReceipts())...)
 }

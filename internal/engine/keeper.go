@@ -26,10 +26,11 @@ const (
 
 // A keeper looks after a session's sandbox between runs. It meters what goes on there and makes it yield to
 // runs. When that has used its allowance with no call in progress, or has grown into memory that the
-// machine has promised to others, the keeper pauses it, and nothing is lost. It is a budget.Resident.
+// machine has promised to others, or its caller has no CPU time left, the keeper pauses it, and nothing is lost. It is a budget.Resident.
 type keeper struct {
 	box   atomic.Pointer[sessionBox]
 	total *atomic.Int64
+	tab   *tab
 	alarm *time.Timer
 	// The budget sets these, and must not wait for mu.
 	squeezed, evicted atomic.Bool
@@ -65,8 +66,9 @@ func (b between) report(res *brig.Result) {
 	}
 }
 
-func newKeeper(allowance time.Duration, total *atomic.Int64) *keeper {
-	k := &keeper{allowance: allowance, total: total}
+func newKeeper(allowance time.Duration, total *atomic.Int64, t *tab) *keeper {
+	k := &keeper{allowance: allowance, total: total, tab: t}
+	t.onQuota = k.look
 	k.alarm = time.AfterFunc(time.Hour, k.look)
 	return k
 }
@@ -76,6 +78,8 @@ func (k *keeper) keep(box *sessionBox) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.box.Store(box)
+	k.tab.look()
+	k.tab.follow(box)
 	k.metering, k.yielding, k.paused, k.strikes = false, false, false, 0
 }
 
@@ -85,6 +89,8 @@ func (k *keeper) dismiss() {
 	defer k.mu.Unlock()
 	k.dismissed = true
 	k.alarm.Stop()
+	k.tab.look()
+	k.tab.follow(nil)
 	if box := k.box.Swap(nil); box != nil {
 		k.yield(box, false)
 	}
@@ -104,7 +110,7 @@ func (k *keeper) callBegins() {
 	k.spent, k.attended, k.poll = 0, true, settleTime
 	if box := k.box.Load(); box != nil {
 		k.yield(box, false)
-		k.pause(box, k.paused && k.squeezed.Load())
+		k.pause(box, k.paused && (k.squeezed.Load() || k.overQuota()))
 	}
 }
 
@@ -122,8 +128,10 @@ func (k *keeper) runBegins() (since between) {
 	defer k.mu.Unlock()
 	k.runs++
 	k.squeezed.Store(false)
-	if box := k.box.Load(); box != nil && k.metering {
-		k.meter(box)
+	if box := k.box.Load(); box != nil {
+		if k.metering {
+			k.meter(box)
+		}
 		k.pause(box, false)
 	}
 	since, k.between, k.metering = k.between, between{}, false
@@ -142,7 +150,12 @@ func (k *keeper) runEnds() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.runs--
+	if box := k.box.Load(); box != nil && k.runs == 0 && k.overQuota() {
+		k.pause(box, true)
+	}
 }
+
+func (k *keeper) overQuota() bool { return k.tab.account.CheckCPU() != nil }
 
 // meter returns the share of one core that the sandbox has used since the last look.
 func (k *keeper) meter(box *sessionBox) float64 {
@@ -150,6 +163,7 @@ func (k *keeper) meter(box *sessionBox) float64 {
 	if err != nil {
 		return 0
 	}
+	k.tab.note(box, reading)
 	used, took := max(0, reading.CPU-k.mark), time.Since(k.marked)
 	if k.mark, k.marked = reading.CPU, time.Now(); !k.metering {
 		k.metering, k.attended = true, k.calls > 0
@@ -183,7 +197,7 @@ func (k *keeper) look() {
 	}
 	exhausted := k.spent >= k.allowance
 	k.between.exhausted = k.between.exhausted || exhausted
-	k.pause(box, exhausted || k.squeezed.Load())
+	k.pause(box, exhausted || k.squeezed.Load() || k.overQuota())
 	k.yield(box, k.spent >= lightWork)
 	switch k.poll = min(2*max(k.poll, settleTime), quietPoll); {
 	case k.paused:

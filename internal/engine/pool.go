@@ -37,7 +37,7 @@ func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *
 	} else {
 		prog.files = append(prog.files, warm.Modules(j.req.Live.Peer.Library, "")...)
 	}
-	out, err := execute(ctx, box, j, prog)
+	out, err := j.tab.execute(ctx, box, j, prog)
 	if err == nil {
 		out.result.Warm = isWarm
 		if err = e.takeFiles(ctx, box, j, prog, out.result); err != nil {

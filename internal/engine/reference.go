@@ -82,8 +82,11 @@ func (r *reference) Receipts(ctx context.Context) ([]brig.Receipt, error) {
 	return either(ctx, r, func(ctx context.Context, s *session) ([]brig.Receipt, error) { return s.Receipts(ctx) }, r.e.receiptsOfPaused)
 }
 
-func (r *reference) Close(ctx context.Context) (*brig.Receipt, error) {
-	return either(ctx, r, func(ctx context.Context, s *session) (*brig.Receipt, error) { return s.Close(ctx) }, r.e.closePaused)
+func (r *reference) Close(ctx context.Context) (*brig.Receipt, error) { return r.close(ctx, byClosing) }
+
+func (r *reference) close(ctx context.Context, w why) (*brig.Receipt, error) {
+	return either(ctx, r, func(ctx context.Context, s *session) (*brig.Receipt, error) { return s.close(ctx, w) },
+		func(ctx context.Context, p *pause) (*brig.Receipt, error) { return r.e.closePaused(ctx, p, w) })
 }
 
 func (r *reference) Pause(ctx context.Context) error {

@@ -22,6 +22,9 @@ type job struct {
 	calls    []brig.Call // those made to grants, once the run is over
 	networks *boxNetworks
 	ground   *ground
+	// tab is for the sandboxes that are the job's alone, such as its compiler's. kill is set outside a session.
+	tab  tab
+	kill context.CancelCauseFunc
 	choice
 }
 
@@ -41,7 +44,7 @@ func (e *Engine) Run(ctx context.Context, req brig.Request) (*brig.Result, error
 }
 
 // run takes the request's own ground unless it is given one.
-func (e *Engine) run(ctx context.Context, req brig.Request, g *ground) (*brig.Result, error) {
+func (e *Engine) run(ctx context.Context, req brig.Request, g *ground) (res *brig.Result, err error) {
 	ctx, leave, err := e.enter(ctx)
 	if err != nil {
 		return nil, err
@@ -59,6 +62,8 @@ func (e *Engine) run(ctx context.Context, req brig.Request, g *ground) (*brig.Re
 	if err != nil {
 		return nil, fault.Before(err)
 	}
+	ctx = e.runs.begin(ctx, j)
+	defer func() { err = e.runs.end(ctx, j, "", res, err) }()
 	prog, err := e.build(ctx, j)
 	if err != nil {
 		return nil, fault.Before(err)
@@ -86,7 +91,7 @@ func (e *Engine) admit(ctx context.Context, req brig.Request, g *ground) (j *job
 		return nil, userNeedsWritable()
 	}
 	j = newJob(ctx, req)
-	j.ground = g
+	j.ground, j.tab.account = g, e.config.Usage.Of(caller.Who(ctx))
 	if _, err = e.resolve(req.Limits, brig.Limits{}); err != nil {
 		return nil, err
 	}
@@ -109,7 +114,7 @@ func (e *Engine) admit(ctx context.Context, req brig.Request, g *ground) (j *job
 		return nil, err
 	}
 	j.limits = fill(req.Limits, e.limitsOn(g, j.writable))
-	return j, e.ReadyToSign()
+	return j, cmp.Or(checkQuotas(j.tab.account, req.Grants, req.Networks), e.ReadyToSign())
 }
 
 func namesNoProgram(req brig.Request) bool { return req.Language == "" && len(req.Argv) == 0 }
@@ -124,6 +129,10 @@ func newJob(ctx context.Context, req brig.Request) *job {
 
 // runWithEgress runs the program with the job's grants and networks live, and no longer.
 func (e *Engine) runWithEgress(ctx context.Context, j *job, prog *program) (*outcome, error) {
+	if err := j.tab.account.Hold(ctx, j.claim(), e.config.Patience); err != nil {
+		return nil, err
+	}
+	defer j.tab.account.Release(j.claim())
 	need := j.need(j.limits, prog.files, j.req.Files, []brig.File{stdinOf(j.req)})
 	need.Pair = j.req.Live.Peer.Pair
 	ctx, hold, err := e.reserve(ctx, need)
@@ -148,6 +157,7 @@ func (e *Engine) runWithEgress(ctx context.Context, j *job, prog *program) (*out
 		return nil, fault.Before(err)
 	}
 	defer j.networks.close()
+	chargeTraffic(j.tab.account, grants, j.networks)
 	if j.ground.export != nil {
 		j.networks.forBuild()
 	}

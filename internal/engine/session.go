@@ -10,6 +10,7 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/budget"
+	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
@@ -34,6 +35,7 @@ type session struct {
 	chain    *chain
 	keeper   *keeper
 	tenant   *budget.Tenant
+	tab      tab
 
 	// These are set before settled is closed.
 	boxSpec      provider.Spec
@@ -42,6 +44,7 @@ type session struct {
 	networks     *boxNetworks
 	opened       time.Time
 	failedToOpen bool
+	claimed      bool
 	settled      chan struct{}
 
 	life  context.Context
@@ -72,6 +75,8 @@ type session struct {
 	processes    []*background
 	lastID       int
 	starting     int
+	stopped      why
+	endedAt      time.Time
 
 	// These are set before done is closed.
 	closing                       *brig.Receipt
@@ -82,30 +87,23 @@ type session struct {
 
 func (s *session) Tier() brig.Tier { return s.evidence.Tier }
 
-// usage does not ask a guest, whose code could keep the answer back.
-func (s *session) usage() *brig.Usage {
-	if !closed(s.settled) || s.keeper == nil {
-		return nil
-	}
-	box := s.keeper.box.Load()
-	if box == nil || box.Source() == brig.FromGuest {
-		return nil
-	}
-	reading, err := box.Read()
-	if err != nil {
-		return nil
-	}
-	return &brig.Usage{CPU: reading.CPU, MemoryBytes: max(reading.MemoryBytes, reading.HeldBytes), Source: box.Source()}
-}
+func (s *session) who() caller.Identity { return caller.Identity{Name: s.caller, ID: s.callerID} }
 
 func (s *session) Info(context.Context) (*brig.SessionInfo, error) {
-	usage := s.usage()
+	return new(s.describe(s.tab.look(), true)), nil
+}
+
+func (s *session) describe(usage *brig.Usage, withLabels bool) brig.SessionInfo {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	info := &brig.SessionInfo{
+	info := brig.SessionInfo{
 		ID: s.id, Tier: s.Tier(), State: brig.Running, Limits: s.limits, Opened: s.opened.UTC(), Deadline: s.deadline.UTC(),
 		Grants: s.grantNames, Networks: s.networkNames, Writable: s.writable, Persist: s.persist, Restored: s.restored,
-		Keeps: brig.KeptFiles, Owner: s.owner, Labels: maps.Clone(s.labels), Pauses: s.pauses, Usage: usage,
+		Keeps: brig.KeptFiles, Owner: s.owner, Pauses: s.pauses, Usage: usage,
+		Caller: s.caller, Reason: s.stopped.reason, Detail: s.stopped.detail, Ended: s.endedAt,
+	}
+	if withLabels {
+		info.Labels = maps.Clone(s.labels)
 	}
 	if s.provider != nil && s.provider.Capabilities().Memory {
 		info.Keeps = brig.KeptMemory
@@ -116,7 +114,7 @@ func (s *session) Info(context.Context) (*brig.SessionInfo, error) {
 	if s.life.Err() != nil {
 		info.State = brig.Ended
 	}
-	return info, nil
+	return info
 }
 
 func (s *session) SetLifetime(ctx context.Context, left time.Duration) error {
@@ -143,7 +141,7 @@ func (s *session) latest() time.Time {
 // open starts the first box, and calls commit before any call can be made. If that fails, the session gives up its place and leaves no trace.
 func (s *session) open(ctx context.Context, commit func() error) (err error) {
 	defer close(s.settled)
-	s.keeper = newKeeper(s.config.BackgroundCPU, &s.e.background)
+	s.keeper = newKeeper(s.config.BackgroundCPU, &s.e.background, &s.tab)
 	s.tenant = s.e.config.Budget.Lodge(s.keeper)
 	mounts, path := s.toolchains(ctx)
 	s.boxSpec, s.path = s.spec(s.limits, mounts), path
@@ -152,6 +150,10 @@ func (s *session) open(ctx context.Context, commit func() error) (err error) {
 		s.networks, err = s.e.attachNetworks(s.caller, s.networkNames, &s.boxSpec)
 	}
 	if err == nil {
+		chargeTraffic(s.tab.account, s.grants, s.networks)
+		err = s.tab.account.Hold(ctx, s.claim(), s.e.config.Patience)
+	}
+	if s.claimed = err == nil; s.claimed {
 		err = s.firstBox(ctx)
 	}
 	if err == nil {
@@ -166,9 +168,11 @@ func (s *session) open(ctx context.Context, commit func() error) (err error) {
 		close(s.done)
 		return err
 	}
+	s.logStart(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lastUse = time.Now(); s.opened.IsZero() {
+		s.tab.account.Count(0, 1)
 		s.opened, s.deadline = s.lastUse, s.lastUse.Add(s.lifetime)
 	} else if s.pauses.RetainMillis > 0 && !s.deadline.After(s.lastUse) {
 		s.deadline = sooner(s.lastUse.Add(s.lifetime), s.latest())
@@ -304,30 +308,37 @@ func (s *session) expire() {
 	case lifeLeft <= 0 && s.pauses.AtDeadline && time.Now().Before(s.retainedFrom(s.deadline)):
 		go s.pauseAtDeadline()
 	case lifeLeft <= 0:
-		s.end("lifetime", "it reached its lifetime")
+		s.end(context.Background(), byLifetime)
 	case idleLeft <= 0 && s.busy == 0 && s.persist:
 		go s.pauseIdle()
 	case idleLeft <= 0 && s.busy == 0:
-		s.end("idle", "it was idle for "+s.idle.String())
+		s.end(context.Background(), s.byIdling())
 	case s.life.Err() == nil:
 		s.alarm.Reset(min(max(idleLeft, 10*time.Millisecond), lifeLeft))
 	}
 }
 
 // end refuses further calls, and starts the destruction. It needs mu.
-func (s *session) end(reason, explanation string) {
+func (s *session) end(ctx context.Context, w why) {
 	if s.life.Err() != nil {
 		return
 	}
-	s.kill(fault.Hint(fault.New(brig.ErrNotFound, "session %s has ended: %s", s.id, explanation), "open another"))
+	s.die(w)
 	s.alarm.Stop()
 	s.unhook()
 	go func() {
 		s.destroy()
-		s.closing, s.closeErr = s.e.sealClose(s.chain, reason, s.networks)
+		s.closing, s.closeErr = s.e.sealClose(s.chain, w.reason, s.networks)
+		s.logStop(ctx, "session ended", w)
 		s.e.sessions.retire(s, true)
 		close(s.done)
 	}()
+}
+
+// die needs mu.
+func (s *session) die(w why) {
+	s.stopped, s.endedAt = w, time.Now().UTC()
+	s.kill(fault.Hint(fault.New(brig.ErrNotFound, "session %s has ended: %s", s.id, w.detail), "open another"))
 }
 
 // destroy returns when the sandbox is gone and every call has returned. The session's life must have ended.
@@ -338,6 +349,9 @@ func (s *session) destroy() {
 		s.destroyErr, s.box = s.box.Close(), nil
 	}
 	<-s.boxTurn
+	if s.claimed {
+		s.tab.account.Release(s.claim())
+	}
 	s.networks.close()
 	s.calls.Wait()
 	s.ground.release()
@@ -346,10 +360,10 @@ func (s *session) destroy() {
 	s.interpreters, s.processes = nil, nil
 }
 
-// Close returns the same receipt however often it is called, and however the session ended.
-func (s *session) Close(ctx context.Context) (*brig.Receipt, error) {
+// close returns the same receipt however often it is called, and however the session ended.
+func (s *session) close(ctx context.Context, w why) (*brig.Receipt, error) {
 	if err := s.lockAwake(ctx); err == nil {
-		s.end("closed", "it was closed")
+		s.end(ctx, w)
 		s.mu.Unlock()
 	} else if errors.Is(err, errPaused) {
 		return nil, err

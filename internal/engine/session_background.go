@@ -94,7 +94,7 @@ func (s *session) Start(ctx context.Context, req brig.Request) (*brig.Process, e
 	case len(req.Collect) > 0 || req.Interpreter != "" || req.Shell || req.Changes:
 		err = fault.New(brig.ErrInvalidRequest, "a background command has no interpreter or kept shell, and collects nothing: read its files from the session")
 	default:
-		err = s.chain.room()
+		err = cmp.Or(s.tab.account.CheckCPU(), s.chain.room())
 	}
 	if err != nil {
 		return nil, fault.Before(err)

@@ -61,6 +61,8 @@ func (h *handle) Wait(stdout, stderr io.Writer) (p *brig.Process, err error) {
 			ctx, leave = b.view(ctx)
 			defer leave()
 		}
+		ctx, stop := s.tab.within(ctx) // the command is then held still, and nobody should wait for it
+		defer stop()
 		var dropped int64
 		for ctx.Err() == nil {
 			stirred := b.stirred.listen()

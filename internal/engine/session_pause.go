@@ -62,7 +62,7 @@ func (s *session) shutDown() {
 			s.config.Saved(s.id, s.caller, failed)
 			s.saveErr = fault.New(brig.ErrInternal, "session %s could not be saved: %w", s.id, failed)
 		}
-		s.end("shutdown", "the runner was closed")
+		s.end(context.Background(), s.explain(byShutdown))
 	}
 }
 
@@ -96,6 +96,8 @@ func (s *session) pause(ctx context.Context, why occasion) (err error) {
 	s.mu.Unlock()
 
 	info, _ := s.Info(ctx)
+	explained := s.explain(why)
+	info.Reason, info.Detail = explained.reason, explained.detail
 	how := saving{
 		record: snapshot.Record{Snapshot: brig.Snapshot{Expires: info.Deadline}, Session: s.id, SessionKey: s.key},
 		tenure: &savedTenure{
@@ -115,6 +117,7 @@ func (s *session) pause(ctx context.Context, why occasion) (err error) {
 		s.kill(cause)
 		s.unhook()
 		s.destroy()
+		s.logStop(ctx, "session paused", explained)
 		s.e.sessions.retire(s, false)
 		close(s.done)
 	}

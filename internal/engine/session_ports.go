@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/tunnel"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
+	"github.com/brig-sandbox/brig/internal/store/usage"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -42,12 +44,16 @@ func (s *session) Dial(ctx context.Context, port int) (net.Conn, error) {
 		leave()
 		stream.Close()
 	})
-	return tunnel.Open(&portStream{stream, call, end}, port), nil
+	return tunnel.Open(&portStream{stream, call, end, s.tab.account}, port), nil
 }
 
 func (s *session) openPort(ctx context.Context, port int) (io.ReadWriteCloser, error) {
 	if !s.provider.Capabilities().Linux {
 		return nil, s.lacks("has no ports")
+	}
+	_, spent := s.tab.account.TakeTraffic(0)
+	if spent = cmp.Or(spent, s.tab.account.CheckCPU()); spent != nil {
+		return nil, spent
 	}
 	box, err := s.currentBox(ctx)
 	if err != nil {
@@ -100,16 +106,36 @@ func (s *session) portError(ctx context.Context, port int, err error) error {
 // A portStream names the session's end or pause, where that is what cut it.
 type portStream struct {
 	io.ReadWriter
-	call context.Context
-	end  context.CancelCauseFunc
+	call    context.Context
+	end     context.CancelCauseFunc
+	account *usage.Account
 }
 
 func (p *portStream) Read(b []byte) (int, error) {
 	n, err := p.ReadWriter.Read(b)
+	if spent := p.charge(n); spent != nil {
+		return 0, spent
+	}
 	if err != nil && p.call.Err() != nil {
 		err = fault.After(context.Cause(p.call))
 	}
 	return n, err
+}
+
+func (p *portStream) Write(b []byte) (int, error) {
+	if spent := p.charge(len(b)); spent != nil {
+		return 0, spent
+	}
+	return p.ReadWriter.Write(b)
+}
+
+func (p *portStream) charge(n int) (spent error) {
+	if n > 0 {
+		if _, spent = p.account.TakeTraffic(n); spent != nil {
+			p.end(spent)
+		}
+	}
+	return spent
 }
 
 func (p *portStream) Close() error {

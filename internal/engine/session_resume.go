@@ -30,7 +30,7 @@ func readPause(record *snapshot.Record) (*pause, error) {
 		return nil, fault.Refuse(brig.ErrInternal, "snapshot %s is damaged: it does not describe its session", record.ID)
 	}
 	p := &pause{record, state.Pause, state.Pause.Info}
-	p.info.State, p.info.Restored = brig.Paused, record.Kept
+	p.info.State, p.info.Restored, p.info.Caller, p.info.Usage = brig.Paused, record.Kept, record.Caller.Name, nil
 	if !time.Now().Before(p.info.Deadline) {
 		p.info.RetainedUntil = record.Expires.UTC()
 	}
@@ -207,10 +207,10 @@ func (e *Engine) receiptsOfPaused(ctx context.Context, p *pause) (links []brig.R
 }
 
 // closePaused ends the chain, and starts no sandbox. A pause that is damaged is removed all the same.
-func (e *Engine) closePaused(ctx context.Context, p *pause) (*brig.Receipt, error) {
+func (e *Engine) closePaused(ctx context.Context, p *pause, w why) (*brig.Receipt, error) {
 	held, release, err := e.claimPause(ctx, p)
-	if errors.Is(err, snapshot.ErrDamaged) {
-		_ = e.removePause(ctx, p)
+	if errors.Is(err, snapshot.ErrDamaged) && e.removePause(ctx, p) == nil {
+		e.logSession(ctx, "session ended", p.info.ID, caller.From(ctx), w)
 	}
 	if err != nil {
 		return nil, err
@@ -235,10 +235,11 @@ func (e *Engine) closePaused(ctx context.Context, p *pause) (*brig.Receipt, erro
 	}
 	s.chain.resume(e.config.Home, links)
 	s.life, s.kill = context.WithCancelCause(context.Background())
-	s.kill(fault.Hint(fault.New(brig.ErrNotFound, "session %s has ended: it was closed", s.id), "open another"))
-	s.closing, s.closeErr = e.sealClose(s.chain, "closed", nil)
+	s.die(w)
+	s.closing, s.closeErr = e.sealClose(s.chain, w.reason, nil)
+	e.logSession(ctx, "session ended", s.id, s.caller, w)
 	close(s.settled)
 	close(s.done)
 	e.sessions.retire(s, true)
-	return s.Close(ctx)
+	return s.close(ctx, w)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 )
 
-func (s *session) Run(ctx context.Context, req brig.Request) (*brig.Result, error) {
+func (s *session) Run(ctx context.Context, req brig.Request) (res *brig.Result, err error) {
 	ctx, leave, err := s.enter(ctx)
 	if err != nil {
 		return nil, err
@@ -27,6 +27,14 @@ func (s *session) Run(ctx context.Context, req brig.Request) (*brig.Result, erro
 	defer func() { <-s.turn }()
 	if err := s.chain.room(); err != nil {
 		return nil, err
+	}
+	if !namesNoProgram(req) {
+		if err := s.tab.account.CheckCPU(); err != nil {
+			return nil, fault.Before(err)
+		}
+		var stop func()
+		ctx, stop = s.tab.within(ctx)
+		defer func() { stop(); err = s.e.runs.end(ctx, j, s.id, res, err) }()
 	}
 	out, err := s.perform(ctx, j, cells)
 	switch err = s.blame(err); {
@@ -109,6 +117,7 @@ func (s *session) admit(ctx context.Context, req brig.Request) (j *job, err erro
 	}
 	req.Owner, req.Grants, req.Networks = s.owner, s.grantNames, s.networkNames
 	j = newJob(ctx, req)
+	j.tab.account = s.tab.account
 	j.caller, j.choice, j.networks, j.ground = s.caller, s.choice, s.networks, s.ground
 	if j.limits, err = s.e.resolve(req.Limits, s.limits); err != nil {
 		return nil, err
@@ -161,6 +170,7 @@ func (s *session) perform(ctx context.Context, j *job, cells *interpreterSlot) (
 	between := s.keeper.runBegins()
 	defer s.keeper.runEnds()
 	fresh := !box.used.Swap(true)
+	before, _ := s.tab.spent()
 	if cells != nil {
 		if out, err = s.runCell(ctx, box, j, cells); err == nil && out.result.Status == brig.CompileError {
 			out.result.Fresh = fresh // it reached no interpreter
@@ -168,6 +178,7 @@ func (s *session) perform(ctx context.Context, j *job, cells *interpreterSlot) (
 	} else if out, err = execute(ctx, box, j, prog); err == nil {
 		out.result.Fresh, out.result.CompileOutput = fresh, prog.compileOutput
 	}
+	s.tab.settle(before, out)
 	if calls := endGrants(); err == nil {
 		out.result.Calls = calls
 		between.report(out.result)

@@ -142,6 +142,9 @@ func (e *Engine) openSession(ctx context.Context, req brig.SessionRequest, openN
 
 // openNew returns the twin instead, if one has taken the key meanwhile.
 func (e *Engine) openNew(ctx context.Context, req brig.SessionRequest) (s, twin *session, err error) {
+	if err := checkQuotas(e.config.Usage.Of(caller.Who(ctx)), req.Grants, req.Networks); err != nil {
+		return nil, nil, err
+	}
 	g, err := e.findGround(ctx, brig.Request{Owner: req.Owner, Image: req.Image, Writable: req.Writable, Snapshot: req.Snapshot, Workspace: req.Workspace})
 	if err != nil {
 		return nil, nil, err
@@ -173,6 +176,7 @@ func (e *Engine) admitSession(ctx context.Context, id string, req brig.SessionRe
 		idle: cmp.Or(req.Idle, config.Idle), lifetime: cmp.Or(req.Lifetime, config.Lifetime), persist: req.Persist, sliding: req.Persist && req.Lifetime == 0,
 		settled: make(chan struct{}), done: make(chan struct{}), turn: make(chan struct{}, 1), boxTurn: make(chan struct{}, 1),
 	}
+	s.tab.account = e.config.Usage.Of(s.who())
 	s.life, s.kill = context.WithCancelCause(context.Background())
 	s.awake, s.lull = context.WithCancelCause(s.life)
 	if _, err = e.resolve(req.Limits, brig.Limits{}); err != nil {
@@ -287,6 +291,13 @@ func (e *Engine) Session(ctx context.Context, id, owner string) (brig.Session, e
 
 // find returns nil where this engine has no such session.
 func (all *sessions) find(ctx context.Context, owner, id string) *session {
+	if s := all.findAny(id); s != nil && s.belongsTo(ctx) && s.owner == owner {
+		return s
+	}
+	return nil
+}
+
+func (all *sessions) findAny(id string) *session {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	s := all.live[id]
@@ -294,9 +305,6 @@ func (all *sessions) find(ctx context.Context, owner, id string) *session {
 		if i := slices.IndexFunc(all.ended, func(s *session) bool { return s.id == id }); i >= 0 {
 			s = all.ended[i]
 		}
-	}
-	if s == nil || !s.belongsTo(ctx) || s.owner != owner {
-		return nil
 	}
 	return s
 }
@@ -333,7 +341,7 @@ func (all *sessions) withKey(ctx context.Context, owner, key string) *session {
 }
 
 func (s *session) belongsTo(ctx context.Context) bool {
-	return caller.Who(ctx) == caller.Identity{Name: s.caller, ID: s.callerID}
+	return caller.Who(ctx) == s.who()
 }
 
 // EndCaller ends the sessions and removes the snapshots of the context's caller, whose token has been revoked.
@@ -342,12 +350,13 @@ func (e *Engine) EndCaller(ctx context.Context) {
 		if s.belongsTo(ctx) {
 			<-s.settled
 			if s.lockAwake(context.Background()) == nil {
-				s.end("revoked", "its caller's token was revoked")
+				s.end(ctx, byRevocation)
 				s.mu.Unlock()
 			}
 		}
 	}
 	_ = e.config.Snapshots.RemoveCaller(ctx, caller.Who(ctx)) // nobody can open them now, and they expire
+	e.forgetCaller(caller.Who(ctx))
 }
 
 // BackgroundCPU is the CPU time that sessions have used between their runs.

@@ -17,6 +17,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/store/keys"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
+	"github.com/brig-sandbox/brig/internal/store/usage"
 )
 
 // Settings are what a front end adds to the configuration file.
@@ -37,6 +38,8 @@ type Settings struct {
 	SharedSnapshots snapshot.Backend
 	// Patience is how long a call waits for room on the machine while nobody gets any. Zero takes the default.
 	Patience time.Duration
+	// Quotas are those of a daemon that has callers.
+	Quotas usage.Quotas
 	// InProcess lets the wasm provider run code inside this process. The stored key is then never loaded.
 	InProcess bool
 

@@ -18,5 +18,9 @@ func Snapshots(s Settings, shared snapshot.Backend) (_ *snapshot.Store, err erro
 	if dir == "" {
 		dir, _ = s.Home.State("snapshots") // without a home, the store says so when it is used
 	}
-	return snapshot.New(snapshot.Config{Dir: dir, Quota: int64(t.Quota), MaxPerCaller: int(t.MaxPerCaller), Lifetime: t.Lifetime.Duration, Shared: shared}), nil
+	quotas := map[string]int64{}
+	for name, q := range s.Quotas {
+		quotas[name] = q.Snapshots
+	}
+	return snapshot.New(snapshot.Config{Dir: dir, Quota: int64(t.Quota), Quotas: quotas, MaxPerCaller: int(t.MaxPerCaller), Lifetime: t.Lifetime.Duration, Shared: shared}), nil
 }

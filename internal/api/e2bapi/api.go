@@ -196,7 +196,7 @@ func errPaused() error {
 var connectCodes = map[string]string{
 	"invalid_request": "invalid_argument", "unauthenticated": "unauthenticated", "forbidden": "permission_denied",
 	"not_found": "not_found", "too_large": "invalid_argument", "unsupported": "unimplemented",
-	"at_capacity": "resource_exhausted", "disabled": "unavailable", "insufficient_isolation": "failed_precondition",
+	"at_capacity": "resource_exhausted", "over_quota": "resource_exhausted", "disabled": "unavailable", "insufficient_isolation": "failed_precondition",
 }
 
 func translate(e *brig.Error) (int, *envd.Error) {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/api/server"
@@ -14,6 +15,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/strictjson"
+	"github.com/brig-sandbox/brig/internal/base/trace"
 	"github.com/brig-sandbox/brig/internal/base/version"
 )
 
@@ -29,7 +31,7 @@ func (w *Worker) serve(s *stream) {
 		_ = s.send(k, lined(refusal.problem, nil))
 		return
 	}
-	if !isBookkeeping(r.URL.Path) {
+	if !isBookkeeping(r.URL.Path) && !carried.Admin {
 		if !w.takeOn() {
 			declineAsLeaving(s)
 			return
@@ -46,7 +48,17 @@ func (w *Worker) serve(s *stream) {
 }
 
 // isBookkeeping reports whether a worker answers this also while it saves its sessions.
-func isBookkeeping(path string) bool { return path == server.LocatePath || path == revokedPath }
+func isBookkeeping(path string) bool {
+	return path == server.LocatePath || path == revokedPath || path == wire.ActivityPath
+}
+
+// oversees reports whether a call only lists or ends things.
+func oversees(method, path string) bool {
+	if parent := path[:max(0, strings.LastIndexByte(path, '/'))]; method == "DELETE" {
+		return parent == wire.SessionsPath || parent == wire.RunsPath
+	}
+	return method == "GET" && (path == wire.SessionsPath || path == wire.ActivityPath)
+}
 
 func declineAsLeaving(s *stream) {
 	_ = s.send(kindFull, lined(fault.Refuse(brig.ErrDisabled, "the worker is shutting down"), nil))
@@ -63,10 +75,12 @@ func (w *Worker) accept(s *stream) (*http.Request, *server.Carried, *decline) {
 			"the gateway and the worker, which is brig %s, speak different protocols", version.String()), "upgrade gateways and workers together")}
 	}
 	// What a worker offers is no secret, and /readyz asks in nobody's name.
-	if allowed := w.Settings.Callers; (h.Caller == "" || allowed != nil && !slices.Contains(*allowed, h.Caller)) && (h.Path != "/v1/info" || h.Caller != caller.Local) {
+	// An admin oversees also the workers that would run nothing for it.
+	h.Admin = h.Admin && oversees(h.Method, h.Path)
+	if allowed := w.Settings.Callers; (h.Caller == "" || allowed != nil && !h.Admin && !slices.Contains(*allowed, h.Caller)) && (h.Path != "/v1/info" || h.Caller != caller.Local) {
 		return nil, nil, &decline{problem: fault.Refuse(brig.ErrForbidden, "the worker does not serve the caller %q", h.Caller)}
 	}
-	carried := &server.Carried{Who: caller.Identity{Name: h.Caller, ID: h.CallerID}, Floor: h.Floor}
+	carried := &server.Carried{Who: caller.Identity{Name: h.Caller, ID: h.CallerID}, Admin: h.Admin, Floor: h.Floor}
 	if h.Large {
 		if err := w.Server.Vacancy(s.ctx, carried.Who); err != nil {
 			return nil, nil, &decline{fault.Before(err), true}
@@ -80,6 +94,9 @@ func (w *Worker) accept(s *stream) (*http.Request, *server.Carried, *decline) {
 		r.Body, r.ContentLength = io.NopCloser(&upload{stream: s, rest: body}), -1
 	}
 	r.RemoteAddr, r.ProtoMajor, r.Header = "nats", 2, http.Header{"Accept": {h.Accept}, "Content-Type": {h.Type}}
+	if h.Traceparent != "" {
+		r.Header.Set(trace.Header, h.Traceparent)
+	}
 	if h.Owner != "" {
 		r.Header.Set(wire.OwnerHeader, h.Owner)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/api/wire"
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/trace"
 )
 
 // A call is something that a gateway asks of a worker.
@@ -80,6 +81,7 @@ func (g *Gateway) opening(ctx context.Context, c *call) (first []byte, whole boo
 	whole = c.document == nil || c.document.Size() >= 0 && c.document.Size() <= int64(g.link.chunk()/2)
 	h := header{
 		Protocol: protocol, Caller: caller.From(ctx), CallerID: caller.ID(ctx), Floor: g.Floor,
+		Admin: caller.IsAdmin(ctx), Traceparent: string(trace.From(ctx)),
 		Method: c.Method, Path: c.Path, Owner: wire.EncodeOwner(c.Owner), Accept: c.Accept, Type: c.ContentType,
 		Follows: !whole || c.Body != nil || c.Stdin != nil, Large: !whole,
 	}

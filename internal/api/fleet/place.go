@@ -92,7 +92,7 @@ func (g *Gateway) languageOf(n remote.Needs) string {
 }
 
 // offer makes a call that another worker could take. What one worker lacks is then no reason to give up: a
-// tier, a language, a grant, a network, an image, a writable root, a ceiling, or room for a session.
+// tier, a language, a grant, a network, an image, a writable root, a ceiling, a quota, or room for a session.
 func (g *Gateway) offer(ctx context.Context, worker, queue string, c *call) error {
 	there := linkFunc(func(ctx context.Context, supply remote.Call) (*remote.Reply, error) {
 		return g.do(ctx, supply, func(upload *call) error { return g.attempt(ctx, c.worker, "", upload) })
@@ -109,7 +109,7 @@ func (g *Gateway) offer(ctx context.Context, worker, queue string, c *call) erro
 }
 
 func unfit(err error) error {
-	kinds := []error{brig.ErrInsufficientIsolation, brig.ErrUnsupported, brig.ErrInvalidRequest, brig.ErrForbidden, brig.ErrAtCapacity}
+	kinds := []error{brig.ErrInsufficientIsolation, brig.ErrUnsupported, brig.ErrInvalidRequest, brig.ErrForbidden, brig.ErrAtCapacity, brig.ErrOverQuota}
 	if _, declined := errors.AsType[*decline](err); !declined && brig.NothingRan(err) &&
 		slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) }) {
 		return &decline{problem: fault.From(err)}
@@ -185,6 +185,8 @@ func nearness(problem *brig.Error) int {
 	case lacksImage(problem):
 		return 1
 	case problem.Is(brig.ErrAtCapacity):
+		return 4
+	case problem.Is(brig.ErrOverQuota):
 		return 3
 	}
 	return 2

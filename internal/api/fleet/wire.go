@@ -106,13 +106,16 @@ func decodeFrame(data []byte) (f frame, ok bool) {
 }
 
 // protocol changes with anything here, or in the HTTP API, that a member of another release could mistake.
-const protocol = 3
+const protocol = 4
 
 // A header begins a call.
 type header struct {
 	Protocol int    `json:"protocol"`
 	Caller   string `json:"caller"`
 	CallerID string `json:"caller_id,omitempty"`
+	// Admin is set on an admin's calls that list or end things.
+	Admin       bool   `json:"admin,omitempty"`
+	Traceparent string `json:"traceparent,omitempty"`
 	// Floor is the gateway's own, beside the request's.
 	Floor brig.Tier `json:"floor,omitempty"`
 

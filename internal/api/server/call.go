@@ -17,6 +17,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/spool"
+	"github.com/brig-sandbox/brig/internal/base/trace"
 )
 
 // statusClientGone stands in the log and the metrics for a reply that nobody waited for.
@@ -44,6 +45,9 @@ type Call struct {
 }
 
 func (s *Server) newCall(w http.ResponseWriter, r *http.Request) *Call {
+	if parent := trace.Parse(r.Header[trace.Header]); parent != "" {
+		r = r.WithContext(trace.With(r.Context(), parent))
+	}
 	control := http.NewResponseController(w)
 	c := &Call{
 		Request: r, server: s,

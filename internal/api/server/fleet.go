@@ -20,6 +20,8 @@ import (
 // Carried is what a gateway says of a call that it has sent to a worker, and what the worker tells it afterwards.
 type Carried struct {
 	Who caller.Identity
+	// Admin is set only on a call that lists or ends things.
+	Admin bool
 	// Floor is the gateway's own, beside the request's.
 	Floor brig.Tier
 

@@ -19,7 +19,7 @@ var secondsBuckets = [...]float64{0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 
 
 // metrics are few, and written out here: the client libraries build tables and read /proc as their
 // packages initialise, which every "brig run" and every agent in a sandbox would pay for.
-// No label holds a caller's name or text, because /metrics needs no token.
+// No label here holds a caller's name or text, because /metrics needs no token.
 type metrics struct {
 	mu       sync.Mutex
 	requests map[requestLabels]int64

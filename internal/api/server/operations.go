@@ -20,8 +20,8 @@ func (s *Server) operationRoutes() []Route {
 		Method: "GET", Path: "/readyz", ID: "readiness", Summary: "Answer 200 if a provider is ready and the daemon is not draining.",
 		Public: true, Out: text, Handler: s.readiness,
 	}, {
-		Method: "GET", Path: "/metrics", ID: "metrics", Summary: "Report metrics in Prometheus's text format.",
-		Public: true, Out: text, Handler: func(c *Call) (any, error) { return c.text(s.exposition()) },
+		Method: "GET", Path: "/metrics", ID: "metrics", Summary: "Report metrics in Prometheus's text format. A token adds its caller's usage, and an admin's token every caller's.",
+		Public: true, Out: text, Handler: func(c *Call) (any, error) { return c.text(s.exposition() + s.callerMetrics(c)) },
 	}, {
 		Method: "GET", Path: "/openapi.json", ID: "openAPI", Summary: "Return this document.",
 		Public: true, Out: map[string]any{}, Handler: func(*Call) (any, error) { return document(), nil },

@@ -18,6 +18,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/base/spool"
+	"github.com/brig-sandbox/brig/internal/base/trace"
 	"github.com/brig-sandbox/brig/internal/engine"
 )
 
@@ -27,9 +28,13 @@ type Config struct {
 	Runner brig.Runner
 	Engine *engine.Engine
 	Fleet  remote.Link
+	// Overseer is a gateway's. An Engine is its own.
+	Overseer Overseer
 
 	// Check returns a token's caller, or tokens.ErrUnknown.
 	Check func(token string) (caller.Identity, error)
+	// IsAdmin, if set, is asked only on the routes that list and end things.
+	IsAdmin func(caller.Identity) bool
 	// Revoked, if set, is asked about the callers that may have work here. The requests of one that is gone
 	// are cancelled, and EndCaller is called in its name to end its sessions.
 	Revoked   func(caller.Identity) bool
@@ -61,6 +66,9 @@ type Server struct {
 	log      *slog.Logger
 	settings Settings
 	ready    func() error
+	overseer Overseer
+	isAdmin  func(caller.Identity) bool
+	listings listings
 
 	settle      func(context.Context)
 	pastKeys    func(context.Context) []string
@@ -111,13 +119,16 @@ func New(c Config) *Server {
 		settle: c.Settle, pastKeys: c.PastKeys, noSnapshots: c.NoSnapshots,
 		mux: http.NewServeMux(), draining: make(chan struct{}),
 	}
+	if s.overseer, s.isAdmin = c.Overseer, c.IsAdmin; c.Engine != nil {
+		s.overseer = c.Engine
+	}
 	s.queue, s.spools = newQueue(s.settings), newSpools(c.Home, s.settings)
 	s.callers = callers{revoked: c.Revoked, end: c.EndCaller, log: c.Log, known: map[caller.Identity]*presence{}}
 	for _, who := range c.Callers {
 		s.callers.watch(who)
 	}
 	s.idle.most, s.idle.place = int(s.settings.IdleConnections), map[net.Conn]*list.Element{}
-	for _, route := range slices.Concat(s.runRoutes(), s.sessionRoutes(), s.snapshotRoutes(), s.fileRoutes(), s.processRoutes(), s.portRoutes(), s.operationRoutes()) {
+	for _, route := range slices.Concat(s.runRoutes(), s.sessionRoutes(), s.snapshotRoutes(), s.fileRoutes(), s.processRoutes(), s.portRoutes(), s.oversightRoutes(), s.operationRoutes()) {
 		s.Handle(route)
 	}
 	s.mux.HandleFunc("/", s.unrouted)
@@ -214,6 +225,9 @@ func (s *Server) record(c *Call, route string, took time.Duration) {
 	} else if c.reply.status != http.StatusUnauthorized {
 		level = slog.LevelDebug
 	}
+	if route == activityRoute && c.failure == nil { // a console asks each second
+		level = slog.LevelDebug
+	}
 	if res := c.result; res != nil {
 		attrs = append(attrs, slog.String("result", string(res.Status)), slog.String("provider", res.Provider),
 			slog.String("tier", res.Tier.String()), slog.String("record_sha256", res.RecordSHA256))
@@ -224,5 +238,5 @@ func (s *Server) record(c *Call, route string, took time.Duration) {
 			level, attrs = slog.LevelError, append(attrs, slog.String("detail", e.Detail))
 		}
 	}
-	s.log.LogAttrs(c.Context(), level, "request", attrs...)
+	s.log.LogAttrs(c.Context(), level, "request", trace.Attach(c.Context(), attrs)...)
 }

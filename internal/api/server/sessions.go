@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"net/http"
 	"strconv"
 	"time"
 
@@ -25,8 +26,6 @@ func (s *Server) sessionRoutes() []Route {
 	return append(s.inSession([]sessionRoute{{Route{
 		Method: "GET", ID: "getSession", Summary: "Describe a session.", Out: brig.SessionInfo{},
 	}, describeSession}, {Route{
-		Method: "DELETE", ID: "closeSession", Summary: "Destroy a session, and return the receipt that ends its chain.", Out: wire.Signed{},
-	}, closeSession}, {Route{
 		Method: "PUT", Path: "/lifetime", ID: "setLifetime", Summary: "Make a session end so long from now.", In: wire.Lifetime{}, Out: brig.SessionInfo{},
 	}, setLifetime}, {Route{
 		Method: "PATCH", ID: "updateSession", Summary: "Replace a session's labels, or how it pauses.", In: brig.SessionUpdate{}, Out: brig.SessionInfo{},
@@ -35,11 +34,11 @@ func (s *Server) sessionRoutes() []Route {
 		In: brig.Interpreter{}, Out: wire.Signed{},
 	}, resetInterpreter}, {Route{
 		Method: "GET", Path: "/receipts", ID: "listReceipts", Summary: "Return the session's chain so far.", Out: wire.Chain{},
-	}, listReceipts}}), Route{
+	}, listReceipts}}), s.closingRoute(), Route{
 		Method: "POST", Path: "/v1/sessions", ID: "openSession", Summary: "Open a session, or find the live one that has this key.",
 		In: brig.SessionRequest{}, Out: brig.SessionInfo{}, Handler: s.openSession,
 	}, Route{
-		Method: "GET", Path: "/v1/sessions", ID: "listSessions", Summary: "List the caller's live and paused sessions, of every owner.",
+		Method: "GET", Path: "/v1/sessions", ID: "listSessions", Summary: "List the caller's live and paused sessions, of every owner. An admin gets every caller's.",
 		Out: wire.SessionList{}, Handler: s.listSessions,
 	}, Route{
 		Method: "POST", Path: sessionPath + "/runs", ID: "runInSession", Summary: "Run a cell or a command in a session." + streamSummary,
@@ -183,8 +182,15 @@ func updateSession(c *Call, session brig.Session) (any, error) {
 }
 
 func (s *Server) listSessions(c *Call) (any, error) {
-	list, err := s.runner.Sessions(c.Context())
-	return wire.SessionList{Sessions: orEmpty(list)}, err
+	list, err := s.runner.Sessions(c.overseeing())
+	if err != nil {
+		return nil, err
+	}
+	document, err := s.listings.encode(c, list)
+	if err != nil {
+		return nil, err
+	}
+	return nil, c.deliver(http.StatusOK, wire.JSON, document)
 }
 
 func resetInterpreter(c *Call, session brig.Session) (any, error) {

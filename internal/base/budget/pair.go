@@ -13,6 +13,9 @@ type Pair struct {
 // NewPair takes the sum of their memory limits.
 func NewPair(memory int64) *Pair { return &Pair{memory: memory, turn: make(chan struct{}, 1)} }
 
+// Memory returns that sum.
+func (p *Pair) Memory() int64 { return p.memory }
+
 func (p *Pair) acquire(ctx context.Context, b *Budget, n Need, stop func()) (_ *Hold, err error) {
 	p.turn <- struct{}{} // whoever has it gives up with ctx
 	defer func() { <-p.turn }()

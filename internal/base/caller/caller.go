@@ -38,3 +38,13 @@ const OwnImages = "caller:"
 
 // Images begins the names of the images that are this caller's alone.
 func (who Identity) Images() string { return OwnImages + who.Name + ":" + who.ID + "/" }
+
+type adminKey struct{}
+
+// AsAdmin lets the context's caller list and end what other callers have. Use it only for a call that does nothing else.
+func AsAdmin(ctx context.Context) context.Context {
+	return context.WithValue(ctx, adminKey{}, Who(ctx))
+}
+
+// IsAdmin reports whether AsAdmin was called for the context's present caller.
+func IsAdmin(ctx context.Context) bool { return ctx.Value(adminKey{}) == Who(ctx) }

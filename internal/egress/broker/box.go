@@ -14,6 +14,9 @@ const rememberedTokens = 4
 
 // A Box is the grants of one sandbox.
 type Box struct {
+	// Traffic, if set before the first call, fails where n bytes more do not fit in the caller's quota.
+	Traffic func(n int) (int, error)
+
 	caller, owner string
 	doors         []*door
 	connections   atomic.Int32
@@ -29,6 +32,7 @@ type Box struct {
 // A door is one grant in one box.
 type door struct {
 	*grant
+	box    *Box
 	active atomic.Pointer[lease] // the newest run's; nil between runs
 	// leaked is set for good once a reply has held a credential.
 	leaked atomic.Bool
@@ -46,7 +50,7 @@ func (s *Set) Box(caller, owner string, names []string) (*Box, error) {
 	}
 	b := &Box{caller: caller, owner: owner, patience: 10 * time.Second}
 	for _, g := range grants {
-		b.doors = append(b.doors, &door{grant: g, scanner: &scanner{}})
+		b.doors = append(b.doors, &door{grant: g, box: b, scanner: &scanner{}})
 	}
 	return b, nil
 }
@@ -112,6 +116,11 @@ func (d *door) remember(token string) *scanner {
 func (l *lease) spend(n int) *refusal {
 	if l.bytes.Add(int64(n)) > l.budget.TotalBytes {
 		return refuse("max_total", "this run has used up its %d bytes of requests and replies", l.budget.TotalBytes)
+	}
+	if l.box.Traffic != nil {
+		if _, err := l.box.Traffic(n); err != nil {
+			return refuse("quota", "%v", err)
+		}
 	}
 	return nil
 }

@@ -23,6 +23,9 @@ const proxyDoor = "proxy"
 
 // A Box is the networks of one sandbox.
 type Box struct {
+	// Traffic, if set before the first connection, says how many of n bytes the caller's quota lets pass.
+	Traffic func(n int) (int, error)
+
 	way    *Way
 	hosts  []*budget
 	mirror *budget
@@ -49,12 +52,12 @@ func (s *Set) Box(who string, names []string) (*Box, error) {
 	b.life, b.end = context.WithCancel(context.Background())
 	for _, n := range networks {
 		if n.Mirror != nil {
-			b.mirror, b.handlers = &budget{network: n}, map[string]http.Handler{}
+			b.mirror, b.handlers = &budget{network: n, box: b}, map[string]http.Handler{}
 			for _, ecosystem := range mirror.Ecosystems {
 				b.handlers[ecosystem] = n.Mirror.Handler(ecosystem, b.ledger.fetched)
 			}
 		} else {
-			b.hosts = append(b.hosts, &budget{network: n})
+			b.hosts = append(b.hosts, &budget{network: n, box: b})
 		}
 	}
 	return b, nil

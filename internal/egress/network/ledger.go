@@ -178,6 +178,7 @@ func (l *ledger) report() (r Report) {
 // A budget is what one sandbox may still use of one network.
 type budget struct {
 	*network
+	box                *Box
 	connections, bytes atomic.Int64
 }
 
@@ -191,6 +192,18 @@ func (b *budget) connect() *refusal {
 
 // take returns how many of n bytes may pass, and a refusal where no more will.
 func (b *budget) take(n int) (int, *refusal) {
+	n, spent := b.takeOwn(n)
+	if b.box.Traffic == nil {
+		return n, spent
+	}
+	n, err := b.box.Traffic(n)
+	if err != nil {
+		return n, refuse("quota", "%v", err)
+	}
+	return n, spent
+}
+
+func (b *budget) takeOwn(n int) (int, *refusal) {
 	over := b.bytes.Add(int64(n)) - b.MaxBytes
 	if over < 0 || over == 0 && n > 0 {
 		return n, nil

@@ -62,7 +62,7 @@ type Sealed struct {
 func (s *Store) Begin(ctx context.Context, who caller.Identity, parent *Held, options ...Option) (_ *Draft, err error) {
 	s.Wake()
 	d := &Draft{s: s, ctx: ctx, who: who, id: newID(), bounded: !slices.Contains(options, BeyondQuota), room: math.MaxInt64, inherited: map[string]bool{}}
-	next := &Record{}
+	next := &Record{Caller: who}
 	if parent != nil {
 		if parent.Caller != who {
 			return nil, notFound(parent.ID)
@@ -96,14 +96,18 @@ func (s *Store) Begin(ctx context.Context, who caller.Identity, parent *Held, op
 	return d, nil
 }
 
-func (s *Store) overQuota() error {
-	return fault.Hint(fault.New(brig.ErrTooLarge, "the snapshot does not fit in the caller's quota of %s", units.Size(s.config.Quota)),
-		"remove some snapshots, or raise snapshots.quota")
+func (s *Store) overQuota(name string) error {
+	key := "snapshots.quota"
+	if s.config.Quotas[name] > 0 || s.config.Quotas["*"] > 0 {
+		key = fmt.Sprintf("snapshots under [quotas.%q]", name)
+	}
+	return fault.Hint(fault.New(brig.ErrTooLarge, "the snapshot does not fit in the caller's quota of %s", units.Size(s.QuotaOf(name))),
+		"remove some snapshots, or raise %s", key)
 }
 
 // roomAfter returns what would be left of the quota with next, and without the pause that it supersedes.
 func (s *Store) roomAfter(sh *shelf, next *Record) (int64, error) {
-	sizes, count, room := next.sizes(), 1, s.config.Quota
+	sizes, count, room := next.sizes(), 1, s.QuotaOf(next.Caller.Name)
 	for _, r := range sh.records {
 		if next.Session == "" || r.Session != next.Session {
 			maps.Copy(sizes, r.sizes())
@@ -118,7 +122,7 @@ func (s *Store) roomAfter(sh *shelf, next *Record) (int64, error) {
 		return 0, fault.Hint(fault.New(brig.ErrTooLarge, "the caller has %d snapshots and paused sessions, and the limit is %d", count-1, s.config.MaxPerCaller),
 			"remove some, or raise snapshots.max_per_caller")
 	case room < 0:
-		return 0, s.overQuota()
+		return 0, s.overQuota(next.Caller.Name)
 	}
 	return room, nil
 }
@@ -226,7 +230,7 @@ func (d *Draft) readMemory() error {
 			return fmt.Errorf("the checkpoint has %q, which is not a regular file with a plain name", e.Name())
 		}
 		if room -= info.Size(); room < 0 {
-			return d.s.overQuota()
+			return d.s.overQuota(d.who.Name)
 		}
 		file := File{Name: memoryPrefix + e.Name(), Size: info.Size(), Bytes: info.Size()}
 		f, err := os.OpenFile(d.dir.path(file.Name), os.O_RDWR, 0)
@@ -385,7 +389,7 @@ const window = 1 << 20
 
 func (w *fileWriter) Write(p []byte) (n int, err error) {
 	if w.err = cmp.Or(w.err, context.Cause(w.d.ctx)); w.err == nil && int64(len(p)) > w.room-w.bytes {
-		w.err = w.d.s.overQuota()
+		w.err = w.d.s.overQuota(w.d.who.Name)
 	}
 	if w.err == nil {
 		n, err = w.to.Write(p)

@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,6 +31,8 @@ type Config struct {
 	Dir string
 	// Quota bounds each caller's bytes, before compression and with a shared layer counted once. The default is 10 GiB.
 	Quota int64
+	// Quotas replace it, by the caller's name or for "*".
+	Quotas map[string]int64
 	// MaxPerCaller bounds each caller's snapshots and paused sessions together. The default is 1000.
 	MaxPerCaller int
 	// Lifetime is for a record that does not say when it expires. The default is 7 days.
@@ -47,6 +50,10 @@ type Store struct {
 
 	verified verified
 	sweeper  sweeper
+	// changes counts this process's edits of the index.
+	changes   atomic.Uint64
+	summaries summaries
+	lost      func(r *Record, revoked bool)
 }
 
 // New touches no disk and starts nothing.
@@ -182,7 +189,10 @@ func (s *Store) RemoveCaller(ctx context.Context, who caller.Identity) error {
 			return err
 		}
 		for _, r := range slices.Concat(sh.records, sh.stale) {
-			err = errors.Join(err, s.drop(ctx, sh, r))
+			failed := s.drop(ctx, sh, r)
+			if err = errors.Join(err, failed); failed == nil && r.Session != "" && !r.expired() && s.lost != nil {
+				s.lost(r, true)
+			}
 		}
 		return err
 	})
@@ -196,6 +206,7 @@ func (s *Store) change(ctx context.Context, who string, edit func(*shelf) error)
 		return explain(err)
 	}
 	defer release()
+	defer s.changes.Add(1)
 	sh, err := s.shelf(ctx, who)
 	if err == nil {
 		err = edit(sh)
@@ -215,6 +226,9 @@ func (s *Store) drop(ctx context.Context, sh *shelf, r *Record) error {
 	}
 	if err := s.index.Delete(ctx, sh.who, r.ID); err != nil {
 		return err
+	}
+	if r.Session != "" && r.expired() && s.lost != nil {
+		s.lost(r, false)
 	}
 	isIt := func(other *Record) bool { return other == r }
 	sh.records, sh.stale = slices.DeleteFunc(sh.records, isIt), slices.DeleteFunc(sh.stale, isIt)

@@ -23,7 +23,8 @@ import (
 )
 
 const (
-	version = 1
+	// Only an admin's file has the later version, which a release without admins refuses.
+	version, adminVersion = 1, 2
 	// A token is prefix, the caller's name, "_" and 130 random bits, which need no slow hash.
 	prefix = "brig_"
 )
@@ -36,6 +37,7 @@ type Entry struct {
 	Created time.Time `json:"created"`
 	// First is the hash of the caller's first token, once that has been replaced.
 	First string `json:"first_sha256,omitempty"`
+	Admin bool   `json:"admin,omitempty"`
 }
 
 // Identity is the same for all of one caller's tokens, and differs for a later caller of that name.
@@ -84,12 +86,21 @@ func checkName(name string) error {
 func generate(name string) string { return prefix + name + "_" + rand.Text() }
 
 // Add makes a caller, and returns its token, which is stored nowhere.
-func (s *Store) Add(name string) (string, error) {
+func (s *Store) Add(name string) (string, error) { return s.add(Entry{Version: version, Name: name}) }
+
+// AddAdmin is Add for a caller who may also list and end what the others have.
+func (s *Store) AddAdmin(name string) (string, error) {
+	return s.add(Entry{Version: adminVersion, Name: name, Admin: true})
+}
+
+func (s *Store) add(entry Entry) (string, error) {
+	name := entry.Name
 	if err := checkName(name); err != nil {
 		return "", err
 	}
 	token := generate(name)
-	data, err := json.Marshal(Entry{Version: version, Name: name, SHA256: dsse.Sum([]byte(token)), Created: time.Now().UTC().Truncate(time.Second)})
+	entry.SHA256, entry.Created = dsse.Sum([]byte(token)), time.Now().UTC().Truncate(time.Second)
+	data, err := json.Marshal(entry)
 	if err == nil {
 		err = keys.CreateFile(s.path(name), append(data, '\n'))
 	}
@@ -168,9 +179,10 @@ func (s *Store) read(name string) (e Entry, err error) {
 	if err != nil {
 		return e, err
 	}
-	if json.Unmarshal([]byte(strings.TrimPrefix(string(data), "\uFEFF")), &e) != nil || e.Version != version || e.Name != name {
-		return e, errors.New(s.path(name) + " is not a caller's file of version 1: revoke the caller and add it again")
+	if json.Unmarshal([]byte(strings.TrimPrefix(string(data), "\uFEFF")), &e) != nil || e.Version != version && e.Version != adminVersion || e.Name != name {
+		return e, errors.New(s.path(name) + " is not a caller's file of version 1 or 2: revoke the caller and add it again")
 	}
+	e.Admin = e.Admin && e.Version == adminVersion
 	return e, nil
 }
 
@@ -200,6 +212,12 @@ func (s *Store) Check(token string) (none caller.Identity, err error) {
 func (s *Store) Revoked(who caller.Identity) bool {
 	entry, err := s.current(who.Name)
 	return errors.Is(err, fs.ErrNotExist) || err == nil && entry.Identity() != who
+}
+
+// IsAdmin reports whether a caller is one now.
+func (s *Store) IsAdmin(who caller.Identity) bool {
+	entry, err := s.current(who.Name)
+	return err == nil && entry.Admin && entry.Identity() == who
 }
 
 func matches(token, hash string) bool {

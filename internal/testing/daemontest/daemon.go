@@ -127,6 +127,15 @@ func (d *Daemon) AddToken(name string) (string, error) {
 	return store.Add(name)
 }
 
+// AddAdmin makes an admin.
+func (d *Daemon) AddAdmin(name string) (string, error) {
+	store, err := tokens.Open(home.Home(d.Home))
+	if err != nil {
+		return "", err
+	}
+	return store.AddAdmin(name)
+}
+
 // Client returns a client with the daemon's token, and its key pinned if it announced one.
 func (d *Daemon) Client(options ...client.Option) (*client.Client, error) {
 	first := []client.Option{client.WithToken(d.Token)}
