@@ -19,7 +19,14 @@ func (e *Engine) build(ctx context.Context, j *job) (*program, error) {
 	if j.toolchain == nil {
 		return e.buildCommand(ctx, j), nil
 	}
-	plan := j.toolchain.Under(j.req.Env).Plan(j.req.Code, j.limits)
+	var inputs []brig.File
+	var names []string
+	for _, f := range j.req.Files {
+		if !f.AfterCompile {
+			inputs, names = append(inputs, f), append(names, inBox(f.Path))
+		}
+	}
+	plan := j.toolchain.Under(j.req.Env).Plan(j.req.Code, j.limits, names...)
 	prog := &program{
 		files: []brig.File{plan.Source}, argv: slices.Concat(plan.Run, j.req.Args), builtin: j.toolchain.Builtin,
 		env: plan.Env, path: j.toolchain.Path, mounts: j.toolchain.Mounts,
@@ -30,7 +37,6 @@ func (e *Engine) build(ctx context.Context, j *job) (*program, error) {
 	if most := j.req.Live.Peer.CompileCPU; most > 0 {
 		plan.Build.Limits.CPU = min(plan.Build.Limits.CPU, most)
 	}
-	inputs := slices.DeleteFunc(slices.Clone(j.req.Files), func(f brig.File) bool { return f.AfterCompile })
 	made, err := e.builds.once(ctx, buildKey(j, plan, inputs), func() (*compilation, error) { return e.compile(ctx, j, plan, inputs) })
 	if err != nil {
 		return nil, err

@@ -31,7 +31,7 @@ type hostMemo struct {
 // It depends on the operator's environment and configuration, and never on the working directory.
 func (l *Language) OnHost(ctx context.Context) (*Toolchain, error) {
 	own, err := l.ownOnHost(ctx)
-	if err != nil || len(l.With) == 0 {
+	if err != nil || len(l.With)+len(l.helpers) == 0 {
 		return own, err
 	}
 	t := *own
@@ -44,7 +44,21 @@ func (l *Language) OnHost(ctx context.Context) (*Toolchain, error) {
 			t.Mounts, t.Path = outermost(slices.Concat(t.Mounts, with.Mounts)), slices.Concat(t.Path, with.Path)
 		}
 	}
-	return &t, context.Cause(ctx)
+	if err := cmp.Or(context.Cause(ctx), t.checkHelpers()); err != nil {
+		return nil, err
+	}
+	return &t, nil
+}
+
+// checkHelpers requires the other programs of the recipe to be where a box will look for them.
+func (t *Toolchain) checkHelpers() error {
+	l := t.Language
+	for _, name := range l.helpers {
+		if !slices.ContainsFunc(slices.Concat(t.Path, systemPath), func(dir string) bool { return stamp(dir+"/"+name) != "" }) {
+			return fault.Hint(fault.Refuse(brig.ErrUnsupported, "cannot run %s: it needs %s, which is not installed", l.Name, name), "%s", l.install)
+		}
+	}
+	return nil
 }
 
 func (l *Language) ownOnHost(ctx context.Context) (*Toolchain, error) {

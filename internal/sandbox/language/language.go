@@ -71,6 +71,7 @@ func NewSet(tables map[string]Config, h home.Home) (*Set, error) {
 	for name, r := range builtins() {
 		s.add(&Language{Name: name, recipe: r})
 	}
+	s.addFurther(tables)
 	configured := map[*Language]string{}
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		l := s.byName[strings.ToLower(name)]
@@ -131,13 +132,13 @@ func (r *recipe) override(c Config) {
 		r.File, r.name = c.File, nil
 	}
 	if c.Compile != nil {
-		r.Compile = c.Compile
+		r.Compile, r.helpers = c.Compile, nil
 	}
 	if c.Artifacts != nil {
 		r.Artifacts = c.Artifacts
 	}
 	if c.Run != nil {
-		r.Run = c.Run
+		r.Run, r.helpers = c.Run, nil
 	}
 	if c.With != nil {
 		r.With = c.With
@@ -171,7 +172,8 @@ func (r *recipe) check() error {
 	if err := (brig.Request{Argv: []string{r.File}, Collect: r.Artifacts, Env: r.Env}).Validate(); err != nil {
 		return errors.New(fault.From(err).Detail)
 	}
-	return checkPlaceholders(slices.Concat(r.Compile, r.Run, slices.Collect(maps.Values(r.Env))))
+	compile := slices.DeleteFunc(slices.Clone(r.Compile), func(word string) bool { return word == sourcesWord })
+	return checkPlaceholders(slices.Concat(compile, r.Run, slices.Collect(maps.Values(r.Env))))
 }
 
 // isAbs accepts a Linux path on any host, since a sandbox's paths are Linux's.

@@ -46,9 +46,28 @@ func TestNamesAndExtensionsInAnyCase(t *testing.T) {
 	_, byName := set.Lookup("cobol")
 	_, byFile := set.ForFile("Makefile")
 	for _, err := range []error{byName, byFile} {
-		if !errors.Is(err, brig.ErrInvalidRequest) || !strings.Contains(err.Error(), "python, rust, typescript") {
+		if !errors.Is(err, brig.ErrInvalidRequest) || !strings.Contains(err.Error(), "python, r, ruby, rust") {
 			t.Errorf("want a list of the languages, got %v", err)
 		}
+	}
+}
+
+func TestAnOperatorsOwnLanguageIsNotMixedWithABuiltInOne(t *testing.T) {
+	own := lookup(t, map[string]Config{
+		"csharp": {Command: "dotnet-script", File: "main.csx", Run: list{"{command}", "{file}"}},
+		"jruby":  {Command: "jruby", File: "main.rb", Run: list{"{command}", "{file}"}, Aliases: list{"RB"}},
+		"kotlin": {TimeFactor: 2},
+	}, "", "csharp")
+	names := own.set.byName
+	if len(own.Compile) > 0 || len(names["kotlin"].Compile) == 0 || names["ruby"] == nil || names["rb"] != names["jruby"] || own.set.byExtension[".rb"] != names["jruby"] {
+		t.Errorf("got %+v, and %+v for rb", own, names["rb"])
+	}
+}
+
+func TestOtherSourcesAreWordsOfTheirOwn(t *testing.T) {
+	c := &Toolchain{Command: "cc", Language: lookup(t, map[string]Config{"c": {Compile: list{"{command}", "{sources}", "{file}"}}}, "", "c")}
+	if got := c.Plan("", brig.Limits{}, "z.c", "a.h", "-o {file}.c", "c").Build.Argv; !slices.Equal(got, list{"cc", "./-o {file}.c", "./z.c", "main.c"}) {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -65,7 +84,7 @@ func TestBadTablesAreRefused(t *testing.T) {
 		"not an absolute path":        {"c": {Mounts: list{"include"}}},
 		"already stands for python":   {"c": {Aliases: list{"Py"}}},
 		"one language":                {"js": {}, "javascript": {}},
-		`unknown language "ruby"`:     {"bash": {With: list{"ruby"}}},
+		`unknown language "cobol"`:    {"bash": {With: list{"cobol"}}},
 	} {
 		if _, err := NewSet(tables, ""); !errors.Is(err, brig.ErrInvalidRequest) || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)

@@ -28,6 +28,24 @@ func locateNode(ctx context.Context, program string) (string, []string, error) {
 	return out, nil, err
 }
 
+// locateBy is for an interpreter that prints its own path when it is given these arguments.
+func locateBy(args ...string) locator {
+	return func(ctx context.Context, program string) (string, []string, error) {
+		out, _, err := ask(ctx, program, args...)
+		return out, nil, err
+	}
+}
+
+// unlessInSystem takes a program among the system's files for the real one.
+func unlessInSystem(locate locator) locator {
+	return func(ctx context.Context, program string) (string, []string, error) {
+		if inSystem(program) && inSystem(resolve(program)) {
+			return program, nil, nil
+		}
+		return locate(ctx, program)
+	}
+}
+
 func locateGo(ctx context.Context, program string) (string, []string, error) {
 	root, _, err := ask(ctx, program, "env", "GOROOT")
 	return filepath.Join(root, "bin/go"), []string{root}, err
@@ -86,7 +104,8 @@ func managerEnv() (env []string) {
 			dirs := slices.DeleteFunc(filepath.SplitList(value), func(dir string) bool { return !filepath.IsAbs(dir) })
 			env = append(env, "PATH="+strings.Join(slices.Concat(dirs, systemPath), string(filepath.ListSeparator)))
 		case "HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "PYENV_ROOT", "PYENV_VERSION", "NODENV_ROOT", "NODENV_VERSION", "VOLTA_HOME",
-			"RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "CARGO_HOME", "JAVA_HOME", "JENV_ROOT", "JENV_VERSION", "ASDF_DATA_DIR", "MISE_DATA_DIR":
+			"RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "CARGO_HOME", "JAVA_HOME", "JENV_ROOT", "JENV_VERSION", "RBENV_ROOT", "RBENV_VERSION",
+			"ASDF_DATA_DIR", "MISE_DATA_DIR":
 			env = append(env, pair)
 		default:
 			if (strings.HasPrefix(name, "ASDF_") || strings.HasPrefix(name, "MISE_")) && strings.HasSuffix(name, "_VERSION") {

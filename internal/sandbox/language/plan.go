@@ -17,6 +17,9 @@ import (
 // placeholders may appear, in braces, in a language's compile, run and env.
 var placeholders = []string{"command", "bin", "file", "class", "memory_mib", "heap_mib", "young_mib", "stack_kib", "frames_kib"}
 
+// sourcesWord, as a whole word of compile, stands for the request's other files in the language.
+const sourcesWord = "{sources}"
+
 // A Plan is how one piece of code is run.
 type Plan struct {
 	// Source is the code, as a file in /box. Where there is a Build, only the compiler is given it.
@@ -50,8 +53,8 @@ func (b *Build) Prepare(ctx context.Context) error {
 	return b.prepare(ctx, b)
 }
 
-// Plan fits the toolchain's recipe to a piece of code and its limits.
-func (t *Toolchain) Plan(code string, limits brig.Limits) Plan {
+// Plan fits the toolchain's recipe to a piece of code, its limits, and the clean names of the files beside it.
+func (t *Toolchain) Plan(code string, limits brig.Limits, beside ...string) Plan {
 	l := t.Language
 	code = strings.TrimPrefix(code, "\uFEFF")
 	if l.needsLF && strings.Contains(code, "\n") {
@@ -78,10 +81,10 @@ func (t *Toolchain) Plan(code string, limits brig.Limits) Plan {
 	limits = l.compileLimits()
 	fill = t.filler(file, class, limits)
 	plan.Build = &Build{
-		Argv: fill.list(compile), Builtin: l.Compile[0] == RoleTypeScript, Env: fill.vars(l.Env),
+		Argv: fill.list(compile, l.sourcesAmong(beside)...), Builtin: l.Compile[0] == RoleTypeScript, Env: fill.vars(l.Env),
 		Mounts: t.Mounts, Limits: limits, Artifacts: l.Artifacts, Version: t.version,
 	}
-	maps.Copy(plan.Build.Env, l.compileEnv)
+	maps.Copy(plan.Build.Env, fill.vars(l.compileEnv))
 	if t.judged {
 		plan.Build.Env[judgeVariable] = "1"
 	}
@@ -89,6 +92,18 @@ func (t *Toolchain) Plan(code string, limits brig.Limits) Plan {
 		plan.Build.prepare = func(ctx context.Context, b *Build) error { return t.warmGo(ctx, code, b) }
 	}
 	return plan
+}
+
+// sourcesAmong writes each name so that no compiler takes it for an option.
+func (l *Language) sourcesAmong(names []string) (sources []string) {
+	for _, name := range names {
+		ext := strings.ToLower(path.Ext(name))
+		if l.set.byExtension[ext] == l || ext != "" && ext == path.Ext(l.File) || slices.Contains(l.alsoCompiles, ext) {
+			sources = append(sources, "./"+name)
+		}
+	}
+	slices.Sort(sources)
+	return sources
 }
 
 // RanOutOfMemory reports whether a failed program's stderr says that it reached the heap size in its plan.
@@ -125,10 +140,14 @@ func (f filler) text(text string) string {
 	return expand(text, func(name string) string { return f[slices.Index(placeholders, name)] })
 }
 
-func (f filler) list(words []string) []string {
-	filled := make([]string, len(words))
-	for i, word := range words {
-		filled[i] = f.text(word)
+func (f filler) list(words []string, sources ...string) []string {
+	filled := make([]string, 0, len(words)+len(sources))
+	for _, word := range words {
+		if word == sourcesWord {
+			filled = append(filled, sources...)
+		} else {
+			filled = append(filled, f.text(word))
+		}
 	}
 	return filled
 }
@@ -145,7 +164,7 @@ func checkPlaceholders(words []string) (err error) {
 	for _, word := range words {
 		expand(word, func(name string) string {
 			if !slices.Contains(placeholders, name) {
-				err = fmt.Errorf("unknown placeholder {%s}: use {%s}", name, strings.Join(placeholders, "}, {"))
+				err = fmt.Errorf("unknown placeholder {%s}: use {%s}, or {sources} as a whole word of compile", name, strings.Join(placeholders, "}, {"))
 			}
 			return ""
 		})

@@ -1,5 +1,7 @@
 package language
 
+import "slices"
+
 // The roles in which brig's own executable is the toolchain.
 const (
 	// RoleJavaScript runs a script on the built-in engine: ROLE FILE ARG...
@@ -17,6 +19,10 @@ type recipe struct {
 	// programs are looked for in turn where no command is configured, and install says how to get one.
 	programs []string
 	install  string
+	// helpers are other programs that the recipe calls. Without one, the language is not installed.
+	helpers []string
+	// alsoCompiles are the extensions of {sources} that are no program by themselves.
+	alsoCompiles []string
 	// locate asks a program, which may be a version manager's shim, where it really lives.
 	locate locator
 	// builtin replaces Run where the built-in JavaScript engine runs the code.
@@ -28,7 +34,8 @@ type recipe struct {
 	compileEnv map[string]string
 	// judgedCompile and judgedRun are the flags by which contest judges tell this language's code that it is judged.
 	judgedCompile, judgedRun []string
-	// outOfMemory is what the runtime prints when it reaches a heap limit that Run derived from the run's.
+	// outOfMemory is what the runtime prints when it reaches a heap limit that Run derived from the run's,
+	// or is refused a block that is larger than the machine.
 	outOfMemory string
 }
 
@@ -120,16 +127,22 @@ func builtins() map[string]recipe {
 				Extensions: list{".java"}, File: "Main.java", Artifacts: list{".classes/**"},
 				Compile: list{"{command}", "-J-XX:+UseSerialGC", "-J-XX:TieredStopAtLevel=1", "-J-XX:-UsePerfData", "-J-Xmx{heap_mib}m",
 					"-encoding", "UTF-8", "-proc:none", "-cp", ".:*", "-d", ".classes", "{file}"},
-				// Garbage may fill only the first size, which fits the limit. The heap grows past that for live data
-				// alone, and shrinks back at once. A small young generation leaves most of it to one large array.
-				Run: list{"{bin}/java", "-XX:+IgnoreUnrecognizedVMOptions", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:ActiveProcessorCount=2",
-					"-Xms{heap_mib}m", "-Xmx{memory_mib}m", "-Xmn{young_mib}m",
-					"-XX:MinHeapFreeRatio=2", "-XX:MaxHeapFreeRatio=4", "-XX:-ShrinkHeapInSteps",
-					"-Xss{stack_kib}k", "-Dfile.encoding=UTF-8", "-cp", ".classes:.:*", "{class}"},
+				Run: slices.Concat(list{"{bin}/java"}, jvmFlags(), list{"-cp", ".classes:.:*", "{class}"}),
 			},
 			programs: list{"javac"}, install: "install a JDK (Debian: apt install default-jdk-headless)",
-			locate: locateJava, name: nameJava, outOfMemory: "java.lang.OutOfMemoryError: Java heap space",
+			locate: locateJava, name: nameJava, outOfMemory: jvmOutOfMemory,
 			judgedRun: list{"-DONLINE_JUDGE=true"},
 		},
 	}
+}
+
+const jvmOutOfMemory = "java.lang.OutOfMemoryError: Java heap space"
+
+// jvmFlags let garbage fill only the first size, which fits the limit. The heap grows past that for live data
+// alone, and shrinks back at once. A small young generation leaves most of it to one large array.
+func jvmFlags() list {
+	return list{"-XX:+IgnoreUnrecognizedVMOptions", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:ActiveProcessorCount=2",
+		"-Xms{heap_mib}m", "-Xmx{memory_mib}m", "-Xmn{young_mib}m",
+		"-XX:MinHeapFreeRatio=2", "-XX:MaxHeapFreeRatio=4", "-XX:-ShrinkHeapInSteps",
+		"-Xss{stack_kib}k", "-Dfile.encoding=UTF-8"}
 }
