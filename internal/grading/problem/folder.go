@@ -32,8 +32,9 @@ type Settings struct {
 func (l *loader) settings(s Settings) (Settings, error) {
 	var file struct {
 		Version                         int
-		CPU, Wall                       units.Time
-		Memory, Output                  units.Size
+		CPU, Wall                       timeLimit
+		Memory                          memoryLimit
+		Output                          units.Size
 		Compare                         string
 		Tolerance                       float64
 		Checker, Interactor, Convention string
@@ -63,7 +64,7 @@ func (l *loader) settings(s Settings) (Settings, error) {
 			return s, fmt.Errorf("%s: %s", e.name, why)
 		}
 	}
-	l.Limits = Limits{file.CPU.Duration, file.Wall.Duration, int64(file.Memory), int64(file.Output)}
+	l.Limits = Limits{file.CPU.Duration, file.Wall.Duration, file.Memory.bytes, int64(file.Output)}
 	asksToCompare := s.Compare != "" || s.Tolerance != 0
 	if !asksToCompare && s.Checker == "" {
 		s.Compare, s.Tolerance = file.Compare, file.Tolerance
@@ -181,7 +182,7 @@ func (s Settings) rules() (*compare.Rules, error) {
 	return &compare.Rules{Unit: compare.Lines}, nil
 }
 
-// folder reads inputs with their answers beside them.
+// folder reads inputs with their answers.
 func (l *loader) folder(s Settings) error {
 	rules, err := s.rules()
 	if err != nil {
@@ -194,14 +195,18 @@ func (l *loader) folder(s Settings) error {
 	if s.Raw {
 		clean = asIs
 	}
-	if _, err := l.addTests(l.tree, naturally, clean); err != nil {
+	pairs, err := l.pairsByMarks(l.tree)
+	if err != nil {
+		return err
+	}
+	if _, err := l.addPairs(pairs, naturally, clean); err != nil {
 		return err
 	}
 	if err := l.refuseStrays(s, func(string, *role) bool { return false }); err != nil {
 		return err
 	}
 	if len(l.Tests) == 0 {
-		return errors.New("it has no tests: a test is a file such as 1.in, with 1.out or 1.ans beside it")
+		return errors.New("it has no tests: a test is two files such as 1.in and 1.out, or input/1.txt and output/1.txt")
 	}
 	for i := range l.Tests {
 		l.Tests[i].Compare = rules

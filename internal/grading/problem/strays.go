@@ -35,7 +35,7 @@ var (
 		nameStart + `(test|case|sample)?[-_ ]?\d+(\.txt)?$`,                                                              // 03
 		nameStart + `(in|input|output|ans|answer)s?/[^/]*$`,
 		nameStart + `(tests?|data|testcases|cases)\.(zip|tar|tgz|7z|rar)` + nameEnd,
-	}, "|")), what: "a test", advice: "name each input NAME.in and its answer NAME.ans, in one folder; in a package, in data/sample or data/secret"}
+	}, "|")), what: "a test", advice: "an input and its answer differ only in words such as in and out, as 1.in and 1.out do; a package has them where its format says"}
 
 	settingRole = &role{like: lazy.Regexp(strings.Join([]string{
 		`\.(toml|ya?ml|xml|ini|conf|cfg|json|properties)` + nameEnd,
@@ -76,12 +76,20 @@ func roleOf(name string) *role {
 
 // root steps into the folder that holds the problem. Archives wrap it in others, and put documents beside it.
 func (t tree) root() tree {
+	if sub := t.rootOf(nil); sub.isPackage() {
+		return sub
+	}
+	return t.rootOf(t.pairedFiles())
+}
+
+// rootOf steps as far as it can without losing one of tests, or a file that has a role.
+func (t tree) rootOf(tests map[string]bool) tree {
 	var common []string
 	found := false
 	for name := range t {
 		dirs := strings.Split(name, "/")
 		dirs = dirs[:len(dirs)-1]
-		if found && len(dirs) >= len(common) && slices.Equal(dirs[:len(common)], common) || roleOf(name) == nil {
+		if found && len(dirs) >= len(common) && slices.Equal(dirs[:len(common)], common) || !tests[name] && roleOf(name) == nil {
 			continue
 		}
 		if !found {
