@@ -62,7 +62,9 @@ func (c *Comparer) Difference() string {
 	return c.difference
 }
 
-func (c *Comparer) byLine() bool { return c.rules.Unit == Lines || c.rules.Unit == Bytes }
+func (c *Comparer) byLine() bool {
+	return c.rules.Unit == Lines || c.rules.Unit == Words || c.rules.Unit == Bytes
+}
 
 func isSpace(b byte) bool { return b == ' ' || '\t' <= b && b <= '\r' }
 
@@ -85,6 +87,12 @@ func (c *Comparer) significant(piece []byte) []byte {
 	switch {
 	case c.rules.Unit == Lines:
 		return bytes.TrimRight(piece, " \t\r\n")
+	case c.rules.Unit == Words:
+		var line []byte
+		for word := range bytes.FieldsFuncSeq(piece, func(r rune) bool { return r < utf8.RuneSelf && isSpace(byte(r)) }) {
+			line = append(append(line, word...), ' ')
+		}
+		return bytes.TrimSuffix(line, []byte{' '})
 	case c.rules.Unit == Tokens && isSpace(piece[0]):
 		return nil
 	}

@@ -17,6 +17,7 @@ const (
 	Tokens Unit = ""       // whitespace only separates
 	Spaced Unit = "spaced" // tokens, and the whitespace between them
 	Lines  Unit = "lines"  // all but the blanks that end a line or the file
+	Words  Unit = "words"  // the tokens of each line
 	Bytes  Unit = "bytes"
 )
 
@@ -34,7 +35,7 @@ type Rules struct {
 
 // Validate reports rules that mean nothing.
 func (r Rules) Validate() error {
-	if r.Unit != Tokens && r.Unit != Spaced && r.Unit != Lines && r.Unit != Bytes {
+	if r.Unit != Tokens && r.Unit != Spaced && r.Unit != Lines && r.Unit != Words && r.Unit != Bytes {
 		return fmt.Errorf("unknown unit of comparison %.40q", r.Unit)
 	}
 	for _, tolerance := range []float64{r.Absolute, r.Relative} {

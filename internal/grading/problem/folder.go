@@ -1,115 +1,28 @@
 package problem
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
-	"github.com/brig-sandbox/brig/internal/base/units"
 	"github.com/brig-sandbox/brig/internal/grading/compare"
 )
 
-const settingsName = "judge.toml"
-
-// Settings say how output is judged. Each one that is set replaces the problem's own.
-type Settings struct {
-	Compare   string
-	Tolerance float64
-	// Checker and Interactor are paths on this machine.
-	Checker, Interactor string
-	Convention          string
-	Raw                 bool
-}
-
-// settings joins the caller's settings with those of judge.toml, and adds the limits and programs that they name.
-func (l *loader) settings(s Settings) (Settings, error) {
-	var file struct {
-		Version                         int
-		CPU, Wall                       timeLimit
-		Memory                          memoryLimit
-		Output                          units.Size
-		Compare                         string
-		Tolerance                       float64
-		Checker, Interactor, Convention string
-		Raw                             bool
-	}
-	if e, ok := l.tree.find(settingsName); ok {
-		text, err := l.settingsText(e)
-		if err != nil {
-			return s, err
-		}
-		err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&file)
-		if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok && file.Version <= 1 {
-			return s, fmt.Errorf("%s: unknown key %q: docs/reference/problems.md lists the keys", e.name, strings.Join(unknown.Errors[0].Key(), "."))
-		}
-		if file.Version < 0 || file.Version > 1 {
-			return s, fmt.Errorf("%s has version %d and this brig reads version 1: upgrade brig", e.name, file.Version)
-		}
-		if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ := bad.Position()
-			e.name += fmt.Sprint(":", line)
-		}
-		if err != nil {
-			why, _, mistyped := strings.Cut(strings.TrimPrefix(err.Error(), "toml: "), " into struct field ")
-			if mistyped {
-				why = `the value is of the wrong type: write values as in cpu = "2s", tolerance = 1e-6 and raw = true`
-			}
-			return s, fmt.Errorf("%s: %s", e.name, why)
-		}
-	}
-	l.Limits = Limits{file.CPU.Duration, file.Wall.Duration, file.Memory.bytes, int64(file.Output)}
-	asksToCompare := s.Compare != "" || s.Tolerance != 0
-	if !asksToCompare && s.Checker == "" {
-		s.Compare, s.Tolerance = file.Compare, file.Tolerance
-	} else if strings.EqualFold(s.Compare, "float") {
-		s.Tolerance = cmp.Or(s.Tolerance, file.Tolerance)
-	}
-	s.Raw, s.Convention = s.Raw || file.Raw, strings.ToLower(cmp.Or(s.Convention, file.Convention))
-	if s.Convention != "" && s.Convention != Kattis && s.Convention != Testlib {
-		return s, fmt.Errorf("unknown convention %.40q: use %s or %s", s.Convention, Testlib, Kattis)
-	}
-	var checker *Program
-	var err error
-	if !asksToCompare || s.Checker != "" {
-		if checker, err = l.namedProgram("checker", s.Checker, file.Checker, s.Convention); err != nil {
-			return s, err
-		}
-	}
-	if checker != nil {
-		if s.Compare != "" || s.Tolerance != 0 {
-			return s, fmt.Errorf("there is both a checker, %s, and a way to compare: use one", checker.Name)
-		}
-		l.Checkers = []Program{*checker}
-	}
-	l.Interactor, err = l.namedProgram("interactor", s.Interactor, file.Interactor, s.Convention)
-	return s, err
-}
-
-func (l *loader) settingsText(e entry) (text []byte, err error) {
-	l.used[e.name] = true
-	if text, err = e.read(maxSettingsBytes); err != nil {
-		return nil, err
-	}
-	return l.programText(text)
-}
-
 // namedProgram finds the checker or the interactor: on this machine, in the problem, or by its usual name.
 func (l *loader) namedProgram(role, onHost, inProblem, convention string) (*Program, error) {
-	t, name := l.tree, path.Clean(strings.ReplaceAll(inProblem, `\`, "/"))
+	t, name := l.tree, slashed(inProblem)
 	switch {
 	case onHost != "":
 		var err error
 		if t, name, err = hostProgram(onHost); err != nil {
 			return nil, fmt.Errorf("the %s: %w", role, err)
 		}
-	case inProblem == "" && l.tree.isPackage():
+	case inProblem == "" && l.tree.reader() != nil:
 		return nil, nil
 	case inProblem == "":
 		var found []string
@@ -128,18 +41,26 @@ func (l *loader) namedProgram(role, onHost, inProblem, convention string) (*Prog
 		l.Notes = append(l.Notes, fmt.Sprintf("%s is the %s, going by its name", name, role))
 	}
 	files := t.under(name)
-	if e, ok := t[name]; ok {
-		files = tree{path.Base(name): e}
-		for other, e := range t {
-			if path.Dir(other) == path.Dir(name) && isHeader(other) && isC(languageOf(name)) {
-				files[path.Base(other)] = e
-			}
-		}
+	if e, ok := t[name]; ok && path.Ext(name) == "" { // a script or a binary
+		files = tree{"run": e}
+	} else if ok {
+		files = t.withHeaders(name)
 	}
 	if len(files) == 0 {
 		return nil, fmt.Errorf("%s names %s as the %s, and the problem has no such file", settingsName, name, role)
 	}
 	return l.program(name, files, cmp.Or(convention, Testlib))
+}
+
+// withHeaders returns a source, and the headers beside it if it can use them.
+func (t tree) withHeaders(name string) tree {
+	files := t.part(name)
+	for other, e := range t {
+		if path.Dir(other) == path.Dir(name) && isHeader(other) && isC(languageOf(name)) {
+			files[path.Base(other)] = e
+		}
+	}
+	return files
 }
 
 // hostProgram lists a program that lies outside the problem, with the headers beside it.
@@ -170,12 +91,14 @@ func (s Settings) rules() (*compare.Rules, error) {
 		return &compare.Rules{Numbers: true, Absolute: tolerance, Relative: tolerance}, nil
 	case how == "":
 		return nil, nil
-	case how != "tokens" && how != "exact":
-		return nil, fmt.Errorf("unknown way to compare %.40q: use tokens, exact or float", s.Compare)
+	case how != "tokens" && how != "lines" && how != "exact":
+		return nil, fmt.Errorf("unknown way to compare %.40q: use tokens, lines, exact or float", s.Compare)
 	case s.Tolerance != 0:
 		return nil, fmt.Errorf("a tolerance cannot be combined with %q: compare by float", how)
 	case how == "tokens":
 		return &compare.Rules{}, nil
+	case how == "lines":
+		return &compare.Rules{Unit: compare.Words}, nil
 	case s.Raw:
 		return &compare.Rules{Unit: compare.Bytes}, nil
 	}
@@ -195,14 +118,16 @@ func (l *loader) folder(s Settings) error {
 	if s.Raw {
 		clean = asIs
 	}
-	pairs, err := l.pairsByMarks(l.tree)
+	tests := maps.Clone(l.tree)
+	maps.DeleteFunc(tests, func(name string, e entry) bool { return l.used[e.name] || isSubmission(name) })
+	pairs, err := l.pairsByMarks(tests)
 	if err != nil {
 		return err
 	}
 	if _, err := l.addPairs(pairs, naturally, clean); err != nil {
 		return err
 	}
-	if err := l.refuseStrays(s, func(string, *role) bool { return false }); err != nil {
+	if err := l.refuseStrays(s, func(name string, _ *role) bool { return isSubmission(name) }); err != nil {
 		return err
 	}
 	if len(l.Tests) == 0 {
@@ -213,3 +138,5 @@ func (l *loader) folder(s Settings) error {
 	}
 	return nil
 }
+
+func isSubmission(name string) bool { return strings.HasPrefix(name, "submissions/") }

@@ -67,7 +67,7 @@ func TestLimitsAsPeopleWriteThem(t *testing.T) {
 	want := Limits{CPU: 2 * time.Second, MemoryBytes: 256 << 20}
 	for _, settings := range []string{
 		"cpu = 2\nmemory = 256", "cpu = 2.0\nmemory = '256'", "cpu = '2 s'\nmemory = '256 MiB'", "cpu = '2 Seconds'\nmemory = 268435456",
-		"version = 1\ncpu = '2000 ms'\nmemory = '256MiB'",
+		"time_limit = '2s'\nmemory_limit = 256", "version = 1\ncpu = '2000 ms'\nmemory = '256MiB'",
 	} {
 		content := plus(flatTests)
 		content[settingsName] = settings

@@ -182,6 +182,8 @@ type loader struct {
 	constants cleaner
 	// used holds the names of the entries that have had their say.
 	used map[string]bool
+	// stated is the problem's judge.toml.
+	stated settingsFile
 }
 
 func newLoader(t tree) *loader {
@@ -200,10 +202,13 @@ func load(t tree, s Settings) (_ *Problem, err error) {
 	if s, err = l.settings(s); err != nil {
 		return nil, err
 	}
-	if l.tree.isPackage() {
-		err = l.kattis(s)
+	if read := l.tree.reader(); read != nil {
+		err = read(l, s)
 	} else {
 		err = l.folder(s)
+	}
+	if err == nil {
+		err = l.applyStated()
 	}
 	if err == nil {
 		err = l.seal()
@@ -212,6 +217,21 @@ func load(t tree, s Settings) (_ *Problem, err error) {
 		return nil, err
 	}
 	return l.Problem, nil
+}
+
+// reader returns what reads a package, or nil for a folder of tests.
+func (t tree) reader() func(*loader, Settings) error {
+	_, polygon := t.find(polygonName)
+	_, cms := t.find(cmsName)
+	switch {
+	case t.isPackage():
+		return (*loader).kattis
+	case polygon:
+		return (*loader).polygon
+	case cms:
+		return (*loader).cms
+	}
+	return nil
 }
 
 // seal checks the finished manifest, and gives the problem its digest.

@@ -41,7 +41,7 @@ var (
 		`\.(toml|ya?ml|xml|ini|conf|cfg|json|properties)` + nameEnd,
 		nameStart + `\.?(judge|limits?|(time|mem|memory)[-_]?limits?)` + nameEnd,
 		`\.files/`,
-	}, "|")), what: "settings", advice: "brig reads a judge.toml beside the tests, or the files of an ICPC/Kattis package (docs/reference/problems.md lists them)"}
+	}, "|")), what: "settings", advice: "brig reads a judge.toml beside the tests, or the files of one ICPC, Polygon or CMS package (docs/reference/problems.md lists them)"}
 
 	checkerRole = &role{like: lazy.Regexp(nameStart + `(([^/]*[-_.])?checker([-_\d][^/]*)?|check|chk|cor|correttore|scorer|output[-_ ]?validators?)(/|` + nameEnd + `)`),
 		source: true, what: "a checker", advice: "name it as the checker in judge.toml, or set compare there"}
@@ -50,7 +50,7 @@ var (
 		source: true, what: "an interactor", advice: "name it as the interactor in judge.toml"}
 
 	graderRole = &role{like: lazy.Regexp(nameStart + `(grader|manager|stub)` + nameEnd),
-		source: true, what: "a program to link with the solution or to drive it", advice: "brig runs a solution on its own"}
+		source: true, what: "a program to link with the solution or to drive it", advice: "name it as the grader or the interactor in judge.toml"}
 
 	roles = []*role{settingRole, testRole, checkerRole, interactorRole, graderRole}
 
@@ -76,7 +76,7 @@ func roleOf(name string) *role {
 
 // root steps into the folder that holds the problem. Archives wrap it in others, and put documents beside it.
 func (t tree) root() tree {
-	if sub := t.rootOf(nil); sub.isPackage() {
+	if sub := t.rootOf(nil); sub.reader() != nil {
 		return sub
 	}
 	return t.rootOf(t.pairedFiles())
@@ -111,7 +111,7 @@ func (t tree) rootOf(tests map[string]bool) tree {
 // refuseStrays names the files that seem to have a role and were not used, but for those that are excused.
 func (l *loader) refuseStrays(s Settings, excused func(name string, r *role) bool) error {
 	strays := map[*role][]string{}
-	chosen := len(l.Checkers) > 0 || s.Compare != "" || s.Tolerance != 0
+	chosen := l.choseJudge(s)
 	for _, name := range l.tree.names() {
 		if l.used[l.tree[name].name] {
 			continue

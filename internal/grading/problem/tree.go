@@ -149,7 +149,7 @@ func fileEntry(name string, info fs.FileInfo, open func() (io.ReadCloser, error)
 // ignored reports what editors, version control and archivers leave in a folder.
 func ignored(name string) bool {
 	return slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool {
-		return part == "__MACOSX" || part == "__pycache__" || strings.HasPrefix(part, ".") && !hiddenSetting(part)
+		return slices.Contains([]string{"__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini"}, part) || strings.HasPrefix(part, ".") && !hiddenSetting(part)
 	})
 }
 
