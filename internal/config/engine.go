@@ -44,6 +44,8 @@ type Pool struct {
 	Enabled *bool      `toml:"enabled"`
 	Memory  units.Size `toml:"memory"`
 	Idle    units.Time `toml:"idle"`
+	// OwnersShare gives all of a caller's owners the same templates.
+	OwnersShare bool `toml:"owners_share"`
 }
 
 // Receipts names the signing key and the log.

@@ -2,7 +2,10 @@ package engine
 
 import (
 	"context"
+	"path"
+	"slices"
 
+	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/budget"
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/dialogue"
@@ -16,7 +19,8 @@ import (
 func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *program, hold *budget.Hold) (*outcome, error) {
 	argv, prelude := warm.WithPrelude(j.toolchain, prog.argv, j.limits)
 	prog.argv, prog.files = argv, append(prog.files, prelude...)
-	box, isWarm, refill := e.claim(ctx, j, spec, prog)
+	box, refill := e.claim(ctx, j, spec, prog)
+	isWarm := prog.resume != ""
 	defer refill()
 	if box == nil {
 		var err error
@@ -32,9 +36,7 @@ func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *
 	if err := j.networks.furnish(ctx, box, j.limits); err != nil {
 		return nil, fault.Before(err)
 	}
-	if isWarm {
-		prog.resume = warm.Message(&j.req)
-	} else {
+	if !isWarm {
 		prog.files = append(prog.files, warm.Modules(j.req.Live.Peer.Library, "")...)
 	}
 	out, err := j.tab.execute(ctx, box, j, prog)
@@ -47,39 +49,86 @@ func (e *Engine) runOnce(ctx context.Context, j *job, spec provider.Spec, prog *
 	return out, err
 }
 
-// A shelfKey says which boxes are alike: those of one spec. A warm one is also kept to one command, caller and
-// owner, since forks share a hash seed and an address layout.
+// A shelfKey says which boxes are alike: those of one spec, and if they are warm, of one start.
 type shelfKey struct {
-	provider     string
-	spec         provider.Spec
-	caller       caller.Identity
-	owner        string
-	command, env provider.Paths
-	library      *dialogue.Library
+	provider               string
+	spec                   provider.Spec
+	command, env, settings provider.Paths
+	library                *dialogue.Library
 }
 
-// claim takes a box from the pool, if one is waiting.
-func (e *Engine) claim(ctx context.Context, j *job, spec provider.Spec, prog *program) (box provider.Box, isWarm bool, refill func()) {
-	can := j.provider.Capabilities()
-	if e.config.Pool == nil || can.Paid || spec.Grants != nil || spec.Network != nil || spec.Writable || spec.Agent || spec.StdinBytes > 0 {
-		return nil, false, func() {}
+// A party has templates of its own, since the copies of one share a hash seed and an address layout.
+type party struct {
+	caller caller.Identity
+	owner  string
+}
+
+// claim takes a box from the pool, if one is waiting. If its interpreter is waiting too, it sets prog.resume.
+func (e *Engine) claim(ctx context.Context, j *job, spec provider.Spec, prog *program) (box provider.Box, refill func()) {
+	can, whole := j.provider.Capabilities(), spec
+	hasEgress := spec.Grants != nil || spec.Network != nil
+	if e.config.Pool == nil || can.Paid || spec.Writable || spec.Agent || spec.StdinBytes > 0 {
+		return nil, func() {}
 	}
-	l := &spec.Limits // a box does not apply these
-	l.CPU, l.ExtraCPU, l.Wall, l.OutputBytes, l.KeepBytes = 0, 0, 0, 0, 0
+	spec.Grants, spec.Network, spec.Limits = nil, nil, heldByBox(spec.Limits)
 	key := shelfKey{provider: j.provider.Name(), spec: spec}
 
-	cold := prog.argv[:len(prog.argv)-len(j.req.Args)]
-	if recipe := warm.For(j.toolchain, cold, &j.req); recipe != nil && can.Linux && j.cwd() == j.req.Cwd {
-		env := environ(j, prog)
-		key.library = j.req.Live.Peer.Library
-		key.caller, key.owner, key.command, key.env = caller.Identity{Name: j.caller, ID: j.callerID}, j.req.Owner, provider.PathsOf(cold), provider.PathsOf(env)
-		box, refill = e.config.Pool.Take(ctx, key, func() pool.Source {
-			return &warm.Source{Provider: j.provider, Spec: spec, Recipe: recipe, Env: env}
-		})
-		return box, box != nil, refill
+	var recipe *warm.Recipe
+	var resume string
+	var cold warm.Cold
+	if can.Linux && j.cwd() == j.req.Cwd && warm.Knows(j.toolchain) {
+		cold = coldStart(j, prog, hasEgress)
+		recipe, resume = warm.For(cold, &j.req)
 	}
-	box, refill = e.config.Pool.Take(ctx, key, func() pool.Source { return plainSource{j.provider, spec} })
-	return box, false, refill
+	copies := recipe != nil && can.Forks && recipe.Copies()
+	switch {
+	case hasEgress && !copies:
+		return nil, func() {}
+	case recipe == nil:
+		return e.config.Pool.Take(ctx, key, func() pool.Source { return plainSource{j.provider, spec} })
+	}
+	key.command, key.env, key.library = provider.PathsOf(cold.Argv), provider.PathsOf(recipe.Env), j.req.Live.Peer.Library
+	for _, f := range cold.Settings {
+		key.settings += provider.Paths(f.Path + "\x00")
+	}
+	who := party{caller.Identity{Name: j.caller, ID: j.callerID}, j.req.Owner}
+	if e.config.Pool.OwnersShare() && !recipe.Private {
+		who.owner = ""
+	}
+	order := pool.Order{Key: key, Party: who, Copies: copies, Own: func() pool.Template {
+		return &warm.Source{Provider: j.provider, Spec: spec, Recipe: recipe}
+	}}
+	switch {
+	case hasEgress:
+		order.Make = func(ctx context.Context, t pool.Source) (provider.Box, error) {
+			return t.(*warm.Source).Host(ctx, whole)
+		}
+	case !recipe.Private:
+		order.Common = func() pool.Source { return &warm.Source{Provider: j.provider, Spec: spec, Recipe: recipe, Apart: true} }
+	}
+	if box, refill = e.config.Pool.TakeFor(ctx, order); box != nil {
+		prog.resume = resume
+	}
+	return box, refill
+}
+
+// heldByBox leaves out the limits that a box does not apply.
+func heldByBox(l brig.Limits) brig.Limits {
+	l.CPU, l.ExtraCPU, l.Wall, l.OutputBytes, l.KeepBytes = 0, 0, 0, 0, 0
+	return l
+}
+
+func coldStart(j *job, prog *program, hasEgress bool) warm.Cold {
+	cold := warm.Cold{Toolchain: j.toolchain, Argv: prog.argv[:len(prog.argv)-len(j.req.Args)], Env: environ(j, prog)}
+	if cold.Base = cold.Env; len(j.req.Env) > 0 {
+		bare := *j
+		bare.req.Env = nil
+		cold.Base = environ(&bare, prog)
+	}
+	if hasEgress {
+		cold.Settings = slices.DeleteFunc(slices.Concat(j.networks.files, prog.files), func(f brig.File) bool { return !path.IsAbs(f.Path) })
+	}
+	return cold
 }
 
 // A plainSource makes boxes in which nothing has started.

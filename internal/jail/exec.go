@@ -59,6 +59,9 @@ func (l *launch) newExecution(program Program, filter seccomp.Filter) (*executio
 		return nil, errors.New("its command line is empty or holds a NUL byte")
 	}
 	e := l.startClocks(program)
+	if program.Held {
+		e.send(script.Value(e.Script, note{kind: noteHeld}), noteSize, l.timer)
+	}
 	executable := e.arrangeFiles()
 	if program.Dir != "" {
 		e.Call("chdir", program.Dir, unix.SYS_CHDIR, e.String(program.Dir))

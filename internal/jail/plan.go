@@ -139,6 +139,7 @@ const (
 	noteMounted = iota + 1 // carries the directories that the supervisor asked for
 	noteParked
 	noteEnded
+	noteHeld // carries the wall-time limit's timer
 
 	noteSize = unsafe.Sizeof(note{})
 )

@@ -40,6 +40,9 @@ type Sandbox struct {
 	mounted, parked bool
 	ended           *note
 	failure         error
+	// A Held program has sent process 1's timer, and StartClocks was called at released.
+	timer    []int
+	released unix.Timespec
 
 	// inUse keeps Close from taking the descriptors from under a call that is waiting for a note.
 	inUse sync.Mutex
@@ -240,6 +243,8 @@ func (s *Sandbox) readNote() {
 		s.parked, s.setupCPU = true, time.Duration(n.setupCPU.Nano())
 		s.program, _ = parseControl(rights[:rightsSize])
 		s.mu.Unlock()
+	case n.kind == noteHeld:
+		_, s.timer = parseControl(rights[:rightsSize])
 	case n.kind == noteEnded:
 		if s.ended = new(n); !s.parked {
 			s.failure = &SetupError{Step: "build the sandbox", Err: errors.New("it was killed before it was ready")}
@@ -363,8 +368,8 @@ func (s *Sandbox) Close() error {
 	if s.census != nil {
 		s.census.Close()
 	}
-	closeAll(slices.Concat([]int{s.socket, s.pidfd, s.dir, s.proc}, s.tmpfs, s.ipc)...)
-	s.socket, s.pidfd, s.dir, s.proc, s.tmpfs, s.ipc = -1, -1, -1, -1, nil, nil
+	closeAll(slices.Concat([]int{s.socket, s.pidfd, s.dir, s.proc}, s.tmpfs, s.ipc, s.timer)...)
+	s.socket, s.pidfd, s.dir, s.proc, s.tmpfs, s.ipc, s.timer = -1, -1, -1, -1, nil, nil, nil
 	if s.failure == nil {
 		s.failure = os.ErrClosed
 	}

@@ -176,6 +176,8 @@ type Program struct {
 	// CPU and Wall kill the sandbox; zero is no limit. Wall also holds while the supervisor is stopped, and
 	// CPU is then backed by RLIMIT_CPU.
 	CPU, Wall time.Duration
+	// Held leaves those two to StartClocks.
+	Held bool
 	// FirstProcessCPU counts only the time of the first process, and of the children that it has waited for.
 	FirstProcessCPU bool
 	// Agent says that the program runs others and watches them itself: Wait then samples nothing, and the

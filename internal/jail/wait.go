@@ -183,7 +183,7 @@ func (s *Sandbox) conclude(exit *Exit) error {
 	n, program := s.ended, &s.execution.program
 	exit.Status, exit.Rusage = unix.WaitStatus(n.status), n.rusage
 	if n.start.Nano() != 0 {
-		exit.Wall = time.Duration(n.end.Nano() - n.start.Nano())
+		exit.Wall = time.Duration(max(0, n.end.Nano()-max(n.start.Nano(), s.released.Nano())))
 	}
 	exit.OutOfWall = program.Wall > 0 && exit.Wall >= program.Wall
 	exit.Killed = (s.killed || exit.OutOfWall) && diedOfKill(exit.Status)

@@ -176,5 +176,5 @@ func newPool(s Settings) (*pool.Pool, error) {
 	if enabled := cmp.Or(t.Enabled, &s.Daemon); !*enabled || s.OneShot {
 		return nil, nil
 	}
-	return pool.New(pool.Config{MemoryBytes: int64(cmp.Or(t.Memory, 1<<30)), Idle: cmp.Or(t.Idle.Duration, 2*time.Minute)}), nil
+	return pool.New(pool.Config{MemoryBytes: int64(cmp.Or(t.Memory, 1<<30)), Idle: cmp.Or(t.Idle.Duration, 2*time.Minute), OwnersShare: t.OwnersShare}), nil
 }

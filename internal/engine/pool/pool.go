@@ -2,11 +2,14 @@
 //
 // There is a shelf for each kind of sandbox that has been asked for. A shelf grows by one with each miss,
 // and goes away when nobody has asked for a while, so an idle pool holds nothing and does nothing.
+// Templates, whose sandboxes must all go to one party, have shelves of their own: see Order.
 package pool
 
 import (
+	"container/list"
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,6 +37,8 @@ type Config struct {
 	MemoryBytes int64
 	// Idle is how long a shelf lasts without a request.
 	Idle time.Duration
+	// OwnersShare is for those who name an Order's Party: it need not tell one caller's owners apart.
+	OwnersShare bool
 }
 
 // A Source makes sandboxes of one kind. Make may be called concurrently, and not after Close.
@@ -56,8 +61,15 @@ type Pool struct {
 
 	mu      sync.Mutex
 	shelves map[any]*shelf // nil once closed
-	stats   Stats
-	crowded time.Time // when a shelf was last dropped for want of room
+	// common and personal hold the shelves, the latest used first.
+	common, personal list.List
+	// stocked are the personal shelves on which sandboxes may wait, and preparing counts those that make a template.
+	stocked   []*shelf
+	preparing int
+	stats     Stats
+	// personalBytes is the personal shelves' part of stats.MemoryBytes, and templateBytes the latest template's size.
+	personalBytes, templateBytes int64
+	crowded                      time.Time // when a shelf was last dropped for want of room
 }
 
 type shelf struct {
@@ -72,6 +84,16 @@ type shelf struct {
 	want, making int
 	each, own    int64 // the memory of one box, and of the source
 	used, failed time.Time
+	asked        int
+
+	line    *list.List
+	place   *list.Element
+	counted int64 // its part of stats.MemoryBytes
+	// party has asked for a common shelf's kind, and several says that another has too.
+	party   any
+	several bool
+	// prepared is set once a personal shelf has tried to make its template.
+	prepared bool
 }
 
 // New returns an empty pool.
@@ -88,58 +110,68 @@ func New(config Config) *Pool {
 // making the next sandbox any sooner would compete with it.
 func (p *Pool) Take(ctx context.Context, key any, source func() Source) (box provider.Box, refill func()) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.shelves == nil {
-		p.mu.Unlock()
 		return nil, func() {}
 	}
-	s, box := p.take(key, source)
-	// A source that holds memory has work behind it, and makes a sandbox sooner than the caller could.
-	onDemand := box == nil && s.own > 0 && time.Since(s.failed) > retryAfter
-	if onDemand {
-		s.users.Add(1)
-		defer s.users.Done()
+	s := p.visit(&p.common, key, source)
+	if box = p.take(s); box == nil {
+		p.grow(s)
 	}
-	p.mu.Unlock()
-	if onDemand {
-		if made, err := s.source.Make(ctx); err == nil {
-			box = made
+	return box, p.served(s, box)
+}
+
+// visit notes a request for a shelf, which it makes if there is none.
+func (p *Pool) visit(line *list.List, key any, source func() Source) *shelf {
+	s := p.shelves[key]
+	if s == nil {
+		s = p.add(line, key, source())
+	}
+	s.used = time.Now()
+	s.asked++
+	line.MoveToFront(s.place)
+	return s
+}
+
+func (p *Pool) take(s *shelf) provider.Box {
+	defer p.count(s)
+	for len(s.boxes) > 0 {
+		box := s.boxes[0]
+		if s.boxes = slices.Delete(s.boxes, 0, 1); !isGone(box) {
+			return box
 		}
+		p.work.Go(func() { box.Close() })
 	}
-	return box, func() {
+	return nil
+}
+
+// grow answers a miss. One request is not yet a demand.
+func (p *Pool) grow(s *shelf) {
+	if s.asked > 1 && (s.want > 0 || time.Since(p.crowded) > retryAfter) {
+		s.want = min(s.want+1, 2*runtime.NumCPU()+2)
+	}
+}
+
+// served counts a request, and returns its refill.
+func (p *Pool) served(s *shelf, box provider.Box) (refill func()) {
+	if box != nil {
+		p.stats.Hits++
+	} else {
+		p.stats.Misses++
+	}
+	if len(s.boxes) == 0 && s.want > 1 {
+		p.fill(s)
+	}
+	if s.want == 0 {
+		return func() {}
+	}
+	return func() {
 		time.AfterFunc(replyFirst, func() {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			p.fill(s)
 		})
 	}
-}
-
-func (p *Pool) take(key any, source func() Source) (s *shelf, box provider.Box) {
-	s, known := p.shelves[key]
-	if !known {
-		s = p.add(key, source())
-	}
-	s.used = time.Now()
-	for box == nil && len(s.boxes) > 0 {
-		if box, s.boxes = s.boxes[0], s.boxes[1:]; isGone(box) {
-			dead := box
-			p.work.Go(func() { dead.Close() })
-			box = nil
-		}
-	}
-	switch {
-	case box != nil:
-		p.stats.Hits++
-	case known && (s.want > 0 || time.Since(p.crowded) > retryAfter): // one request is not yet a demand
-		s.want = min(s.want+1, 2*runtime.NumCPU()+2)
-		fallthrough
-	default:
-		p.stats.Misses++
-	}
-	if len(s.boxes) == 0 && s.want > 1 {
-		p.fill(s)
-	}
-	return s, box
 }
 
 func isGone(box provider.Box) bool {
@@ -151,11 +183,12 @@ func isGone(box provider.Box) bool {
 	}
 }
 
-func (p *Pool) add(key any, source Source) *shelf {
-	if len(p.shelves) == maxShelves {
-		p.remove(p.stalest(nil))
+func (p *Pool) add(line *list.List, key any, source Source) *shelf {
+	if line == &p.common && line.Len() == maxShelves || line.Len() == maxPersonal {
+		p.remove(line.Back().Value.(*shelf))
 	}
-	s := &shelf{key: key, source: source, each: overhead}
+	s := &shelf{key: key, source: source, each: overhead, line: line}
+	s.place = line.PushFront(s)
 	s.life, s.end = context.WithCancel(context.Background())
 	s.expiry = time.AfterFunc(p.config.Idle, func() {
 		p.mu.Lock()
@@ -170,14 +203,26 @@ func (p *Pool) add(key any, source Source) *shelf {
 	return s
 }
 
+// stalest returns the shelf that has been quiet for longest, of those that hold anything.
 func (p *Pool) stalest(spare *shelf) (oldest *shelf) {
-	for _, s := range p.shelves {
-		if s != spare && (oldest == nil || s.used.Before(oldest.used)) {
+	for _, line := range []*list.List{&p.common, &p.personal} {
+		if s := last(line, spare); s != nil && (oldest == nil || s.used.Before(oldest.used)) {
 			oldest = s
 		}
 	}
 	return oldest
 }
+
+func last(line *list.List, spare *shelf) *shelf {
+	for at := line.Back(); at != nil; at = at.Prev() {
+		if s := at.Value.(*shelf); s != spare && (len(s.boxes) > 0 || s.own > 0) {
+			return s
+		}
+	}
+	return nil
+}
+
+func (p *Pool) isQuiet(s *shelf) bool { return s != nil && time.Since(s.used) >= p.config.Idle/10 }
 
 func (p *Pool) remove(s *shelf) {
 	if s.life.Err() != nil {
@@ -188,6 +233,9 @@ func (p *Pool) remove(s *shelf) {
 	delete(p.shelves, s.key)
 	boxes := s.boxes
 	s.boxes = nil
+	s.line.Remove(s.place)
+	p.stocked = slices.DeleteFunc(p.stocked, func(other *shelf) bool { return other == s })
+	p.count(s)
 	p.work.Go(func() {
 		for _, box := range boxes {
 			box.Close()
@@ -197,19 +245,24 @@ func (p *Pool) remove(s *shelf) {
 	})
 }
 
-func (p *Pool) memory() (bytes int64) {
-	for _, s := range p.shelves {
-		bytes += s.own + s.each*int64(len(s.boxes)+s.making)
+// count brings the pool's size up to date with a shelf that has changed.
+func (p *Pool) count(s *shelf) {
+	var bytes int64
+	if s.life.Err() == nil {
+		bytes = s.own + s.each*int64(len(s.boxes)+s.making)
 	}
-	return bytes
+	if p.stats.MemoryBytes += bytes - s.counted; s.line == &p.personal {
+		p.personalBytes += bytes - s.counted
+	}
+	s.counted = bytes
 }
 
 // fits makes room for more bytes at the cost of shelves that have been quiet. Busy ones are left alone,
 // so that two of them do not take turns at evicting each other.
 func (p *Pool) fits(s *shelf, more int64) bool {
-	for p.memory()+more > p.config.MemoryBytes {
+	for p.count(s); p.stats.MemoryBytes+more > p.config.MemoryBytes; {
 		victim := p.stalest(s)
-		if victim == nil || time.Since(victim.used) < p.config.Idle/10 {
+		if !p.isQuiet(victim) {
 			return false
 		}
 		p.remove(victim)
@@ -221,6 +274,7 @@ func (p *Pool) fill(s *shelf) {
 	for s.life.Err() == nil && len(s.boxes)+s.making < s.want && s.making < runtime.NumCPU() &&
 		time.Since(s.failed) > retryAfter && p.fits(s, s.each) {
 		s.making++
+		p.count(s)
 		s.users.Add(1)
 		each := s.each
 		p.work.Go(func() { p.make(s, each) })
@@ -234,6 +288,7 @@ func (p *Pool) make(s *shelf, estimate int64) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		s.making--
+		p.count(s)
 		return
 	}
 	box, err := s.source.Make(s.life)
@@ -245,6 +300,7 @@ func (p *Pool) make(s *shelf, estimate int64) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	defer p.count(s)
 	s.making--
 	s.own = own
 	if err != nil {
@@ -267,12 +323,7 @@ func (p *Pool) make(s *shelf, estimate int64) {
 func (p *Pool) Shed() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var oldest *shelf
-	for _, s := range p.shelves {
-		if (len(s.boxes) > 0 || s.own > 0) && (oldest == nil || s.used.Before(oldest.used)) {
-			oldest = s
-		}
-	}
+	oldest := p.stalest(nil)
 	if oldest != nil {
 		p.remove(oldest)
 	}
@@ -280,14 +331,17 @@ func (p *Pool) Shed() bool {
 }
 
 // MemoryBytes is what waiting sandboxes and their sources hold.
-func (p *Pool) MemoryBytes() int64 { return p.Stats().MemoryBytes }
+func (p *Pool) MemoryBytes() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stats.MemoryBytes
+}
 
 // Stats returns the pool's counts.
 func (p *Pool) Stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	stats := p.stats
-	stats.MemoryBytes = p.memory()
 	for _, s := range p.shelves {
 		stats.Ready += int64(len(s.boxes))
 	}

@@ -32,25 +32,30 @@ type aheadBox struct {
 	err  error
 }
 
-func (s *Source) startAhead(ctx context.Context) (_ provider.Box, err error) {
+func (s *Source) startAhead(ctx context.Context) (provider.Box, error) {
 	spec := s.Spec
 	spec.Agent = true
 	box, err := s.Provider.Start(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
+	return s.startIn(ctx, box, s.Recipe.files())
+}
+
+// startIn starts the interpreter in a box with the agent, which it closes if that fails.
+func (s *Source) startIn(ctx context.Context, box provider.Box, files []brig.File) (_ provider.Box, err error) {
 	defer func() {
 		if err != nil {
 			box.Close()
 		}
 	}()
 	b := &aheadBox{Box: box, ready: make(chan struct{}), claimed: make(chan struct{}), ended: make(chan struct{})}
-	for _, f := range s.Recipe.files {
+	for _, f := range files {
 		if err := box.WriteFile(ctx, f.Path, strings.NewReader(f.Text), 0o644); err != nil {
 			return nil, err
 		}
 	}
-	cmd := s.Recipe.command(s.Env)
+	cmd := s.Recipe.command()
 	cmd.Stdin = lateInput{b}
 	cmd.Stdout = lateOutput{b, channel{b}, func(c *provider.Command) io.Writer { return c.Stdout }}
 	cmd.Stderr = lateOutput{b, &s.spoke, func(c *provider.Command) io.Writer { return c.Stderr }}

@@ -1,9 +1,9 @@
 package warm
 
 import (
-	"bytes"
 	_ "embed"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -36,6 +36,8 @@ const (
 	pipeBytes = 64 << 10
 	// longestArgs keeps to arguments that execve would never refuse.
 	longestArgs = 32 << 10
+	// longestPrivate bounds an environment that a pool keeps as a key.
+	longestPrivate = 8 << 10
 )
 
 // WithPrelude returns the command and the files with which a Node program keeps all of its output.
@@ -48,35 +50,83 @@ func WithPrelude(t *language.Toolchain, argv []string, limits brig.Limits) ([]st
 	return slices.Concat(argv[:1], []string{"--require=" + nodePreludePath}, argv[1:]), []brig.File{{Path: nodePreludePath, Text: nodePrelude}}
 }
 
-// A Recipe starts an interpreter with a cold run's command, and holds it just before it opens its script.
-type Recipe struct {
-	argv   []string
-	files  []brig.File
-	python bool
+// A Cold is how a request would start without a pool.
+type Cold struct {
+	Toolchain *language.Toolchain
+	// Argv lacks the request's arguments.
+	Argv []string
+	// Env is the whole environment, and Base what that would be without the request's variables.
+	Env, Base []string
+	// Settings are files of brig's own, outside the work directory, that are there from the start.
+	Settings []brig.File
 }
 
-// For returns the recipe that stands in for a cold command, without the request's arguments, or nil where
-// a warm start could behave differently.
-func For(t *language.Toolchain, cold []string, req *brig.Request) *Recipe {
-	// An interpreter reads its environment, and finds its modules, as it starts. With a library, the
-	// environment is brig's own.
-	library := req.Live.Peer.Library
-	if t == nil || t.Builtin || req.Cold || req.Cwd != "" || len(req.Env) > 0 && library == nil || len(cold) < 2 || cold[0] != t.Command || len(Message(req)) > longestArgs {
-		return nil
+// A Recipe starts an interpreter with a cold run's command, and holds it just before it opens its script.
+type Recipe struct {
+	// Env is what the interpreter starts with. If Private is set, that holds variables of the request's.
+	Env     []string
+	Private bool
+
+	argv, preload []string
+	settings      []brig.File
+	library       *dialogue.Library
+	python        bool
+}
+
+// Knows reports whether there can be a recipe for the toolchain.
+func Knows(t *language.Toolchain) bool {
+	return t != nil && !t.Builtin && slices.Contains([]string{"python", "javascript", "typescript"}, t.Language.Name)
+}
+
+// For returns the recipe that stands in for a cold start, and what to send its interpreter as Command.Resume.
+// The recipe is nil where a warm start could behave differently.
+func For(cold Cold, req *brig.Request) (_ *Recipe, resume string) {
+	t := cold.Toolchain
+	if !Knows(t) || req.Cold || req.Cwd != "" || len(cold.Argv) < 2 || cold.Argv[0] != t.Command {
+		return nil, ""
 	}
+	r := &Recipe{Env: cold.Env, argv: cold.Argv, preload: t.Language.Preload, settings: cold.Settings, library: req.Live.Peer.Library}
+	variables := len(req.Env) > 0 && r.library == nil // with a library, the environment is brig's own
 	switch {
-	case t.Language.Name == "python" && len(cold) == 2 && !pythonCouldTell(req):
-		return &Recipe{argv: cold, python: true, files: append([]brig.File{
-			{Path: pythonFolder + "/sitecustomize.py", Text: pythonHook},
-			{Path: pythonFolder + "/ending.py", Text: pythonEnding},
-			{Path: pythonFolder + "/preload", Text: strings.Join(t.Language.Preload, " ")},
-			{Path: pythonFolder + "/library", Text: names(Modules(library, ""))},
-		}, Modules(library, pythonFolder)...)}
-	case cold[1] == "--require="+nodePreludePath && !nodeCouldTell(req):
-		// The run's own files put the plain prelude back.
-		return &Recipe{argv: cold, files: []brig.File{{Path: nodePreludePath, Text: nodePrelude + nodeHook}}}
+	case t.Language.Name == "python" && len(cold.Argv) == 2 && !pythonCouldTell(req):
+		modules := pythonModules(req)
+		if variables && changesStart(req, r.preload) || len(req.Files) > 0 && searchesWorkDir(cold.Env) || slices.ContainsFunc(modules, isStandard) {
+			return nil, ""
+		}
+		var late []string
+		// A preloaded module may have read any variable, so it must have been loaded with these very ones.
+		if r.python, r.Private = true, variables && len(r.preload) > 0; variables && !r.Private {
+			r.Env, late = cold.Base, slices.Sorted(maps.Keys(req.Env))
+		}
+		if len(r.preload) == 0 {
+			modules = nil
+		}
+		if resume = message(req, pythonFields(cold, late, modules)); r.Private && len(strings.Join(r.Env, "")) > longestPrivate {
+			return nil, ""
+		}
+	case cold.Argv[1] == "--require="+nodePreludePath && !variables && len(cold.Settings) == 0 && !nodeCouldTell(req):
+		resume = message(req, nil)
 	}
-	return nil
+	if resume == "" || len(resume) > longestArgs {
+		return nil, ""
+	}
+	return r, resume
+}
+
+// Copies reports whether a provider that has templates could make one of the recipe.
+func (r *Recipe) Copies() bool { return r.python }
+
+func (r *Recipe) files() []brig.File {
+	if !r.python {
+		// The run's own files put the plain prelude back.
+		return []brig.File{{Path: nodePreludePath, Text: nodePrelude + nodeHook}}
+	}
+	return slices.Concat([]brig.File{
+		{Path: pythonFolder + "/sitecustomize.py", Text: pythonHook},
+		{Path: pythonFolder + "/ending.py", Text: pythonEnding},
+		{Path: pythonFolder + "/preload", Text: strings.Join(r.preload, " ")},
+		{Path: pythonFolder + "/library", Text: names(Modules(r.library, ""))},
+	}, Modules(r.library, pythonFolder), r.settings)
 }
 
 // Modules returns a library's files, in a folder. The library may be nil.
@@ -96,42 +146,14 @@ func names(files []brig.File) (list string) {
 	return list
 }
 
-// aboutTheProcess are the words with which code asks the kernel how, when and by whom its process was started,
-// or counts on its not leading a process group.
-var aboutTheProcess = []string{"cmdline", "/environ", "ppid", "create_time", "setsid", "getsid", "setpg", "getpg", "-process.pid"}
-
-func pythonCouldTell(req *brig.Request) bool {
-	isModule := func(f brig.File) bool { return slices.Contains([]string{".py", ".pyc", ".so"}, path.Ext(f.Path)) }
-	return slices.ContainsFunc(req.Files, isModule) || mentions(req, aboutTheProcess...) ||
-		mentions(req, "gc.get_", "gc.freeze", "__cached__", "atexit._", "settrace", "setprofile", "sys.monitoring", "addaudithook") // would see ending.py
-}
-
-func nodeCouldTell(req *brig.Request) bool {
-	return slices.ContainsFunc(req.Files, func(f brig.File) bool { return path.Base(f.Path) == "package.json" }) || // Node has looked already
-		mentions(req, aboutTheProcess...) ||
-		mentions(req, "uptime", "performance", "perf_hooks", "moduleLoadList") || // its clocks count from its start
-		mentions(req, "process.stdin") && mentions(req, "readFileSync", "readSync") // works only if the input is there first
-}
-
-// mentions reports whether the code, or a script among the files, has one of the words. One that is too
-// large to be in memory may have any.
-func mentions(req *brig.Request, words ...string) bool {
-	return slices.ContainsFunc(words, func(word string) bool {
-		return strings.Contains(req.Code, word) || slices.ContainsFunc(req.Files, func(f brig.File) bool {
-			return slices.Contains([]string{".js", ".cjs", ".mjs", ".ts", ".cts", ".mts"}, path.Ext(f.Path)) &&
-				(f.Spooled != nil || strings.Contains(f.Text, word) || bytes.Contains(f.Bytes, []byte(word)))
-		})
-	})
-}
-
 // command starts the interpreter in a cold run's environment.
-func (r *Recipe) command(env []string) provider.Command {
+func (r *Recipe) command() provider.Command {
 	if !r.python {
-		return provider.Command{Argv: r.argv, Env: env}
+		return provider.Command{Argv: r.argv, Env: r.Env}
 	}
 	const variable = "PYTHONPATH="
 	hooked := variable + provider.WorkDir + "/" + pythonFolder
-	env = slices.Clone(env)
+	env := slices.Clone(r.Env)
 	if i := slices.IndexFunc(env, func(v string) bool { return strings.HasPrefix(v, variable) }); i < 0 {
 		env = append(env, hooked)
 	} else {
@@ -140,9 +162,19 @@ func (r *Recipe) command(env []string) provider.Command {
 	return provider.Command{Argv: r.argv, Env: env}
 }
 
-// Message is what a waiting interpreter is sent, as Command.Resume, to run the request's script: the length of
-// the rest in eight digits, a letter for the kind of stdin, and each argument with a NUL after it.
-func Message(req *brig.Request) string {
+// pythonFields come before the arguments: the names of the variables that are new to the interpreter, those of the
+// request's modules, and if there are any of either, the cold start. Each list ends with an empty field.
+func pythonFields(cold Cold, variables, modules []string) []string {
+	end := []string{""}
+	if len(variables)+len(modules) == 0 {
+		cold = Cold{}
+	}
+	return slices.Concat(variables, end, modules, end, cold.Argv, end, cold.Env, end)
+}
+
+// message is the length of the rest in eight digits, a letter for the kind of stdin, and each field and argument
+// with a NUL after it.
+func message(req *brig.Request, fields []string) string {
 	var body strings.Builder
 	switch size := len(req.Stdin) + len(req.StdinBytes); {
 	case req.Live.Stdin != nil:
@@ -156,7 +188,7 @@ func Message(req *brig.Request) string {
 	default:
 		body.WriteByte('m') // more
 	}
-	for _, arg := range req.Args {
+	for _, arg := range append(fields, req.Args...) {
 		body.WriteString(arg + "\x00")
 	}
 	return fmt.Sprintf("%08d%s", body.Len(), &body)

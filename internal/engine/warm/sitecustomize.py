@@ -4,8 +4,10 @@ The interpreter was started as a cold one is, with this file's folder first in P
 removed its traces and returned, the interpreter's own main function runs the script, and ends the process.
 
 Beside this file, ending.py shortens that end, `preload` names the modules to load, `library` names files of brig's
-own to load too, and `fork`, if it is there, is source that returns only in children. When it is ready the interpreter
-writes one byte to descriptor 3, and reads the message of recipe.go.
+own to load too, and `fork`, if it is there, defines a fork() that returns only in copies. When it is ready the
+interpreter writes one byte to descriptor 3, and reads the message of recipe.go.
+
+A copy pays for each page that it touches, so all that can be is done before fork().
 """
 
 import os
@@ -42,19 +44,45 @@ def import_own_sitecustomize() -> bool:
     return True
 
 
-def preload(modules: "list[str]") -> None:
-    """Imports the operator's modules, and drops what they print."""
+def startup_text() -> bytes:
+    """Returns the installation's own code that has run so far, which may have read any variable that it names."""
+    standard, modules = os.path.dirname(os.__file__), [getattr(m, "__file__", None) or "" for m in sys.modules.values()]
+    paths = [p for p in modules if p.endswith("customize.py") or "-packages/" in p or not p.startswith(standard)]
+    for folder in filter(os.path.isdir, sys.path):
+        if folder.endswith("-packages"):
+            paths += [os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".pth")]
+    text = b""
+    for path in paths:
+        if path.endswith((".py", ".pth")) and os.path.isfile(path):
+            with open(path, "rb") as file:
+                text += file.read()
+    return text
+
+
+class Witness(set):
+    """Notes the top-level modules that are looked for, found or not."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        self.add(name.partition(".")[0].encode())
+
+
+def preload(modules: "list[str]") -> set:
+    """Imports the operator's modules, drops what they print, and returns the names that a request must not take."""
     saved, null = [os.dup(1), os.dup(2)], os.open(os.devnull, os.O_WRONLY)
     os.dup2(null, 1)
     os.dup2(null, 2)
+    sought = Witness()
+    sys.meta_path.insert(0, sought)
     for name in modules:
         __import__(name)
+    sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not sought]
     sys.stdout.flush()
     sys.stderr.flush()
     for target, fd in enumerate(saved, 1):
         os.dup2(fd, target)
         os.close(fd)
     os.close(null)
+    return sought
 
 
 def load(file: str, source: str) -> None:
@@ -75,6 +103,19 @@ def find_generators(objects: list) -> list:
     return found
 
 
+class Hidden:
+    """Takes what is imported within it out of the script's sight."""
+
+    def __enter__(self) -> None:
+        self.visible, self.searched = set(sys.modules), set(sys.path_importer_cache)
+
+    def __exit__(self, *_: object) -> None:
+        for name in sys.modules.keys() - self.visible:
+            del sys.modules[name]
+        for name in sys.path_importer_cache.keys() - self.searched:
+            del sys.path_importer_cache[name]
+
+
 def renew_main() -> None:
     """Replaces a frozen __main__, whose cycles would never be collected."""
     main = type(sys)("__main__")
@@ -83,81 +124,106 @@ def renew_main() -> None:
 
 
 def rehearse() -> None:
-    """Takes now the page faults that any script would, since a fork starts with few of its pages mapped."""
+    """Makes what any script would have Python make for itself."""
     with open(os.devnull, "w") as sink:
         exec("def f(n):\n    return [n + 1, 'a']\nprint(f(1), file=sink)", {"sink": sink})
 
 
-def receive() -> "tuple[bytes, list[str]]":
-    os.write(3, b"R")
-    data = b""
-    while len(data) < 8 or len(data) < 8 + int(data[:8]):
-        data += os.read(3, 1 << 16) or os._exit(0)
-    os.close(3)
-    return data[8:9], [os.fsdecode(arg) for arg in data[9:].split(b"\0")[:-1]]
-
-
-def empty_stdin() -> None:
-    """Gives the script /dev/null, in objects that have never seen the pipe."""
+def open_null() -> None:
     null = os.open(os.devnull, os.O_RDONLY)
     os.dup2(null, 0)
     os.close(null)
+
+
+def empty_stdin() -> object:
+    """Returns a sys.stdin for /dev/null, which has never seen the pipe."""
+    pipe = os.dup(0)
+    open_null()
     io, old = sys.modules["_io"], vars(sys)["stdin"]
     buffer = io.open(0, "rb", closefd=False)
     buffer.raw.name = old.name
     new = io.TextIOWrapper(buffer, old.encoding, old.errors, "\n", old.line_buffering, old.write_through)
     new.mode = old.mode
-    vars(sys).update(stdin=new, __stdin__=new)
+    os.dup2(pipe, 0)
+    os.close(pipe)
+    return new
+
+
+def receive() -> bytes:
+    os.write(3, b"R")
+    data = os.read(3, 400)  # so small a buffer comes from a page that is in use already
+    while len(data) < 8 or len(data) < 8 + int(data[:8]):
+        data += os.read(3, 1 << 16) or os._exit(0)
+    os.close(3)
+    return data
+
+
+def take_fields(fields: "list[bytes]", startup: bytes, sought: set) -> None:
+    """Gives the script its variables and arguments, or starts again cold if they would have changed the start."""
+    lists = []
+    for _ in range(4):
+        end = fields.index(b"")
+        lists.append(fields[:end])
+        del fields[: end + 1]
+    variables, modules, command, cold = lists
+    environ = dict(variable.partition(b"=")[::2] for variable in cold)
+    if not sought.isdisjoint(modules) or any(name in startup for name in variables):
+        os.execvpe(command[0], command + fields, environ)
+    if variables:
+        merged = {**os.environb, **{name: environ[name] for name in variables}}
+        os.environb.clear()
+        os.environb.update(sorted(merged.items(), key=lambda item: item[0] + b"="))
+    args = [os.fsdecode(arg) for arg in fields]
+    sys.argv += args
+    getattr(sys, "orig_argv", []).extend(args)
 
 
 def hold() -> bool:
     """Returns once the script may run, and tells whether the installation has a sitecustomize of its own."""
     files = remove_traces()
     customized = import_own_sitecustomize()
-    preload(files["preload"].split())
+    startup = startup_text()
+    copier: dict = {}
+    with Hidden():
+        exec(files.pop("fork", ""), copier)
+    sought = preload(files["preload"].split())
     for file in files["library"].split():
         load(file, files[file])
-    visible, searched = set(sys.modules), set(sys.path_importer_cache)
-    import _thread
-    import gc
-    import select
-
-    def hide_imports() -> None:
-        for name in sys.modules.keys() - visible:
-            del sys.modules[name]
-        for name in sys.path_importer_cache.keys() - searched:
-            del sys.path_importer_cache[name]
-
     ending: dict = {}
-    exec(files["ending.py"], ending)
-    hide_imports()
-    end = ending["Ending"]()
-    generators = find_generators(gc.get_objects())
-    gc.collect()
-    gc.freeze()  # so that the collector does not copy, or even visit, what is here already
-    if "fork" in files:
-        if _thread._count() > 0:
-            raise RuntimeError("a fork would lose threads")
-        exec(files["fork"], {})
-        hide_imports()
-        for reseed in generators:
-            reseed()
-    rehearse()
-    end.watch()
-    end.left_nothing()  # a rehearsal too
+    with Hidden():
+        import _thread
+        import gc
+        import select
 
-    stdin, args = receive()
-    sys.argv += args
-    getattr(sys, "orig_argv", []).extend(args)
-    if stdin == b"0":
-        empty_stdin()
-    elif stdin != b"l":  # a cold interpreter starts slowly enough to find its input waiting
-        poll = select.poll()
-        poll.register(0, select.POLLHUP if stdin == b"s" else select.POLLIN)
-        poll.poll(STDIN_PATIENCE_MS)
-    gc.freeze()
+        exec(files["ending.py"], ending)
+    end = ending["Ending"]()
+    generators = find_generators(gc.get_objects()) if "fork" in copier else ()
+    no_stdin, poll = empty_stdin(), select.poll()
+    rehearse()
+    if files["preload"] or "fork" in copier:
+        gc.collect()
+    gc.freeze()  # so that the collector does not copy, or even visit, what is here already
     renew_main()
     end.watch()
+    end.left_nothing()  # a rehearsal too
+    if "fork" in copier:
+        if _thread._count() > 0:
+            raise RuntimeError("a fork would lose threads")
+        copier["fork"]()
+        for reseed in generators:
+            reseed()
+
+    data = receive()
+    stdin = data[8:9]
+    if stdin == b"0":
+        open_null()
+        vars(sys).update(stdin=no_stdin, __stdin__=no_stdin)
+        end.streams = no_stdin, sys.stdout, sys.stderr
+    if data[9:] != b"\0\0\0\0":
+        take_fields(data[9:].split(b"\0")[:-1], startup, sought)
+    if stdin not in b"0l":  # a cold interpreter starts slowly enough to find its input waiting
+        poll.register(0, select.POLLHUP if stdin == b"s" else select.POLLIN)
+        poll.poll(STDIN_PATIENCE_MS)
     return customized
 
 

@@ -147,19 +147,16 @@ func (d dir) write(name string, value int64) error {
 // v1 one, and is cloned into the v2 one. Moving it from outside would wait some 10 ms for a kernel lock.
 func (g *Group) Doors() (_ []int, err error) {
 	if g.entrance == nil {
-		g.entrance, err = g.doors(".", unix.O_PATH)
+		g.entrance, err = g.doors()
 	}
 	return g.entrance, err
 }
 
-// SideDoors returns new descriptors for a process that exists already: it writes "0" to each, and on v2 it does wait.
-func (g *Group) SideDoors() ([]int, error) { return g.doors("cgroup.procs", unix.O_WRONLY) }
-
-func (g *Group) doors(v2Name string, v2Flags int) (fds []int, err error) {
+func (g *Group) doors() (fds []int, err error) {
 	for _, d := range g.dirs {
 		name, flags := "tasks", unix.O_WRONLY
 		if d.v2 {
-			name, flags = v2Name, v2Flags
+			name, flags = ".", unix.O_PATH
 		}
 		fd, err := unix.Openat(d.fd, name, flags|unix.O_CLOEXEC, 0)
 		if err != nil {

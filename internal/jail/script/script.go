@@ -225,3 +225,6 @@ func (st *Step) What() string { return st.what }
 
 // Arg returns one of the step's arguments.
 func (st *Step) Arg(i int) uintptr { return st.args[i] }
+
+// ArgAddress returns where one of the step's arguments is, while the script runs.
+func (st *Step) ArgAddress(i uintptr) uintptr { return st.id + unsafe.Offsetof(st.args) + 8*i }

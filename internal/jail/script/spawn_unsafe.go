@@ -47,12 +47,12 @@ func callableEntry() //nolint:unused // code takes its address
 // code returns the instructions of the two entries.
 func code() (stub, callable *[256]byte)
 
-// Callable returns the descriptor of a sealed file that holds the loop as a C function, for a process that
-// brig did not write. It takes the address of a script, and returns when that branches to Return.
-var Callable = sync.OnceValues(func() (int, error) {
+// Callable returns the loop as a C function, to copy into a process that brig did not write. It takes the address
+// of a script, and returns when that branches to Return.
+func Callable() []byte {
 	_, callable := code()
-	return Seal("brig-loop", bytes.NewReader(callable[:]), 0o555)
-})
+	return callable[:]
+}
 
 // Spawn starts a process that runs a script in this process's memory, and returns once the script has
 // called execve or failed. Nothing is copied, so the cost does not grow with the Go heap. The script must

@@ -90,6 +90,8 @@ type Options struct {
 	Pace time.Duration
 	// WorkDir replaces /box.
 	WorkDir string
+	// PassOn are descriptors that the agent was started with, and that its commands keep.
+	PassOn []int
 }
 
 // A Box is a provider.Box. It can do what a kept one can, whatever its Spec asked for.
@@ -163,7 +165,7 @@ func (b *Box) setup() *wire.Setup {
 	o, limits := b.options, b.options.Spec.Limits
 	setup := &wire.Setup{
 		Version: wire.Version, WorkDir: cmp.Or(o.WorkDir, provider.WorkDir), Kept: o.Spec.Kept, UID: o.UID,
-		Writable: o.Spec.Writable, SharesTasks: o.SharesTasks,
+		Writable: o.Spec.Writable, SharesTasks: o.SharesTasks, PassOn: o.PassOn,
 		Cgroup: o.Cgroup, Container: o.Container, ForksCountOnly: o.ForksCountOnly, StackBytes: limits.StackBytes, OpenFiles: limits.OpenFiles, FileBytes: limits.FileBytes,
 	}
 	if o.SampleDisk {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/brig-sandbox/brig"
@@ -18,7 +20,8 @@ import (
 )
 
 // startAgent starts a jail whose program is the guest agent. It calls release when the jail has ended, or failed.
-func (p *Provider) startAgent(ctx context.Context, js jail.Spec, options guest.Options, release func()) (provider.Box, error) {
+// Its commands keep the descriptors in passOn.
+func (p *Provider) startAgent(ctx context.Context, js jail.Spec, options guest.Options, passOn map[int]int, release func()) (provider.Box, error) {
 	spec := options.Spec
 	executable, err := p.executable(spec.Root)
 	if err != nil {
@@ -34,6 +37,7 @@ func (p *Provider) startAgent(ctx context.Context, js jail.Spec, options guest.O
 		return nil, refusal(err)
 	}
 	ends, err := withPipes(sandbox, true, func(files map[int]int) error {
+		maps.Copy(files, passOn)
 		return sandbox.Exec(jail.Program{Argv: []string{guest.Role}, Executable: executable, Dir: provider.WorkDir, Files: files, Agent: true})
 	})
 	if err != nil {
@@ -53,6 +57,7 @@ func (p *Provider) startAgent(ctx context.Context, js jail.Spec, options guest.O
 		runtimes.Widen(ends[0], ends[1])
 	}
 	options.Meter, options.Yield, options.Room = sandbox, sandbox.Yield, sandbox.Stretch
+	options.PassOn = slices.Collect(maps.Keys(passOn))
 	options.Destroy = func() error {
 		p.discard(sandbox, func() { <-ended; ends[2].Close(); release() })
 		return nil

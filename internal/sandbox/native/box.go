@@ -68,12 +68,16 @@ func (b *box) WriteFile(_ context.Context, path string, content io.Reader, mode 
 	if err != nil {
 		return err
 	}
-	if name, ok := strings.CutPrefix(path, "/dev/shm/"); ok {
+	for _, scratch := range []string{"/dev/shm/", "/tmp/"} {
+		name, ok := strings.CutPrefix(path, scratch)
+		if !ok {
+			continue
+		}
 		// Until the jail is built, the host's root may lie on top of the sandbox's.
 		if err := b.Ready(); err != nil {
 			return refusal(err)
 		}
-		if dir, err = dir.Outside("/dev/shm"); err != nil {
+		if dir, err = dir.Outside(scratch); err != nil {
 			return err
 		}
 		defer dir.Close()

@@ -92,7 +92,7 @@ func (p *Provider) Start(ctx context.Context, spec provider.Spec) (provider.Box,
 		return nil, refusal(err)
 	}
 	if spec.Kept || spec.Agent || spec.Grants != nil || spec.Network != nil {
-		return p.startAgent(ctx, js, guest.Options{Spec: spec}, func() {})
+		return p.startAgent(ctx, js, guest.Options{Spec: spec}, nil, func() {})
 	}
 	sandbox, err := jail.Start(js)
 	if err != nil {

@@ -33,12 +33,7 @@ type process struct {
 
 func (b *box) Start(ctx context.Context, cmd provider.Command) (_ provider.Process, err error) {
 	program := jail.Program{
-		Argv: cmd.Argv, Env: cmd.Env, Dir: cmp.Or(cmd.Dir, provider.WorkDir), CPU: cmd.CPU, Wall: cmd.Wall, Rlimits: rlimits(b.limits),
-	}
-	for _, variable := range cmd.Env {
-		if dirs, ok := strings.CutPrefix(variable, "PATH="); ok {
-			program.Path = strings.SplitN(dirs, ":", 128)
-		}
+		Argv: cmd.Argv, Env: cmd.Env, Path: searchPath(cmd.Env), Dir: cmp.Or(cmd.Dir, provider.WorkDir), CPU: cmd.CPU, Wall: cmd.Wall, Rlimits: rlimits(b.limits),
 	}
 	if cmd.Builtin {
 		if program.Executable, err = b.provider.executable(b.root); err != nil {
@@ -84,6 +79,15 @@ func (b *box) Start(ctx context.Context, cmd provider.Command) (_ provider.Proce
 	p := newProcess(b.sandbox, ends, cmd)
 	p.overflowed = p.watchOutput(side, setup)
 	return p, nil
+}
+
+func searchPath(env []string) (path []string) {
+	for _, variable := range env {
+		if dirs, ok := strings.CutPrefix(variable, "PATH="); ok {
+			path = strings.SplitN(dirs, ":", 128)
+		}
+	}
+	return path
 }
 
 // inputFile returns a file of the input, opened only for reading: before Linux 6.7 a sealed file that is open

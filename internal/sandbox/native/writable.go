@@ -39,7 +39,7 @@ func (p *Provider) startWritable(ctx context.Context, spec provider.Spec) (provi
 		js.Root.Users = int(root.Users.Fd())
 	}
 	options := guest.Options{Spec: spec, Layer: root, UID: root.User(), SharesTasks: true, LimitProcesses: jail.Privileged() && !p.groups().Processes()}
-	box, err := p.startAgent(ctx, js, options, func() { root.Close(); giveBack() })
+	box, err := p.startAgent(ctx, js, options, nil, func() { root.Close(); giveBack() })
 	return box, root, err
 }
 

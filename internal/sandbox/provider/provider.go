@@ -36,10 +36,10 @@ type Provider interface {
 	// Start returns a box that nobody has used. The box outlives ctx.
 	Start(ctx context.Context, spec Spec) (Box, error)
 
-	// Template starts the Python that cmd names, with the files in its work directory. It adds one at the path
-	// source, which the interpreter must execute once its modules are loaded. That returns only in a child,
-	// which is then confined as any program is, and has its channel on descriptor 3. An error means that the
-	// provider cannot fork such a box here.
+	// Template starts the Python that cmd names, with the files, and copies it. It adds one file at the path source,
+	// which the interpreter must execute before it loads its modules, and whose fork() it calls after. That returns
+	// only in a copy, which is confined as any program is, and has its channel on descriptor 3. With no source
+	// nothing is copied, and each box starts the command anew. An error means that there can be no such template here.
 	Template(ctx context.Context, spec Spec, cmd Command, files []brig.File, source string) (Template, error)
 
 	// Close returns once everything that the provider made is gone. Its boxes are closed first.
@@ -63,6 +63,9 @@ func (Plain) Template(context.Context, Spec, Command, []brig.File, string) (Temp
 type Template interface {
 	// Fork returns a box whose interpreter has written one byte to its channel, and waits for Command.Resume.
 	Fork(ctx context.Context) (Box, error)
+	// Host starts a box of the template's spec with grants or a network added. Its one command, whatever that
+	// names, is a copy of the interpreter, and needs a Channel.
+	Host(ctx context.Context, spec Spec) (Box, error)
 	MemoryBytes() int64
 	// Close ends the template. Its boxes go on.
 	Close()

@@ -107,6 +107,9 @@ func (a *agent) scriptFor(c *command, who identity, fds []int) *script {
 	for to, from := range fds {
 		s.add("passing descriptors", unix.SYS_DUP3, uintptr(from), uintptr(to))
 	}
+	for _, fd := range a.setup.PassOn {
+		s.add("passing descriptors", unix.SYS_FCNTL, uintptr(fd), unix.F_SETFD, 0)
+	}
 	if c.terminal != nil {
 		s.add("taking the terminal", unix.SYS_IOCTL, 0, unix.TIOCSCTTY, 0)
 	}

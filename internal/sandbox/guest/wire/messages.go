@@ -91,6 +91,8 @@ type Setup struct {
 	OpenFiles  int64 `json:"open_files"`
 	FileBytes  int64 `json:"file_bytes"`
 	Processes  int64 `json:"processes"`
+	// PassOn are descriptors that the agent was started with, and that its commands keep.
+	PassOn []int `json:"pass_on,omitempty"`
 	// ForksCountOnly takes the command itself off its RLIMIT_NPROC.
 	ForksCountOnly bool `json:"forks_count_only,omitempty"`
 }

@@ -1,0 +1,97 @@
+"""Lets the supervisor copy a child of this process. entry_linux_amd64.go puts the first four names before this text.
+
+The child stops in the C library's first fork handler, so every replica runs the other handlers, and Python's, for
+itself. The parent describes the child, and then reads its memory for as long as it is asked to.
+"""
+
+import ctypes
+import os
+import select
+import struct
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    BASE, HANDLER, ARMED, OWN = 0, 0, 0, b""
+
+CHANNEL = 3
+READ_WRITE, READ_EXECUTE, PRIVATE_ANONYMOUS_NOREPLACE = 3, 5, 0x100022
+PR_GET_TID_ADDRESS = 40
+
+libc = ctypes.CDLL(None)
+word = ctypes.c_size_t
+armed = word.from_address(ARMED)
+
+
+def prepare() -> None:
+    libc.mmap.restype = libc.pthread_self.restype = word
+    if libc.mmap(word(BASE), word(len(OWN)), READ_WRITE, PRIVATE_ANONYMOUS_NOREPLACE, -1, word(0)) != BASE:
+        raise OSError("the address is taken")
+    ctypes.memmove(BASE, OWN, len(OWN))
+    register = getattr(libc, "__register_atfork", None) or libc.pthread_atfork
+    if libc.mprotect(word(BASE), word(4096), READ_EXECUTE) or register(None, None, word(HANDLER), None):
+        raise OSError("the handler was refused")
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def mapped_files() -> "set[bytes]":
+    return {line[line.index(b" /") + 1 :] for line in read("/proc/self/maps").splitlines() if b" /" in line}
+
+
+def openssl_reseeders() -> list:
+    """OpenSSL knows a fork by its process id, and every replica may have the template's."""
+    paths = [os.fsdecode(path) for path in mapped_files() if b"libcrypto" in path]
+    return [library.RAND_poll for library in (libc, *map(ctypes.CDLL, paths)) if hasattr(library, "RAND_poll")]
+
+
+def fork() -> None:
+    if len(os.listdir("/proc/self/fd")) > CHANNEL + 2:
+        raise OSError("a replica would lose an open file")
+    reseeders = openssl_reseeders()
+    ended, alive = os.pipe()
+    armed.value = 1
+    child = os.fork()
+    if child:
+        os.close(alive)
+        if ended not in select.select([CHANNEL, ended], [], [])[0] and os.read(CHANNEL, 1):
+            serve(child)
+        os._exit(0)
+    for reseed in reseeders:
+        reseed()
+
+
+def describe(child: int, memory: int) -> "list[bytes]":
+    thread = libc.pthread_self()
+    ours, theirs = (memoryview(data).cast("i") for data in (ctypes.string_at(thread, 768), os.pread(memory, 768, thread)))
+    (thread_id,) = (thread + 4 * i for i in range(len(ours)) if (ours[i], theirs[i]) == (os.getpid(), child))
+    cleared = word()
+    if libc.prctl(PR_GET_TID_ADDRESS, ctypes.byref(cleared), word(0), word(0), word(0)):
+        raise OSError("the kernel lacks CONFIG_CHECKPOINT_RESTORE")
+    try:
+        rseq = word.in_dll(libc, "__rseq_offset").value, ctypes.c_uint.in_dll(libc, "__rseq_size").value
+    except ValueError:
+        rseq = 0, 0
+    # These come before the mappings, which then show as deleted any file that has been replaced.
+    files = [b"%d %d %d %s" % (s.st_ino, *divmod(s.st_ctime_ns, 10**9), p) for p in mapped_files() for s in [os.stat(p)]]
+    numbers = b"%d %d %d %d" % (thread_id, cleared.value, *rseq)
+    stat, auxv, smaps = (read(f"/proc/{child}/{name}") for name in ("stat", "auxv", "smaps"))
+    return [numbers, stat, auxv.hex().encode(), b"\n".join(files), smaps]
+
+
+def serve(child: int) -> None:
+    memory = os.open(f"/proc/{child}/mem", os.O_RDONLY)
+    with open(CHANNEL, "rb") as requests, open(CHANNEL, "wb", closefd=False) as replies:
+        description = b"\0".join(describe(child, memory))
+        replies.write(struct.pack("Q", len(description)) + description)
+        replies.flush()
+        while request := requests.read(16):
+            address, size = struct.unpack("QQ", request)
+            if replies.write(os.pread(memory, size, address)) != size:
+                return
+            replies.flush()
+
+
+prepare()
