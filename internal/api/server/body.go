@@ -26,6 +26,8 @@ type body struct {
 	source   io.Reader
 	control  *http.ResponseController
 	patience time.Duration
+	// endless is set where the client may still be sending when the reply closes the connection.
+	endless bool
 
 	mu     sync.Mutex // a Runner may read from another goroutine
 	read   int64
@@ -82,7 +84,7 @@ func (c *Call) splitOffStdin() io.Reader {
 		return nil
 	}
 	_ = c.reply.control.EnableFullDuplex() // only HTTP/1 needs it
-	if c.Request.ProtoMajor == 1 {
+	if c.body.endless = c.Request.ProtoMajor == 1; c.body.endless {
 		c.Writer.Header().Set("Connection", "close") // the program may leave some of it unread
 	}
 	rest, ended := bufio.NewReader(c.body.source), false

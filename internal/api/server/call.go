@@ -103,6 +103,9 @@ func (c *Call) handle(public bool, handler func(*Call) (any, error)) (err error)
 func (c *Call) answer(err error) {
 	// For what net/http has still to flush.
 	defer func() { _ = c.reply.control.SetWriteDeadline(time.Now().Add(c.reply.patience)) }()
+	if c.body.endless {
+		defer c.linger()
+	}
 	if err == nil {
 		c.reply.status = cmp.Or(c.reply.status, http.StatusOK)
 		return

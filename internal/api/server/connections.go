@@ -3,7 +3,6 @@ package server
 import (
 	"container/list"
 	"context"
-	"crypto/tls"
 	"net"
 	"net/http"
 	"sync"
@@ -30,17 +29,16 @@ func withConn(ctx context.Context, conn net.Conn) context.Context {
 func (c *idleConnections) track(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew, http.StateIdle:
-		oldest := c.add(conn)
-		if secure, ok := oldest.(*tls.Conn); ok {
-			oldest = secure.NetConn() // its own Close writes, and may wait
-		}
-		if oldest != nil {
-			oldest.Close()
+		if oldest := c.add(conn); oldest != nil {
+			evict(oldest)
 		}
 	case http.StateClosed, http.StateHijacked:
 		c.remove(conn)
 	}
 }
+
+// evict goes beneath TLS, whose own Close writes, and may wait.
+func evict(conn net.Conn) { beneath(conn).Close() }
 
 // add returns the connection that must make way, if any.
 func (c *idleConnections) add(conn net.Conn) (oldest net.Conn) {

@@ -43,7 +43,7 @@ func (s *Server) Listen(address string, handler http.Handler) (url string, err e
 	if scheme == "http" && !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
 		s.log.Warn("tokens and code will cross the network unencrypted: set --tls-cert and --tls-key", "address", l.Addr().String())
 	}
-	s.listeners = append(s.listeners, listener{l, server})
+	s.listeners = append(s.listeners, listener{lingeringListener{l.(*net.TCPListener), &s.idle}, server})
 	return scheme + "://" + l.Addr().String(), nil
 }
 
