@@ -31,18 +31,35 @@ func socketBytes(fd int) (int64, error) {
 // sockets are the counts of a network namespace. all includes those that are closed and still hold data.
 type sockets struct {
 	all, tcp, lingering int64
-	// hostPages are in TCP's buffers on the whole machine.
-	hostPages int64
 }
 
 func readSockets(pid int) sockets {
 	text := read(pid, "net/sockstat") + read(pid, "net/sockstat6")
-	after := func(words string) int64 {
-		_, rest, _ := strings.Cut(text, words)
-		n, _ := strconv.ParseInt(rest[:max(0, strings.IndexAny(rest, " \n"))], 10, 64)
-		return n
+	return sockets{
+		all: numberAfter(text, "sockets: used "), tcp: numberAfter(text, "TCP: inuse ") + numberAfter(text, "TCP6: inuse "), lingering: numberAfter(text, " tw "),
 	}
-	return sockets{all: after("sockets: used "), tcp: after("TCP: inuse ") + after("TCP6: inuse "), lingering: after(" tw "), hostPages: after(" mem ")}
+}
+
+func numberAfter(text, words string) int64 {
+	_, rest, _ := strings.Cut(text, words)
+	n, _ := strconv.ParseInt(rest[:max(0, strings.IndexAny(rest, " \n"))], 10, 64)
+	return n
+}
+
+// hostSockets stays open, because opening it costs far more than reading it.
+var hostSockets = sync.OnceValues(func() (int, error) {
+	return unix.Open("/proc/self/net/sockstat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+})
+
+// hostIsQuiet reports whether TCP's buffers on the whole machine, which every namespace shows, hold no more than is forgiven.
+func hostIsQuiet() bool {
+	fd, err := hostSockets()
+	if err != nil {
+		return false
+	}
+	var text [256]byte
+	n, err := unix.Pread(fd, text[:], 0)
+	return err == nil && numberAfter(string(text[:n]), " mem ")*int64(os.Getpagesize()) <= forgiven
 }
 
 // fullSocketBytes is the most that a socket other than TCP's holds: its buffer, and one message past it.
@@ -67,7 +84,7 @@ func closedSocketBytes(pid int, before sockets, open *descriptors) int64 {
 
 // QueuedBytes returns what waits in the TCP connections of a process's network namespace, less a few megabytes.
 func QueuedBytes(pid int) (bytes int64) {
-	if now := readSockets(pid); now.tcp == 0 || now.hostPages*int64(os.Getpagesize()) <= forgiven {
+	if hostIsQuiet() || readSockets(pid).tcp == 0 {
 		return 0 // listing connections is dear, even when there are none
 	}
 	for line := range strings.Lines(read(pid, "net/tcp") + read(pid, "net/tcp6")) {

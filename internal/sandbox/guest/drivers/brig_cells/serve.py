@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import binascii
 import builtins
 import errno
 import os
-import signal
 import sys
 from collections.abc import Callable
 
-from . import channel, imports, main, show, source, streams
+from . import channel, imports, main, native, show, source, streams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ def run(request: dict[str, Any]) -> dict[str, object]:
     if error is not None and not (isinstance(error, SystemExit) and error.code in (None, 0)):
         done = failure(error)
     error = drawing = None  # their frames hold the cell's locals, and this frame holds them
-    for step in (*undo, streams.flush_native):
+    for step in (*undo, native.flush):
         try:
             step()
         except Exception:  # the cell has broken what it was lent, and still has its answer
@@ -156,11 +156,11 @@ def serve() -> None:
     vars(builtins)["display"] = show.display
     streams.install()
     imports.install()
-    signal.signal(signal.SIGINT, on_interrupt)
+    _signal.signal(_signal.SIGINT, on_interrupt)
     channel.send({"ready": True})
     while request := channel.receive():
         done = reseed(request) if request.get("reseed") else run(request)
-        signal.signal(signal.SIGINT, on_interrupt)  # in case the cell took it over
+        _signal.signal(_signal.SIGINT, on_interrupt)  # in case the cell took it over
         channel.send({"done": done})
         if tasks := sys.modules.get("brig_cells.tasks"):
             tasks.idle()

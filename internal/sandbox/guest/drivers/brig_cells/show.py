@@ -23,6 +23,8 @@ METHODS = {
     "application/javascript": "_repr_javascript_",
 }
 BINARY = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+# These have no form but their text, and cannot be given one.
+PLAIN = (bool, int, float, str, bytes, tuple, list, dict, set)
 # It stands for a live widget, which only a notebook's page can draw.
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -128,6 +130,8 @@ def display(*values: Any, raw: bool = False, display_id: object = None, **_optio
 
 def conclude(value: object) -> str:
     """Shows a cell's last expression, and returns the text that is its value."""
+    if type(value) in PLAIN and not (formatter or bundled):
+        return channel.shorten(repr(value))
     text, data = repr(value), forms(value)
     if is_figure(value) and (pyplot := sys.modules.get("matplotlib.pyplot")):
         pyplot.close(value)  # or the cell's end would show it again

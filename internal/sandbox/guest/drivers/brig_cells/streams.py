@@ -5,18 +5,10 @@ A cell may close descriptor 1, and the next file that it opens then gets that nu
 
 from __future__ import annotations
 
-import _thread
 import fcntl
 import io
 import os
 import sys
-
-try:
-    import ctypes
-
-    libc = ctypes.CDLL(None)
-except (ImportError, OSError):  # this Python can load no native code
-    libc = None  # type: ignore[assignment]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -97,22 +89,6 @@ def flush() -> None:
                 stream.flush()
         except Exception:  # a cell may have closed it, or put anything in its place
             continue
-
-
-def flush_native() -> None:
-    """Empties the buffers of C and C++, which a program's exit would have emptied."""
-    if libc is None:
-        return
-    try:
-        # Flushing every stream waits for any that another thread is reading.
-        libc.fflush(ctypes.c_void_p.in_dll(libc, "stdout") if _thread._count() else None)
-        cxx = ctypes.CDLL("libstdc++.so.6", os.RTLD_NOLOAD)
-        for name in ("_ZSt4cout", "_ZSt4clog"):
-            stream = ctypes.c_void_p.in_dll(cxx, name)
-            if stream.value:  # it has been constructed
-                cxx._ZNSo5flushEv(ctypes.byref(stream))
-    except (OSError, ValueError, AttributeError):  # there is no such library here
-        return
 
 
 def is_usable(stream: Any) -> bool:
