@@ -1,9 +1,15 @@
 // Package version names this build of brig.
 package version
 
-import "runtime/debug"
+import (
+	"runtime/debug"
+	"strings"
+)
 
-const module = "github.com/brig-sandbox/brig"
+const (
+	module  = "github.com/brig-sandbox/brig"
+	unknown = "(devel)"
+)
 
 // release is set by the linker in release builds.
 var release string
@@ -13,12 +19,20 @@ func String() string {
 	if release != "" {
 		return release
 	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, m := range append(build.Deps, &build.Main) {
-			if m.Path == module && m.Version != "" {
-				return m.Version
-			}
+	build, ok := debug.ReadBuildInfo()
+	if !ok {
+		return unknown
+	}
+	version, _ := In(build)
+	return version
+}
+
+// In returns the version of brig's module in a build, and whether that says which source it was built from.
+func In(build *debug.BuildInfo) (version string, exact bool) {
+	for _, m := range append(build.Deps, &build.Main) {
+		if m.Path == module && m.Version != "" {
+			return m.Version, m.Replace == nil && m.Version != unknown && !strings.HasSuffix(m.Version, "+dirty")
 		}
 	}
-	return "(devel)"
+	return unknown, false
 }

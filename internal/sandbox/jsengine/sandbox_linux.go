@@ -21,7 +21,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/egress/broker/clients"
 	"github.com/brig-sandbox/brig/internal/sandbox/hostcall"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
-	"github.com/brig-sandbox/brig/internal/sandbox/provider"
 	"github.com/brig-sandbox/brig/internal/sandbox/subprocess"
 )
 
@@ -73,7 +72,7 @@ func dialGrant(grant string) (io.ReadWriteCloser, error) {
 	if i < 0 {
 		return nil, fs.ErrNotExist
 	}
-	return net.Dial("tcp", provider.GrantAddress(i))
+	return net.Dial("tcp", clients.Address(i))
 }
 
 func onFiles(c hostcall.Call) (reply hostcall.Reply, err error) {

@@ -3,8 +3,10 @@
 package native
 
 import (
+	"fmt"
 	"os"
 	"runtime"
+	"sync"
 
 	"github.com/brig-sandbox/brig/internal/jail/script"
 	"github.com/brig-sandbox/brig/internal/sandbox/runtimes"
@@ -15,19 +17,14 @@ import (
 // need a C library that an image lacks.
 func (p *Provider) executable(root *image.Image) (int, error) {
 	if root == nil {
-		return self()
+		return hostAgent()
 	}
 	sealed, err := p.static.Get(func() (*os.File, error) {
 		path, err := runtimes.FindAgent(runtime.GOARCH)
 		if err != nil {
 			return nil, err
 		}
-		agent, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer agent.Close()
-		fd, err := script.Seal("brig", agent, 0o111)
+		fd, err := sealProgram(path)
 		if err != nil {
 			return nil, err
 		}
@@ -37,4 +34,20 @@ func (p *Provider) executable(root *image.Image) (int, error) {
 		return -1, err
 	}
 	return int(sealed.Fd()), nil
+}
+
+var hostAgent = sync.OnceValues(func() (int, error) { return sealProgram(runtimes.HostAgent()) })
+
+// sealProgram returns a copy that code in a sandbox can neither change nor, under root, read.
+func sealProgram(path string) (int, error) {
+	program, err := os.Open(path)
+	if err != nil {
+		return -1, err
+	}
+	defer program.Close()
+	loaded, err := runtimes.Loaded(program)
+	if err != nil {
+		return -1, fmt.Errorf("reading %s: %w", path, err)
+	}
+	return script.Seal("brig", loaded, 0o111)
 }

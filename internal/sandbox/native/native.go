@@ -17,7 +17,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/jail/cgroup"
 	"github.com/brig-sandbox/brig/internal/jail/rootfs"
 	"github.com/brig-sandbox/brig/internal/jail/scope"
-	"github.com/brig-sandbox/brig/internal/jail/script"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
@@ -131,16 +130,6 @@ var masks = sync.OnceValue(func() (mounts []jail.Mount) {
 		}
 	}
 	return mounts
-})
-
-// self is a sealed copy of this program, which code in a sandbox can neither change nor, under root, read.
-var self = sync.OnceValues(func() (int, error) {
-	exe, err := os.Open("/proc/self/exe")
-	if err != nil {
-		return -1, err
-	}
-	defer exe.Close()
-	return script.Seal("brig", exe, 0o111)
 })
 
 // discard kills a sandbox now, and removes it off the request's path.

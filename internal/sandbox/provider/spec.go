@@ -2,10 +2,10 @@ package provider
 
 import (
 	"net"
-	"strconv"
 	"strings"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/egress/broker/clients"
 	"github.com/brig-sandbox/brig/internal/store/image"
 )
 
@@ -67,10 +67,7 @@ func (g *Grants) List() []string {
 }
 
 // GrantAddress is where a box's i'th grant listens, on the box's own loopback.
-func GrantAddress(i int) string {
-	const firstPort = 29100 // below the ephemeral range, and clear of the usual development ports
-	return "127.0.0.1:" + strconv.Itoa(firstPort+i)
-}
+func GrantAddress(i int) string { return clients.Address(i) }
 
 // GrantURL is the base URL of a box's i'th grant.
 func GrantURL(i int) string { return "http://" + GrantAddress(i) }

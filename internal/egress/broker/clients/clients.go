@@ -2,10 +2,19 @@
 // convenience and enforce nothing.
 package clients
 
-import _ "embed"
+import (
+	_ "embed"
+	"strconv"
+)
 
 // NamesVariable is the environment variable that lists a box's grants, separated by commas.
 const NamesVariable = "BRIG_GRANTS"
+
+// Address is where the i'th of those listens, on the box's own loopback.
+func Address(i int) string {
+	const firstPort = 29100 // below the ephemeral range, and clear of the usual development ports
+	return "127.0.0.1:" + strconv.Itoa(firstPort+i)
+}
 
 // Python is the module `host`.
 //
