@@ -102,7 +102,7 @@ func wholeCommand(b *bench) error {
 	t := b.compare("from exec to exit", append(contenders,
 		b.process("brig run", command, "run", "--min-tier", "container", "--file", program, "--", "./program"),
 		b.process("brig --version, for its start-up alone", command, "--version"))...)
-	b.atMost("brig run over bubblewrap", t.row("brig run").Ratio, 2.5)
+	b.atMost("brig run over bubblewrap", t.row("brig run").Ratio, 2)
 	return nil
 }
 

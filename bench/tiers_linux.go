@@ -66,7 +66,7 @@ func coldGVisor(b *bench) error {
 	for _, argv := range [][]string{{"/usr/bin/true"}, {"/usr/bin/python3", "-c", "print(1)"}} {
 		name := filepath.Base(argv[0])
 		t := b.compare(name, b.runscRun(argv...), b.brigRun(config, append([]string{"--"}, argv...)...), b.request("library", runner, brig.Request{Argv: argv}))
-		b.atMost("brig run against runsc run, of "+name, t.row("brig run").Ratio, 1.3)
+		b.atMost("brig run against runsc run, of "+name, t.row("brig run").Ratio, 1.2)
 	}
 	return nil
 }

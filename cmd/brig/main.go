@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/brig-sandbox/brig/internal/cli"
+	_ "github.com/brig-sandbox/brig/internal/cli/ahead" // gives "brig run" a head start
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -26,7 +26,8 @@ func mapLines(text string, change func(line string) string) string {
 	var out strings.Builder
 	for line := range strings.Lines(strings.TrimPrefix(text, "\uFEFF")) {
 		if line = change(strings.TrimRight(line, "\r\n")); strings.TrimSpace(line) != "" {
-			out.WriteString(line + "\n")
+			out.WriteString(line)
+			out.WriteByte('\n')
 		}
 	}
 	return out.String()
@@ -36,7 +37,7 @@ func mapLines(text string, change func(line string) string) string {
 func withoutComments(text string) string {
 	return mapLines(text, func(line string) string {
 		line, _, _ = strings.Cut(line, "#")
-		return strings.Join(strings.Fields(line), " ")
+		return strings.Join(slices.AppendSeq(make([]string, 0, 8), strings.FieldsSeq(line)), " ")
 	})
 }
 
@@ -48,8 +49,8 @@ func withoutSecrets(text string) string {
 	return mapLines(text, func(line string) string {
 		lower := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(line)), "_path", "")
 		word, _, _ := strings.Cut(lower, " ")
-		if slices.ContainsFunc(suspect, func(s string) bool { return strings.Contains(lower, s) }) ||
-			strings.HasPrefix(word, "#") && !slices.Contains(directives, word) {
+		if strings.HasPrefix(word, "#") && !slices.Contains(directives, word) ||
+			slices.ContainsFunc(suspect, func(s string) bool { return strings.Contains(lower, s) }) {
 			return ""
 		}
 		return line

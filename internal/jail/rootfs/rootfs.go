@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 )
 
 // An Entry is one read-only thing in a sandbox's root. Exactly one of Source, Link and Text is set.
@@ -57,6 +59,22 @@ var system = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"}
 
 // Host returns the default root: the host's /usr and what that needs.
 func Host() ([]Entry, error) {
+	if list := expected.Swap(nil); list != nil {
+		return (*list)()
+	}
+	return listHost()
+}
+
+var expected atomic.Pointer[func() ([]Entry, error)]
+
+// Expect returns a function that does the work of the next call of Host ahead of it.
+func Expect() func() {
+	list := sync.OnceValues(listHost)
+	expected.Store(&list)
+	return func() { _, _ = list() } // Host reports it
+}
+
+func listHost() ([]Entry, error) {
 	entries := slices.Clone(madeUp)
 	for _, p := range system {
 		entry, err := describe(p, p)

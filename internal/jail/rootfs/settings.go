@@ -102,7 +102,13 @@ func newFinder(host fs.FS) func(pattern string) []string {
 			return names
 		}
 		first, rest, _ := strings.Cut(rest, "/")
-		for _, e := range etc {
+		// The list is sorted, so the names that begin as the pattern does lie together.
+		plain := first[:strings.IndexAny(first+"*", `*?[\`)]
+		from, _ := slices.BinarySearchFunc(etc, plain, func(e fs.DirEntry, name string) int { return strings.Compare(e.Name(), name) })
+		for _, e := range etc[from:] {
+			if !strings.HasPrefix(e.Name(), plain) {
+				break
+			}
 			if ok, _ := path.Match(first, e.Name()); ok {
 				found, _ := fs.Glob(host, path.Join("etc", e.Name(), rest))
 				names = slices.Concat(names, found)
