@@ -71,37 +71,38 @@ func manyTests(b *bench) error {
 	return nil
 }
 
+func (box isolateBox) call(input []byte, options ...string) ([]byte, error) {
+	cmd := exec.Command(box.argv[0], slices.Concat(box.argv[1:], options)...)
+	if input != nil {
+		cmd.Stdin = bytes.NewReader(input)
+	}
+	out, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%q: %w: %s", cmd.Args, err, exit.Stderr)
+	}
+	return out, err
+}
+
 // judge gives each test a new box, as contest systems do.
 func (box isolateBox) judge(program []byte) error {
-	call := func(input []byte, options ...string) ([]byte, error) {
-		cmd := exec.Command(box.argv[0], slices.Concat(box.argv[1:], options)...)
-		if input != nil {
-			cmd.Stdin = bytes.NewReader(input)
-		}
-		out, err := cmd.Output()
-		if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-			err = fmt.Errorf("%q: %w: %s", cmd.Args, err, exit.Stderr)
-		}
-		return out, err
-	}
 	memory := "--mem=262144"
 	if slices.Contains(box.argv, "--cg") {
 		memory = "--cg-mem=262144"
 	}
-	if _, err := call(nil, "--cleanup"); err != nil { // it comes initialised
+	if _, err := box.call(nil, "--cleanup"); err != nil { // it comes initialised
 		return err
 	}
 	for i := range judgedTests {
 		input, answer := sumTest(i)
-		dir, err := call(nil, "--init")
+		dir, err := box.call(nil, "--init")
 		if err == nil {
 			err = os.WriteFile(filepath.Join(strings.TrimSpace(string(dir)), "box", "program"), program, 0o755)
 		}
 		if err != nil {
 			return err
 		}
-		output, err := call(input, "--silent", "--time=1", "--wall-time=4", memory, "--run", "--", "./program")
-		if _, cleanupErr := call(nil, "--cleanup"); err != nil || cleanupErr != nil {
+		output, err := box.call(input, "--silent", "--time=1", "--wall-time=4", memory, "--run", "--", "./program")
+		if _, cleanupErr := box.call(nil, "--cleanup"); err != nil || cleanupErr != nil {
 			return errors.Join(err, cleanupErr)
 		}
 		if !bytes.Equal(output, answer) {

@@ -23,6 +23,7 @@ var linuxScenarios = []scenario{
 	{"isolate-cycle", "the same for --init, copying the program in, --run and --cleanup", 300, isolateCycles},
 	{"isolate-run", "brig's isolate --run beside each -isolate, whole process", 500, isolateRuns},
 	{"judge", "200 small tests on every core, against isolate's init, run and cleanup in a loop", 10, manyTests},
+	{"judge0", "a batch of 50 Judge0 submissions of one C++ program, against compiling and running each under isolate", 3, judge0Batch},
 	{"launch", "a static empty program through the Go API, with nothing prepared ahead", 500, launch},
 	{"memory", "the memory that is reported", 20, reportedMemory},
 	{"overload", "1,000 samples' verdicts on an idle machine, and under ten times its capacity", 1, overload},

@@ -18,8 +18,11 @@ import (
 	"github.com/brig-sandbox/brig/internal/api/e2bapi"
 	"github.com/brig-sandbox/brig/internal/api/fleet"
 	"github.com/brig-sandbox/brig/internal/api/fusion"
+	"github.com/brig-sandbox/brig/internal/api/judge0"
 	"github.com/brig-sandbox/brig/internal/api/mcp"
+	"github.com/brig-sandbox/brig/internal/api/piston"
 	"github.com/brig-sandbox/brig/internal/api/server"
+	"github.com/brig-sandbox/brig/internal/api/timed"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/internal/engine"
@@ -121,7 +124,11 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 	} else {
 		daemon.Handle(fusion.Route(c.Engine))
 	}
-	if err := o.addRoutes(daemon, c.Runner, s, announce); err != nil {
+	submissions, err := o.addJudgesAPIs(daemon, c, s)
+	if err == nil {
+		err = o.addRoutes(daemon, c.Runner, s, announce)
+	}
+	if err != nil {
 		return err
 	}
 	if c.Settings.PortsListen != "" {
@@ -143,6 +150,10 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 	c.Log.Info("listening", "url", announce["url"])
 	if err := printJSON(announce); err != nil {
 		return err
+	}
+	if submissions != nil {
+		submissions.Start()
+		defer submissions.Close()
 	}
 	return serveUntil(lost, ctx, abort, daemon)
 }
@@ -179,6 +190,30 @@ func closeEngine(abort context.Context, e *engine.Engine) error {
 	}
 	defer context.AfterFunc(abort, e.StopSaving)()
 	return e.Close()
+}
+
+// addJudgesAPIs adds Piston's and Judge0's. A private daemon has neither: it would take up others' submissions.
+func (o *serveOptions) addJudgesAPIs(daemon *server.Server, c server.Config, s setup.Settings) (*judge0.API, error) {
+	if o.private {
+		return nil, nil
+	}
+	languages, err := setup.Languages(s)
+	if err != nil {
+		return nil, err
+	}
+	runner := &timed.Runner{Server: daemon, Runner: c.Runner, Engine: c.Engine, Fleet: c.Fleet}
+	routes, err := piston.Routes(runner, languages, s.File)
+	if err != nil {
+		return nil, err
+	}
+	submissions, err := judge0.New(runner, languages, s.File, s.Home)
+	if err != nil {
+		return nil, err
+	}
+	for _, route := range append(routes, submissions.Routes()...) {
+		daemon.Handle(route)
+	}
+	return submissions, nil
 }
 
 // addRoutes gives the daemon its judge, its exams and MCP, and binds its listeners.

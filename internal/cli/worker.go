@@ -12,6 +12,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/api/fleet"
 	"github.com/brig-sandbox/brig/internal/api/fusion"
 	"github.com/brig-sandbox/brig/internal/api/server"
+	"github.com/brig-sandbox/brig/internal/api/timed"
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/internal/engine"
@@ -105,6 +106,7 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 	c.Server = server.New(serving)
 	c.Server.HandleGateways()
 	c.Server.Handle(fusion.Route(c.Engine))
+	c.Server.Handle((&timed.Runner{Server: c.Server, Runner: c.Engine, Engine: c.Engine}).WorkerRoute())
 	if err := c.Server.HandleJudge(s.File, problems); err != nil {
 		return err
 	}

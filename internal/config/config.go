@@ -54,6 +54,8 @@ type File struct {
 	Judge  Judge  `toml:"judge"`
 	Exams  Exams  `toml:"exams"`
 	E2BAPI E2BAPI `toml:"e2b_api"`
+	Judge0 Judge0 `toml:"judge0"`
+	Piston Piston `toml:"piston"`
 	Fleet  Fleet  `toml:"fleet"`
 
 	Quotas map[string]Quota `toml:"quotas"`

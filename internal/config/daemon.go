@@ -68,6 +68,28 @@ type E2BAPI struct {
 	Builders []string `toml:"builders"`
 }
 
+// Judge0 says how Judge0's API is served. Its limits are for each caller.
+type Judge0 struct {
+	// Callbacks and Addresses are a network's allow and addresses, for callback_url.
+	Callbacks []string          `toml:"callbacks"`
+	Addresses map[string]string `toml:"addresses"`
+	// Network is what enable_network stands for.
+	Network string `toml:"network"`
+	// Languages gives further ids their languages.
+	Languages map[string]string `toml:"languages"`
+
+	Jobs   uint16     `toml:"jobs"`
+	Queue  uint16     `toml:"max_queue"`
+	Stored units.Size `toml:"max_stored"`
+	Keep   units.Time `toml:"keep"`
+}
+
+// Piston says how Piston's API is served.
+type Piston struct {
+	// Versions are those that its clients are told, by language.
+	Versions map[string]string `toml:"versions"`
+}
+
 // Fleet says how gateways and workers reach NATS.
 type Fleet struct {
 	User         string `toml:"user"`

@@ -37,6 +37,7 @@ func (e *Engine) build(ctx context.Context, j *job) (*program, error) {
 	if most := j.req.Live.Peer.CompileCPU; most > 0 {
 		plan.Build.Limits.CPU = min(plan.Build.Limits.CPU, most)
 	}
+	plan.Build.Argv = append(plan.Build.Argv, j.req.Live.Peer.CompileArgs...)
 	made, err := e.builds.once(ctx, buildKey(j, plan, inputs), func() (*compilation, error) { return e.compile(ctx, j, plan, inputs) })
 	if err != nil {
 		return nil, err

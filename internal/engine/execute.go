@@ -56,9 +56,16 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 		return nil, fault.Before(context.Cause(ctx))
 	}
 	streams, peer := newStreams(j), j.req.Live.Peer
+	argv := argvFrom(j.cwd(), prog, len(j.req.Args))
+	if peer.MergeStderr {
+		if prog.builtin {
+			return nil, fault.Refuse(brig.ErrUnsupported, "the built-in JavaScript engine cannot send stderr to stdout: install Node.js")
+		}
+		argv = append([]string{"/bin/sh", "-c", `exec "$@" 2>&1`, "sh"}, argv...)
+	}
 	var gauge dialogue.Meter
 	process, err := box.Start(ctx, provider.Command{
-		Argv: argvFrom(j.cwd(), prog, len(j.req.Args)), Dir: workDir(j.cwd()), User: j.req.User, Terminal: j.req.Terminal, Builtin: prog.builtin, Env: environ(j, prog),
+		Argv: argv, Dir: workDir(j.cwd()), User: j.req.User, Terminal: j.req.Terminal, Builtin: prog.builtin, Env: environ(j, prog),
 		Stdin: streams.stdin(), StdinFile: j.stdinIsFile(), Stdout: &streams.stdout, Stderr: &streams.stderr,
 		CPU: j.limits.CPU + j.limits.ExtraCPU, Wall: j.limits.Wall, Resume: prog.resume, Side: peer.Side, Shortcut: streams.shortcut(peer.Shortcut),
 		Waits: func(read func() (time.Duration, bool)) { gauge.Waited = read },

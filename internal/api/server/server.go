@@ -92,6 +92,8 @@ type Route struct {
 	// Method and Path are as in a ServeMux pattern. A route without a Method takes all, and is left out of
 	// the OpenAPI document.
 	Method, Path string
+	// Also are further spellings of Path, which the OpenAPI document leaves out.
+	Also []string
 	// ID and Summary name and describe it in the OpenAPI document.
 	ID, Summary string
 	// In and Out are zero values of the bodies' types. Either may be a Media, a OneOf or nil.
@@ -153,6 +155,9 @@ func (s *Server) Handle(route Route) {
 		s.serveCall(c, pattern, route.Public, route.Handler)
 	}
 	s.mux.HandleFunc(pattern, handler)
+	for _, path := range route.Also {
+		s.mux.HandleFunc(route.Method+" "+path, handler)
+	}
 	// The top of a tree is served with or without its slash, where ServeMux would redirect.
 	if top, ok := strings.CutSuffix(pattern, "/{path...}"); ok {
 		s.mux.HandleFunc(top, handler)

@@ -14,6 +14,10 @@ type Peer struct {
 	Metered func(Meter)
 	// CompileCPU, if set, lowers the compiler's limit.
 	CompileCPU time.Duration
+	// CompileArgs follow the compiler's own arguments.
+	CompileArgs []string
+	// MergeStderr makes the stdout of a cold program its stderr too.
+	MergeStderr bool
 	// Library is Python of brig's own, which the program imports.
 	Library *Library
 	// Shortcut is given a way around Stdin's Read, where a provider has one. It spares each answer a switch of
