@@ -7,9 +7,11 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/brig-sandbox/brig"
@@ -21,12 +23,22 @@ const roomy = "\n[sessions]\nper_caller = 128\ntotal = 128\n"
 
 // post is a contender that sends a request as any HTTP client would, and looks for a success and a signature.
 func (b *bench) post(name string, d *daemontest.Daemon, request brig.Request, pause time.Duration) contender {
-	body, err := json.Marshal(request)
-	b.check(err)
+	return b.postInTurn(name, d, pause, request)
+}
+
+// postInTurn is post for requests that take turns.
+func (b *bench) postInTurn(name string, d *daemontest.Daemon, pause time.Duration, requests ...brig.Request) contender {
+	var turn atomic.Int64
+	bodies := make([][]byte, len(requests))
+	for i, request := range requests {
+		var err error
+		bodies[i], err = json.Marshal(request)
+		b.check(err)
+	}
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
 	b.cleanup(client.CloseIdleConnections)
 	return spaced(pause, contender{name: name, run: func() error {
-		req, _ := http.NewRequestWithContext(b.ctx, "POST", d.URL+"/v1/runs", bytes.NewReader(body))
+		req, _ := http.NewRequestWithContext(b.ctx, "POST", d.URL+"/v1/runs", bytes.NewReader(bodies[turn.Add(1)%int64(len(bodies))]))
 		req.Header.Set("Authorization", "Bearer "+d.Token)
 		reply, err := client.Do(req)
 		if err != nil {
@@ -102,15 +114,41 @@ func pooledEmpty(b *bench) error {
 }
 
 func pooledPython(b *bench) error {
-	const pause = 10 * time.Millisecond
-	d, _ := b.daemon("providers = ['native']\n" + systemPython)
-	bare, pooled := spaced(pause, b.process("bare python3", "/usr/bin/python3", "-c", "print(1)")), b.post("brig over HTTP", d, printOne, pause)
+	const pause, config = 10 * time.Millisecond, "providers = ['native']\n" + systemPython
+	bare := spaced(pause, b.process("bare python3", "/usr/bin/python3", "-c", "print(1)"))
+	d, _ := b.daemon(config)
+	pooled := b.post("brig over HTTP", d, printOne, pause)
 	b.prime(d, pooled)
-	t := b.hits(d, func() *table { return b.compare("10 ms apart", bare, pooled) })
+	all := []contender{bare, pooled}
+
+	if os.Geteuid() == 0 {
+		const nobody = 54321
+		user := b.launch(daemontest.Options{Config: config, Start: daemontest.AsUser(nobody)})
+		all = append(all, b.post("as an ordinary user", user, printOne, pause))
+		b.prime(user, all[2])
+	}
+	b.check(exec.Command(b.binary("brig"), "image", "import", b.smallRoot()+".tar", "--name", "python").Run())
+	withImage, onImage := b.launch(daemontest.Options{Config: config + "\n[images.python]\ncallers = ['*']", Home: os.Getenv("BRIG_HOME")}), printOne
+	onImage.Image = "python"
+	all = append(all, b.post("on an image", withImage, onImage, pause))
+	b.prime(withImage, all[len(all)-1])
+
+	t := b.hits(d, func() *table { return b.compare("10 ms apart", all...) })
 	b.atMost("brig over bare", t.row(pooled.name).Ratio, 0.2)
-	t = b.hits(d, func() *table { return b.sustain("sustained on every core", runtime.NumCPU(), bare, pooled) })
-	b.atLeast("sustained, brig over bare", t.row(pooled.name).Ratio, 3)
+	t = b.hits(d, func() *table { return b.sustain("sustained on every core", runtime.NumCPU(), all...) })
+	b.atLeast("sustained, brig over bare", t.row(pooled.name).Ratio, 4)
+	for _, c := range all[2:] {
+		b.atLeast("sustained "+c.name+", over bare", t.row(c.name).Ratio, 3)
+	}
 	return nil
+}
+
+// launch starts a daemon until the scenario ends.
+func (b *bench) launch(o daemontest.Options) *daemontest.Daemon {
+	d, err := daemontest.Launch(b.binary("brig"), o)
+	b.check(err)
+	b.cleanup(func() { _ = d.Stop() })
+	return d
 }
 
 func pooledPandas(b *bench) error {

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/brig-sandbox/brig"
 )
@@ -27,8 +29,34 @@ func warmCell(b *bench) error {
 	return nil
 }
 
+func firstCell(b *bench) error {
+	d, client := b.daemon("providers = ['native']\n" + systemPython)
+	refilled := func() error { defer time.Sleep(50 * time.Millisecond); return b.awaitPool(d) }
+	opening := contender{name: "brig over HTTP", value: func() (float64, error) {
+		started := time.Now()
+		session, err := client.OpenSession(b.ctx, brig.SessionRequest{})
+		if err != nil {
+			return 0, err
+		}
+		err = b.cellIn(session, "python").run()
+		took := time.Since(started)
+		_, closeErr := session.Close(b.ctx)
+		return milliseconds(took), errors.Join(err, closeErr)
+	}}
+	for range 2 {
+		_, err := opening.value()
+		b.check(err)
+	}
+	// Neither contender should run beside the pool's refilling.
+	bare := b.process("bare python3", "/usr/bin/python3", "-c", "print(6 * 7)")
+	bare.before, opening.before = refilled, refilled
+	t := b.hits(d, func() *table { return b.compare("opening a session, and its first cell", bare, opening) })
+	b.atMost("brig over bare", t.row(opening.name).Ratio, 0.5)
+	return nil
+}
+
 func idleSession(b *bench) error {
-	daemon, runner := b.daemon(fmt.Sprintf("providers = ['native']\nsessions.per_caller = %d", b.n+1))
+	daemon, runner := b.daemon(fmt.Sprintf("providers = ['native']\npool.enabled = false\nsessions.per_caller = %d", b.n+1))
 	open := func() {
 		session, err := runner.OpenSession(b.ctx, brig.SessionRequest{})
 		b.check(err)

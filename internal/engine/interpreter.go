@@ -102,12 +102,31 @@ func (s *session) interpreterIn(ctx context.Context, box *sessionBox, j *job, c 
 	if err := writeFiles(ctx, box, j.limits, prog.files, nil); err != nil {
 		return nil, false, err
 	}
-	env := environ(&job{req: brig.Request{Env: c.preset, User: c.user}, ground: s.ground}, prog)
-	c.running, err = newInterpreter(box, c.preset, func(cmd provider.Command) (provider.Process, error) {
-		cmd.Argv, cmd.Builtin, cmd.Env, cmd.Dir, cmd.User = prog.argv, prog.builtin, env, cmp.Or(c.dir, s.ground.cwd(s.writable)), c.user
-		return box.Start(ctx, cmd)
+	if interpreterOf(j) == python {
+		s.e.sessions.runPython.Store(true)
+	}
+	cmd := s.interpreterStart(prog, c)
+	if c.running = box.takeSpare(cmd); c.running != nil {
+		c.running.preset = c.preset
+		return c.running, true, nil
+	}
+	c.running, err = newInterpreter(box, c.preset, func(streams provider.Command) (provider.Process, error) {
+		return box.Start(ctx, withStreams(cmd, streams))
 	})
 	return c.running, true, err
+}
+
+// interpreterStart is the command, without its streams, that starts a driver for a slot.
+func (s *session) interpreterStart(prog *program, c *interpreterSlot) provider.Command {
+	return provider.Command{
+		Argv: prog.argv, Builtin: prog.builtin, Dir: cmp.Or(c.dir, s.ground.cwd(s.writable)), User: c.user,
+		Env: environ(&job{req: brig.Request{Env: c.preset, User: c.user}, ground: s.ground}, prog),
+	}
+}
+
+func withStreams(cmd, streams provider.Command) provider.Command {
+	cmd.Channel, cmd.Stdout, cmd.Stderr = streams.Channel, streams.Stdout, streams.Stderr
+	return cmd
 }
 
 // newInterpreter has start make the process, given its streams.

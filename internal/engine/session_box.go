@@ -22,6 +22,7 @@ type sessionBox struct {
 	// replacement is set where an earlier box died, so that the next result must say so.
 	replacement bool
 	used        atomic.Bool
+	spare       atomic.Pointer[spare]
 }
 
 func (b *sessionBox) gone() bool { return closed(b.Gone()) }
@@ -98,15 +99,19 @@ func (s *session) currentBox(ctx context.Context) (*sessionBox, error) {
 
 // startBox needs boxTurn, once the session takes calls.
 func (s *session) startBox(ctx context.Context, spec provider.Spec) error {
-	box, err := s.ground.start(ctx, s.e, s.provider, spec)
-	if err != nil {
-		return err
+	box := s.pooledBox(ctx, spec)
+	if box == nil {
+		started, err := s.ground.start(ctx, s.e, s.provider, spec)
+		if err != nil {
+			return err
+		}
+		box = &sessionBox{Box: started}
 	}
 	if err := s.networks.furnish(ctx, box, s.limits); err != nil {
 		box.Close()
 		return err
 	}
-	s.box = &sessionBox{Box: box, replacement: s.box != nil}
+	box.replacement, s.box = s.box != nil, box
 	s.keeper.keep(s.box)
 	return nil
 }

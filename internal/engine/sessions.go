@@ -87,6 +87,8 @@ type sessions struct {
 	savingAll       context.Context
 	stopSaving      context.CancelFunc
 	paused, resumed atomic.Int64
+	// runPython is set by the first Python cell.
+	runPython atomic.Bool
 }
 
 // OpenSession starts a session, or finds it by its key.

@@ -17,6 +17,9 @@ func (s *Sandbox) StartClocks(cpu, wall time.Duration) error {
 	if err := s.until(func() bool { return s.timer != nil || s.ended != nil }); err != nil {
 		return err
 	}
+	if s.census != nil {
+		s.census.Give()
+	}
 	before, err := s.Read()
 	if err != nil || s.ended != nil {
 		return &SetupError{Step: "start the clocks", Err: errors.Join(err, unix.ESRCH)}

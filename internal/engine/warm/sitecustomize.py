@@ -45,7 +45,7 @@ def import_own_sitecustomize() -> bool:
 
 
 def startup_text() -> bytes:
-    """Returns the installation's own code that has run so far, which may have read any variable that it names."""
+    """Returns the installation's own code that has run so far, which may have read any variable that it quotes."""
     standard, modules = os.path.dirname(os.__file__), [getattr(m, "__file__", None) or "" for m in sys.modules.values()]
     paths = [p for p in modules if p.endswith("customize.py") or "-packages/" in p or not p.startswith(standard)]
     for folder in filter(os.path.isdir, sys.path):
@@ -56,7 +56,7 @@ def startup_text() -> bytes:
         if path.endswith((".py", ".pth")) and os.path.isfile(path):
             with open(path, "rb") as file:
                 text += file.read()
-    return text
+    return text.replace(b"'", b'"')
 
 
 class Witness(set):
@@ -167,7 +167,7 @@ def take_fields(fields: "list[bytes]", startup: bytes, sought: set) -> None:
         del fields[: end + 1]
     variables, modules, command, cold = lists
     environ = dict(variable.partition(b"=")[::2] for variable in cold)
-    if not sought.isdisjoint(modules) or any(name in startup for name in variables):
+    if not sought.isdisjoint(modules) or any(b'"%s"' % name in startup for name in variables):
         os.execvpe(command[0], command + fields, environ)
     if variables:
         merged = {**os.environb, **{name: environ[name] for name in variables}}

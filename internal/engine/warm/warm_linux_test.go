@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	testenv.Main(m)
 }
 
-// withoutForks hides a provider's templates, as a host without root or cgroups does.
+// withoutForks hides a provider's templates, which most lack.
 type withoutForks struct{ provider.Provider }
 
 func (w withoutForks) Capabilities() provider.Capabilities {
@@ -219,9 +219,8 @@ func TestTemplateDiesWithItsEngine(t *testing.T) {
 		}
 		return n
 	}
-	if runWarm(t.Context(), t, e, python("pass")); children() == 0 {
-		t.Fatal("no template is running")
-	}
+	runWarm(t.Context(), t, e, python("pass"))
+	testenv.Eventually(t, "an interpreter waits", func() bool { return e.PoolStats().Ready > 0 && children() > 0 })
 	if err := e.Close(); err != nil || children() != 0 {
 		t.Errorf("%d children are left: %v", children(), err)
 	}

@@ -105,6 +105,13 @@ func (c *Census) Begin() {
 	})
 }
 
+// Give leaves out of the count the files that there are now, for a program that has been waiting for them.
+func (c *Census) Give() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.given = tmpfsBytes(c.Tmpfs)
+}
+
 // work does some counting, under mu.
 func (c *Census) work(count func()) {
 	c.mu.Lock()
