@@ -73,10 +73,14 @@ func prints(t *testing.T, spec Spec, command, want string) {
 }
 
 func TestAStepThatFailsEndsTheSandbox(t *testing.T) {
-	spec := usual(t)
+	if broken := breakEachStep(t, usual(t)); broken < 150 {
+		t.Errorf("only %d steps were broken", broken)
+	}
+}
+
+func breakEachStep(t *testing.T, spec Spec) (broken int) {
 	prints(t, spec, "echo marker", "marker\n")
 	defer func() { tamper = nil }()
-	broken := 0
 	for n := 0; ; n++ {
 		left, done := n, false
 		tamper = func(s *script.Script) {
@@ -112,9 +116,7 @@ func TestAStepThatFailsEndsTheSandbox(t *testing.T) {
 		}
 		broken++
 	}
-	if broken < 150 {
-		t.Errorf("only %d steps were broken", broken)
-	}
+	return broken
 }
 
 func TestMountTableIsAsListed(t *testing.T) {

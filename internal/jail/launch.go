@@ -22,6 +22,9 @@ type launch struct {
 	privileged bool
 	uid, gid   int // on the host
 
+	parent *parent // if set, what process 1 is a copy of
+	own    []Mount // what the parent's root lacks
+
 	network *network // if set, the namespace that the supervisor makes and sends
 	trees   []int    // the detached mounts that the supervisor sends first
 	// It gets back the WorkDir if there is one, /proc, and for a census these directories and files.
@@ -34,19 +37,21 @@ type launch struct {
 
 // write lists the steps. Any that fails ends the sandbox before the program exists.
 func (l *launch) write() error {
-	l.Grow(40 << 10)
-
 	// Process 1, with every capability it needs.
-	l.offerToKiller()
+	if l.parent == nil {
+		l.Grow(40 << 10)
+		l.offerToKiller()
+	} else {
+		l.Grow(20 << 10)
+	}
 	l.detach()
 	l.enterNamespaces()
 	if l.networkFirst() {
 		l.enterNetwork()
 	}
-	if err := l.buildRoot(); err != nil {
+	if err := l.enterRoot(); err != nil {
 		return err
 	}
-	l.pivot()
 	if !l.networkFirst() {
 		l.enterNetwork()
 	}
@@ -63,6 +68,18 @@ func (l *launch) write() error {
 	l.loadFilter()
 	l.park()
 	return nil
+}
+
+func (l *launch) enterRoot() error {
+	if l.parent != nil {
+		b, err := l.completeRoot()
+		b.sendHandles()
+		return err
+	}
+	b, err := l.buildRoot(l.spec.Mounts)
+	b.sendHandles()
+	l.pivot()
+	return err
 }
 
 // enterStub is the short script that runs in the supervisor's memory. It ends by executing the stub, with
@@ -203,12 +220,18 @@ func (l *launch) resetSignals() {
 	l.Call("set the umask", "", unix.SYS_UMASK, 0o022)
 }
 
+// loadFilter takes the same two stages with or without a parent, so that the program cannot tell which it had.
 func (l *launch) loadFilter() {
-	filter := l.spec.Filter
-	if filter == nil {
-		filter = seccomp.DefaultFilter()
+	if l.spec.Filter != nil {
+		l.addFilter(l.spec.Filter)
+	} else {
+		first, second := seccomp.Stages()
+		if l.parent == nil {
+			l.addFilter(first)
+		}
+		l.addFilter(second)
 	}
-	if l.addFilter(filter); l.spec.Root != nil && !l.privileged {
+	if l.spec.Root != nil && !l.privileged {
 		l.addFilter(seccomp.OneUser())
 	}
 }

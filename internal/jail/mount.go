@@ -3,6 +3,7 @@
 package jail
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path"
@@ -25,41 +26,70 @@ type rootBuilder struct {
 	// foreign are the paths beneath which someone else decides what there is.
 	foreign []string
 	trees   []uintptr
+	store   string // where the Store is, once it is mounted
 }
 
-func (l *launch) buildRoot() error {
+// newRootBuilder takes the detached mounts that the supervisor sends.
+func (l *launch) newRootBuilder(mounts []Mount) *rootBuilder {
 	if l.spec.Root != nil {
 		l.trees = append(l.trees, l.spec.Root.Tree)
 	}
-	for _, m := range l.spec.Mounts {
+	for _, m := range mounts {
 		if m.Kind == Bind && m.Tree != 0 {
 			l.trees = append(l.trees, m.Tree)
 		}
 	}
-	b := rootBuilder{launch: l, made: map[string]bool{"/": true}, trees: l.receive("receive the mounts", len(l.trees))}
-	l.Call("make mounts private", "", unix.SYS_MOUNT, 0, l.String("/"), 0, unix.MS_REC|unix.MS_PRIVATE)
+	b := &rootBuilder{launch: l, made: map[string]bool{"/": true}, trees: l.receive("receive the mounts", len(l.trees))}
 	l.Call("set the umask", "", unix.SYS_UMASK, 0)
+	return b
+}
 
+// buildRoot makes a new root with the mounts, and goes into it.
+func (l *launch) buildRoot(mounts []Mount) (*rootBuilder, error) {
+	b := l.newRootBuilder(mounts)
+	l.Call("make mounts private", "", unix.SYS_MOUNT, 0, l.String("/"), 0, unix.MS_REC|unix.MS_PRIVATE)
 	var root uintptr
-	if l.spec.Root == nil {
-		root = b.newFileSystem("tmpfs", b.rootOptions(), unix.MOUNT_ATTR_NOSUID)
-	} else {
+	switch store := l.spec.store(); {
+	case l.spec.Root != nil:
 		root, b.trees, b.made["/dev"], b.made["/proc"] = b.trees[0], b.trees[1:], true, true
+	case store < 0:
+		root = b.newFileSystem("tmpfs", tmpfsOptions(mounts, l.spec.ScratchBytes), unix.MOUNT_ATTR_NOSUID)
+	default:
+		root = b.newFileSystem("tmpfs", tmpfsOptions(mounts[:store], 0), unix.MOUNT_ATTR_NOSUID)
 	}
 	l.Call("mount the root", "", unix.SYS_MOVE_MOUNT, root, l.String(""), cwd, l.String("/"), unix.MOVE_MOUNT_F_EMPTY_PATH)
 	l.Call("enter the root", "", unix.SYS_FCHDIR, root)
 	l.close(root)
-	for _, m := range l.spec.Mounts {
+	return b, b.addAll(mounts)
+}
+
+// completeRoot adds to the parent's root what is one sandbox's own.
+func (l *launch) completeRoot() (*rootBuilder, error) {
+	b := l.newRootBuilder(l.own)
+	for _, point := range l.parent.points {
+		b.made[point] = true
+	}
+	return b, b.addAll(l.own)
+}
+
+func (b *rootBuilder) addAll(mounts []Mount) error {
+	for _, m := range mounts {
 		if err := b.add(m); err != nil {
 			return &SetupError{"mount", m.Target, err}
 		}
 	}
-
-	// Sent now, so that the supervisor writes the program's files while the rest is built.
-	handles := b.openHandles()
-	l.send(script.Value(l.Script, note{kind: noteMounted}), noteSize, handles...)
-	l.close(handles...)
+	if b.store != "" {
+		attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY, Attr_clr: unix.MOUNT_ATTR_NODEV}
+		b.Call("restrict", b.store, unix.SYS_MOUNT_SETATTR, cwd, b.String(b.store[1:]), 0, script.Value(b.Script, attr), unix.MOUNT_ATTR_SIZE_VER0)
+	}
 	return nil
+}
+
+// sendHandles comes early, so that the supervisor writes the program's files while the rest is built.
+func (b *rootBuilder) sendHandles() {
+	handles := b.openHandles()
+	b.send(script.Value(b.Script, note{kind: noteMounted}), noteSize, handles...)
+	b.close(handles...)
 }
 
 // openHandles opens what the supervisor needs of the sandbox, in the order that takeHandles expects.
@@ -96,12 +126,17 @@ func isProc(m Mount) bool {
 	return m.Kind == FileSystem && m.Source == Proc.Source && m.Target == Proc.Target
 }
 
-// rootOptions sizes the tmpfs so that the root's own files do not count against the program.
-func (b *rootBuilder) rootOptions() string {
+// store returns the place of the Store among the Mounts, or -1.
+func (spec *Spec) store() int {
+	return slices.IndexFunc(spec.Mounts, func(m Mount) bool { return m.Kind == Store })
+}
+
+// tmpfsOptions sizes a tmpfs so that what the mounts put there does not count against the program.
+func tmpfsOptions(mounts []Mount, scratchBytes int64) string {
 	page := int64(os.Getpagesize())
 	pages := func(bytes int64) int64 { return (bytes + page - 1) / page }
-	blocks, inodes := max(1, pages(b.spec.ScratchBytes)), 1024+b.spec.ScratchBytes/4096
-	for _, m := range b.spec.Mounts {
+	blocks, inodes := max(1, pages(scratchBytes)), 1024+scratchBytes/4096
+	for _, m := range mounts {
 		inodes += int64(strings.Count(m.Target, "/"))
 		const longestInlineLink = 127
 		if m.Kind == File || m.Kind == Link && len(m.Source) > longestInlineLink {
@@ -141,18 +176,19 @@ func (b *rootBuilder) add(m Mount) error {
 			return errors.Join(errors.New("the source is not a character device"), err)
 		}
 		b.Call("make the device", m.Target, unix.SYS_MKNODAT, cwd, inside, unix.S_IFCHR|0o666, uintptr(stat.Rdev))
-	case Scratch:
-		b.makeDirs(m.Target)
-		if b.privileged {
-			b.Call("give away", m.Target, unix.SYS_FCHOWNAT, cwd, inside, uintptr(b.uid), uintptr(b.gid), unix.AT_SYMLINK_NOFOLLOW)
-		}
-		// A mount of its own stays writable when the root becomes read-only.
-		b.attach(b.cloneTree(Mount{Target: m.Target, Source: m.Target[1:], Writable: true}), m, false)
+	case Store:
+		// Its Scratch mounts take these flags from it, and addAll then gives it its own.
+		b.store = m.Target
+		b.mount(Mount{Target: m.Target, Source: "tmpfs", Options: tmpfsOptions(b.spec.Mounts[b.spec.store():], b.spec.ScratchBytes), Writable: true})
 		return nil
+	case Scratch:
+		return b.addScratch(m)
 	case FileSystem:
-		b.attach(b.newFileSystem(m.Source, m.Options, attributes(m)), m, nested)
-		if m.Source == "tmpfs" && m.Writable && !nested {
-			b.forgetBeneath(m.Target)
+		if nested {
+			b.attach(b.newFileSystem(m.Source, m.Options, attributes(m)), m, nested)
+			break
+		}
+		if b.mount(m); m.Source == "tmpfs" && m.Writable {
 			return nil
 		}
 	case Bind:
@@ -160,6 +196,33 @@ func (b *rootBuilder) add(m Mount) error {
 	}
 	b.foreign = append(b.foreign, m.Target)
 	return nil
+}
+
+// addScratch gives a directory a mount of its own, which stays writable when what it lies in becomes read-only.
+func (b *rootBuilder) addScratch(m Mount) error {
+	source := cmp.Or(m.Source, m.Target)
+	if b.store != "" && !rootfs.Within(source, b.store) {
+		return errors.New("it does not lie in the store")
+	}
+	b.makeDirs(source)
+	if b.privileged {
+		b.Call("give away", m.Target, unix.SYS_FCHOWNAT, cwd, b.String(source[1:]), uintptr(b.uid), uintptr(b.gid), unix.AT_SYMLINK_NOFOLLOW)
+	}
+	if b.store == "" {
+		b.attach(b.cloneTree(Mount{Target: m.Target, Source: source[1:], Writable: true}), m, false)
+		return nil
+	}
+	b.makeDirs(m.Target)
+	b.Call("mount", m.Target, unix.SYS_MOUNT, b.String(source[1:]), b.String(m.Target[1:]), 0, unix.MS_BIND)
+	return nil
+}
+
+// mount puts a new file system on a directory of our own. It takes one call, where a detached mount takes six.
+func (b *rootBuilder) mount(m Mount) {
+	b.makeDirs(m.Target)
+	// The attributes have the values of the older flags.
+	b.Call("make a file system of type", m.Source, unix.SYS_MOUNT, b.String("none"), b.String(m.Target[1:]), b.String(m.Source), attributes(m), b.String(m.Options))
+	b.forgetBeneath(m.Target)
 }
 
 func (b *rootBuilder) makeDirs(dir string) {
@@ -192,16 +255,19 @@ func attributes(m Mount) uintptr {
 	return set
 }
 
+func (m Mount) treeFlags() uint {
+	if m.NotRecursive {
+		return unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC
+	}
+	return unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_RECURSIVE
+}
+
 // cloneTree returns a detached mount that already has its restrictions.
 func (b *rootBuilder) cloneTree(m Mount) (tree uintptr) {
 	if m.Tree != 0 {
 		tree, b.trees = b.trees[0], b.trees[1:]
 	} else {
-		flags := uintptr(unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_RECURSIVE)
-		if m.NotRecursive {
-			flags &^= unix.AT_RECURSIVE
-		}
-		tree = b.opened(b.Call("bind", m.Source, unix.SYS_OPEN_TREE, cwd, b.String(m.Source), flags))
+		tree = b.opened(b.Call("bind", m.Source, unix.SYS_OPEN_TREE, cwd, b.String(m.Source), uintptr(m.treeFlags())))
 	}
 	attr := unix.MountAttr{Attr_set: uint64(attributes(m)), Propagation: unix.MS_PRIVATE}
 	b.Call("restrict", m.Target, unix.SYS_MOUNT_SETATTR, tree, b.String(""), unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,

@@ -35,6 +35,7 @@ type Sandbox struct {
 	execution *execution
 	pidfd     int
 	release   func() // gives the uid back
+	lent      []int  // the detached mounts that were opened for process 1
 
 	// What the notes have said so far.
 	mounted, parked bool
@@ -75,9 +76,16 @@ func Start(spec Spec) (*Sandbox, error) {
 	if spec.Filter != nil || spec.adjustsNetwork() {
 		spec.Spares = nil // network.untouched rests on the default filter and settings
 	}
-	s := &Sandbox{socket: -1, pidfd: -1, dir: -1, proc: -1, group: &cgroup.Group{}}
-	s.launch = &launch{plan: newPlan(script.New(script.Base)), spec: &spec, privileged: Privileged()}
-	s.prepareBrake()
+	s := newSandbox(spec)
+	if s.launch.canInherit() {
+		if s.launch.parent = spec.Spares.parent(&spec); s.launch.parent != nil {
+			if s.startCopy() {
+				return s, nil
+			}
+			s.Close()
+			s = newSandbox(spec)
+		}
+	}
 	if err := s.start(); err != nil {
 		s.Close()
 		if _, ok := errors.AsType[*SetupError](err); !ok {
@@ -86,6 +94,29 @@ func Start(spec Spec) (*Sandbox, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+func newSandbox(spec Spec) *Sandbox {
+	s := &Sandbox{socket: -1, pidfd: -1, dir: -1, proc: -1, group: &cgroup.Group{}}
+	s.launch = &launch{plan: newPlan(script.New(script.Base)), spec: &spec, privileged: Privileged()}
+	s.prepareBrake()
+	return s
+}
+
+// startCopy reports whether the sandbox could begin as a copy of its parent. Where it cannot, building it
+// whole either works or says why.
+func (s *Sandbox) startCopy() bool {
+	p := s.launch.parent
+	err := s.start()
+	if closeAll(s.lent...); p.proven.Load() {
+		return err == nil
+	}
+	if err != nil || s.Ready() != nil {
+		p.retire()
+		return false
+	}
+	p.proven.Store(true)
+	return true
 }
 
 func (s *Sandbox) start() (err error) {
@@ -99,7 +130,12 @@ func (s *Sandbox) start() (err error) {
 	if l.spec.GrowingStack {
 		stackCeiling()
 	}
-	if err := s.spawn(); err != nil {
+	if l.parent != nil {
+		err = s.inherit()
+	} else {
+		err = s.spawn(unix.CLONE_NEWPID)
+	}
+	if err != nil {
 		return err
 	}
 	if err := l.write(); err != nil {
@@ -154,30 +190,40 @@ func (s *Sandbox) chooseUser() (err error) {
 	return err
 }
 
-func (s *Sandbox) spawn() error {
+func (s *Sandbox) spawn(flags uint64) error {
 	stub, err := script.Stub()
 	if err != nil {
 		return err
 	}
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	theirs, err := s.connect()
 	if err != nil {
 		return err
 	}
-	defer unix.Close(pair[1])
-	s.socket = pair[0]
-	if err := unix.SetsockoptInt(s.socket, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil { // tells process 2's id
-		return err
-	}
-	flags, what := uint64(unix.CLONE_NEWPID), "make a pid namespace"
+	defer unix.Close(theirs)
+	what := "make a pid namespace"
 	if !s.launch.privileged {
 		flags, what = flags|unix.CLONE_NEWUSER, "make a user namespace"
 	}
-	pid, pidfd, first, err := script.Spawn(flags, func(first *script.Script) { s.launch.enterStub(first, pair[1], stub) })
+	pid, pidfd, first, err := script.Spawn(flags, func(first *script.Script) { s.launch.enterStub(first, theirs, stub) })
 	if err != nil {
 		return &SetupError{Step: what, Err: err}
 	}
 	s.Pid, s.pidfd, s.first = pid, pidfd, first
 	return nil
+}
+
+// connect makes the socket, and returns process 1's end.
+func (s *Sandbox) connect() (theirs int, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	s.socket = pair[0]
+	if err := unix.SetsockoptInt(s.socket, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil { // tells process 2's id
+		unix.Close(pair[1])
+		return -1, err
+	}
+	return pair[1], nil
 }
 
 func (s *Sandbox) sendFDs(fds []int) error {
@@ -268,7 +314,10 @@ func (s *Sandbox) execFailed(errno unix.Errno) {
 }
 
 func (s *Sandbox) explain(r script.Report) error {
-	scripts := []*script.Script{s.first, s.launch.Script}
+	scripts := []*script.Script{s.launch.Script}
+	if s.first != nil {
+		scripts = append(scripts, s.first)
+	}
 	if s.execution != nil {
 		scripts = append(scripts, s.execution.Script)
 	}

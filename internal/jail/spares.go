@@ -11,20 +11,45 @@ import (
 )
 
 const (
-	mostSpares = 32
+	mostSpares  = 32
+	mostParents = 16
 	// spareLife is how long spares wait after the last sandbox has ended.
 	spareLife = 2 * time.Second
 )
 
 // Spares hands the network namespace and the cgroup of an ended sandbox to a later one, where they show
-// no trace of use. Making and destroying these two is a third of a sandbox's cost.
+// no trace of use. Making and destroying these two is a third of a sandbox's cost. It also keeps their parents.
 // The nil Spares keeps nothing. Sandboxes that share one must share their cgroup.Host.
 type Spares struct {
 	mu       sync.Mutex
 	networks []*network
 	groups   []*cgroup.Group
+	parents  []*parent // the last used comes last
 	expiry   *time.Timer
 	failure  error // the first group that could not be removed
+}
+
+// parent returns the parent for a Spec's mounts. It returns nil the first time that it sees them, since one
+// sandbox does not repay a parent.
+func (s *Spares) parent(spec *Spec) *parent {
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, p := range slices.Backward(s.parents) {
+		if slices.Equal(p.mounts, spec.Mounts) {
+			s.parents = append(slices.Delete(s.parents, i, i+1), p)
+			return p
+		}
+	}
+	if points, ok := spec.mountPoints(); ok {
+		if s.parents = append(s.parents, &parent{mounts: slices.Clone(spec.Mounts), points: points}); len(s.parents) > mostParents {
+			s.parents[0].retire()
+			s.parents = slices.Delete(s.parents, 0, 1)
+		}
+	}
+	return nil
 }
 
 // network returns a spare, or begins a new namespace.
@@ -94,6 +119,9 @@ func (s *Spares) Clear() error {
 			s.failure = err
 		}
 	}
-	s.networks, s.groups = nil, nil
+	for _, p := range s.parents {
+		p.retire()
+	}
+	s.networks, s.groups, s.parents = nil, nil, nil
 	return s.failure
 }

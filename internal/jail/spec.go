@@ -4,7 +4,8 @@
 //
 // Start builds the sandbox and parks it just before execve; Exec names the program; Wait watches it.
 // Process 1 is a stub of a few hundred bytes that reaps, keeps the wall-time limit, and kills everything
-// when its supervisor's socket closes. The program is process 2. launch.go has the order of the steps.
+// when its supervisor's socket closes. The program is process 2. launch.go has the order of the steps, and
+// parent.go those that many sandboxes can inherit.
 //
 // It needs Linux 5.14.
 package jail
@@ -50,7 +51,7 @@ type Spec struct {
 	Agent bool
 	// GrowingStack lets the program raise its RLIMIT_STACK, which then only the memory limit bounds.
 	GrowingStack bool
-	// Spares, if not nil, may supply the group and the network namespace.
+	// Spares, if not nil, may supply the group, the network namespace and a parent.
 	Spares *Spares
 
 	// Filter replaces seccomp.DefaultFilter. It must allow what Exec does.
@@ -88,12 +89,16 @@ const (
 	File
 	// Directory is empty.
 	Directory
-	// Scratch is a writable, executable directory that belongs to the program.
+	// Scratch is a writable, executable directory that belongs to the program. It is a part of the Store, or
+	// without one of the root, where it lies at Source, or by default at its Target.
 	Scratch
 	// Device is the character device that Source, such as /dev/null, is on the host.
 	Device
 	// FileSystem is a new file system of type Source, with Options.
 	FileSystem
+	// Store is a read-only tmpfs for the Scratch mounts and the devices, which come after it. What comes before it
+	// holds nothing of one sandbox's, so it can be inherited.
+	Store
 )
 
 // A Mount fills one path. Missing directories above it are made. Beneath a Bind, or a FileSystem other than

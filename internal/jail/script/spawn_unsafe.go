@@ -28,6 +28,9 @@ const (
 	SecondBase = Base + MaxSize
 )
 
+// Boot is the stub's first step. A script that branches there is replaced by the next on descriptor 0.
+var Boot = At(stubData)
+
 // CloneArgs is the kernel's struct clone_args.
 type CloneArgs struct {
 	Flags, PidFD, ChildTID, ParentTID, ExitSignal, Stack, StackSize, TLS, SetTID, SetTIDSize, Cgroup uint64

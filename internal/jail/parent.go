@@ -1,0 +1,202 @@
+//go:build linux && (amd64 || arm64)
+
+package jail
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/jail/rootfs"
+	"github.com/brig-sandbox/brig/internal/jail/script"
+	"github.com/brig-sandbox/brig/internal/jail/seccomp"
+)
+
+// A parent is a stub that holds what is the same for every sandbox with its mounts: the read-only part of
+// the root, and the first stage of the filter. A sandbox's process 1 is a copy of it, and makes the rest anew.
+//
+// It hears only from the supervisor, never sees a request, and ends when its socket closes. Its copies are
+// the supervisor's children and not its own, so they do not depend on it.
+type parent struct {
+	mounts []Mount  // the whole Spec's
+	points []string // the directories that its root has for each sandbox's own mounts
+	// proven says that a copy got as far as its program. Some hosts allow that only to a sandbox that is built whole.
+	proven atomic.Bool
+
+	mu      sync.Mutex
+	process *Sandbox // nil until it is first needed
+	born    uint64   // the step whose report it sends with each copy
+	sources sources
+	retired bool
+}
+
+// errNoParent means that a sandbox has to be built whole.
+var errNoParent = errors.New("its parent has ended")
+
+// mountPoints returns the directories of the root that the mounts from the Store on cover. ok is false if those
+// mounts would need anything else of the root.
+func (spec *Spec) mountPoints() (points []string, ok bool) {
+	store := spec.store()
+	for _, m := range spec.Mounts[store:] {
+		switch {
+		case slices.ContainsFunc(points, func(point string) bool { return rootfs.Within(m.Target, point) }):
+		case m.Kind != Store && m.Kind != Scratch && m.Kind != FileSystem,
+			slices.ContainsFunc(spec.Mounts[:store], func(c Mount) bool { return rootfs.Within(m.Target, c.Target) }):
+			return nil, false
+		default:
+			points = append(points, m.Target)
+		}
+	}
+	return points, !slices.ContainsFunc(spec.Mounts[:store], func(m Mount) bool {
+		return m.Tree != 0 || m.Kind != Bind && m.Kind != Link && m.Kind != File && m.Kind != Directory
+	})
+}
+
+// canInherit reports whether a parent can hold all that a launch would otherwise take from the host. A sandbox
+// with an agent lasts too long to gain.
+func (l *launch) canInherit() bool {
+	return l.privileged && !l.spec.Agent && !l.spec.ShareSession && l.spec.Root == nil && l.spec.store() >= 0 && !l.networkFirst()
+}
+
+// writeParent lists a parent's steps, and returns the one that makes a copy.
+func (l *launch) writeParent(points []string) (*script.Step, error) {
+	l.offerToKiller()
+	l.detach()
+	l.enterNamespaces()
+	b, err := l.buildRoot(l.spec.Mounts[:l.spec.store()])
+	for _, point := range points {
+		b.makeDirs(point)
+	}
+	l.pivot()
+	l.resetSignals()
+	first, _ := seccomp.Stages()
+	l.addFilter(first)
+
+	next, copied := l.Mark(new(script.Label)), new(script.Label)
+	socket := l.receive("wait for a sandbox", 1)[0]
+	args := script.CloneArgs{Flags: unix.CLONE_PARENT | unix.CLONE_NEWPID | unix.CLONE_PIDFD, PidFD: uint64(l.Space(4))}
+	clone := l.Call("make a pid namespace", "", unix.SYS_CLONE3, script.Value(l.Script, args), unsafe.Sizeof(args)).OnZero(copied)
+	pidfd := uintptr(l.nextFD())
+	l.send(clone.Report(), unsafe.Sizeof(script.Report{}), pidfd)
+	l.Call("close", "", unix.SYS_CLOSE_RANGE, socket, pidfd, 0).Then(next)
+
+	// The copy lets go of the parent's socket before anything else.
+	l.Mark(copied)
+	l.dup(int(socket), control, 0)
+	l.Call("close", "", unix.SYS_CLOSE, socket).Then(script.Boot)
+	return clone, err
+}
+
+// start needs mu.
+func (p *parent) start() error {
+	s := newSandbox(Spec{Mounts: p.mounts})
+	p.process, p.sources = s, watchSources(p.mounts[:s.launch.spec.store()])
+	stackCeiling()
+	if err := s.spawn(0); err != nil { // a namespace's process 1 may not give its children away
+		return err
+	}
+	clone, err := s.launch.writeParent(p.points)
+	if err != nil {
+		return err
+	}
+	p.born = clone.ID()
+	return s.write(s.launch.Link(), nil)
+}
+
+// fork makes a process 1 that reads its script from the socket. A parent whose root is no longer what the
+// host has is replaced first.
+func (p *parent) fork(socket int) (pid, pidfd int, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.retired {
+		return 0, -1, errNoParent
+	}
+	if p.process != nil && p.sources.changed() {
+		p.stop()
+	}
+	if p.process == nil {
+		err = p.start()
+	}
+	if err == nil {
+		pid, pidfd, err = p.ask(socket)
+	}
+	if err != nil {
+		p.stop()
+		return 0, -1, errors.Join(errNoParent, err)
+	}
+	return pid, pidfd, nil
+}
+
+func (p *parent) ask(socket int) (pid, pidfd int, err error) {
+	if err := p.process.write([]byte{0}, []int{socket}); err != nil {
+		return 0, -1, err
+	}
+	var report script.Report
+	var rights [64]byte
+	size := 0
+	for err = unix.EINTR; err == unix.EINTR; {
+		_, size, _, _, err = unix.Recvmsg(p.process.socket, script.Memory(&report), rights[:], unix.MSG_CMSG_CLOEXEC)
+	}
+	_, fds := parseControl(rights[:max(size, 0)])
+	if err != nil || report.ID != p.born || len(fds) != 1 {
+		closeAll(fds...)
+		return 0, -1, errors.Join(err, os.ErrProcessDone)
+	}
+	return int(report.Result), fds[0], nil
+}
+
+// stop needs mu. The next fork starts another process.
+func (p *parent) stop() {
+	if p.process != nil {
+		p.process.Close()
+		p.sources.close()
+		p.process = nil
+	}
+}
+
+func (p *parent) retire() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stop()
+	p.retired = true
+}
+
+// inherit is spawn for a sandbox that has a parent.
+func (s *Sandbox) inherit() (err error) {
+	l := s.launch
+	l.own = slices.Clone(l.spec.Mounts[l.spec.store():])
+	for i, m := range l.own {
+		if m.Kind != Bind || m.Tree != 0 {
+			continue
+		}
+		// Only the supervisor still sees the host's files.
+		if l.own[i].Tree, err = unix.OpenTree(unix.AT_FDCWD, m.Source, m.treeFlags()); err != nil {
+			return errors.Join(errNoParent, err)
+		}
+		s.lent = append(s.lent, l.own[i].Tree)
+	}
+	theirs, err := s.connect()
+	if err != nil {
+		return err
+	}
+	s.Pid, s.pidfd, err = l.parent.fork(theirs)
+	if unix.Close(theirs); err != nil {
+		s.reapStray()
+	}
+	return err
+}
+
+// reapStray waits for a copy that its parent did not live to name. With no script to read it reports, and ends.
+func (s *Sandbox) reapStray() {
+	_ = unix.Shutdown(s.socket, unix.SHUT_WR)
+	var rights [64]byte
+	n, size, _, _, err := unix.Recvmsg(s.socket, make([]byte, noteSize), rights[:], 0)
+	if pid, _ := parseControl(rights[:max(size, 0)]); err == nil && n > 0 && pid > 0 {
+		_, _ = unix.Wait4(pid, nil, 0, nil)
+	}
+}
