@@ -73,8 +73,11 @@ func (l *launch) completeRoot() (*rootBuilder, error) {
 }
 
 func (b *rootBuilder) addAll(mounts []Mount) error {
+	var masks []Mount
 	for _, m := range mounts {
-		if err := b.add(m); err != nil {
+		if b.isMask(m) {
+			masks = append(masks, m)
+		} else if err := b.add(m); err != nil {
 			return &SetupError{"mount", m.Target, err}
 		}
 	}
@@ -82,7 +85,16 @@ func (b *rootBuilder) addAll(mounts []Mount) error {
 		attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY, Attr_clr: unix.MOUNT_ATTR_NODEV}
 		b.Call("restrict", b.store, unix.SYS_MOUNT_SETATTR, cwd, b.String(b.store[1:]), 0, script.Value(b.Script, attr), unix.MOUNT_ATTR_SIZE_VER0)
 	}
+	for _, m := range masks { // they take the Store's flags
+		b.Call("mount", m.Target, unix.SYS_MOUNT, b.String(m.Source[1:]), b.String(m.Target[1:]), 0, unix.MS_BIND)
+	}
 	return nil
+}
+
+// isMask reports whether a Device covers a file of the new /proc, and the Store has that device already.
+func (b *rootBuilder) isMask(m Mount) bool {
+	return m.Kind == Device && b.store != "" && b.privileged && path.Dir(m.Target) == Proc.Target && slices.Contains(b.spec.Mounts, Proc) &&
+		rootfs.Within(m.Source, b.store) && slices.Contains(b.spec.Mounts, Mount{Kind: Device, Target: m.Source, Source: m.Source})
 }
 
 // sendHandles comes early, so that the supervisor writes the program's files while the rest is built.
