@@ -86,6 +86,9 @@ var _ brig.Runner = (*Engine)(nil)
 // New returns an engine. Each provider is probed when it is first needed.
 func New(config Config) *Engine {
 	config.Ceilings = fill(config.Ceilings, builtinCeilings)
+	if most := budget.MostOpenFiles(); most < builtinDefaults.OpenFiles { // or no sandbox on this host could start
+		config.Ceilings.OpenFiles = min(config.Ceilings.OpenFiles, most)
+	}
 	if config.Patience = cmp.Or(config.Patience, 5*time.Minute); config.Budget == nil {
 		config.Budget = budget.Machine()
 	}

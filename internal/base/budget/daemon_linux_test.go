@@ -259,3 +259,21 @@ func TestCellsThatWaitHoldNoPlace(t *testing.T) {
 		t.Errorf("got %+v, with %v places held", res, d.metric("brig_runs_active"))
 	}
 }
+
+func TestAHardLimitBelowTheDefaultOfOpenFilesLowersIt(t *testing.T) {
+	prlimit := testenv.Tool(t, "prlimit", "apt install util-linux")
+	d := serve(t, "", func(cmd *exec.Cmd) error {
+		cmd.Path, cmd.Args = prlimit, slices.Concat([]string{prlimit, "--nofile=512:512"}, cmd.Args)
+		return cmd.Start()
+	})
+	c := must(d.Client())(t)
+	for _, writable := range []bool{false, true} {
+		req := brig.Request{Argv: []string{"sh", "-c", "ulimit -n"}, Writable: writable, Limits: brig.Limits{DiskBytes: 16 * mib}}
+		if res := must(c.Run(t.Context(), req))(t); res.Stdout != "512\n" {
+			t.Errorf("writable: %t gave %s and %q", writable, res.Status, res.Stdout)
+		}
+	}
+	if _, err := c.Run(t.Context(), brig.Request{Argv: []string{"true"}, Limits: brig.Limits{OpenFiles: 513}}); !errors.Is(err, brig.ErrInvalidRequest) {
+		t.Errorf("one more gave %v", err)
+	}
+}

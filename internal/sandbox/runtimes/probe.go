@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/boot"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
@@ -27,7 +28,7 @@ const (
 
 // ProbeSpec has the default limits, so that what a probe prepares serves most requests.
 var ProbeSpec = provider.Spec{Limits: brig.Limits{
-	MemoryBytes: 512 << 20, Processes: 256, DiskBytes: 256 << 20, StackBytes: 8 << 20, OpenFiles: 1024,
+	MemoryBytes: 512 << 20, Processes: 256, DiskBytes: 256 << 20, StackBytes: 8 << 20, OpenFiles: min(1024, budget.MostOpenFiles()),
 }}
 
 // Look runs brig's own probe in a box, and looks for programs in dirs and the usual places. It fails unless
