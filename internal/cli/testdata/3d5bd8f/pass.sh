@@ -1,0 +1,4 @@
+# shellcheck shell=bash
+while read -r room; do
+	echo $((${room%.*} < 21))
+done
