@@ -18,6 +18,9 @@ type Info struct {
 	Ceilings Limits              `json:"max_limits"`
 	// PublicKey holds, as PEM, each key that verifies this Runner's receipts; the current one is first.
 	PublicKey string `json:"public_key"`
+	// Checkpoints has the last signed checkpoint of the log of receipts, if there is one; in a fleet, of each worker's.
+	// Keep them out of the host's reach, for "brig verify --checkpoint".
+	Checkpoints []string `json:"checkpoints,omitempty"`
 }
 
 // ProviderInfo is what a real run established about a provider.

@@ -20,6 +20,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/cli/audit"
 	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/internal/store/keys"
+	"github.com/brig-sandbox/brig/internal/store/receiptlog"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -27,6 +28,13 @@ type verifyOptions struct {
 	key, request, code string
 	floor              brig.Tier
 	open, lineage      bool
+	log                logOptions
+}
+
+// verified is what the files have shown. Under --log it has only Logs.
+type verified struct {
+	*audit.Findings
+	Logs []receiptlog.Findings `json:"logs,omitempty"`
 }
 
 func verifyCommand(a *app) *cobra.Command {
@@ -35,11 +43,15 @@ func verifyCommand(a *app) *cobra.Command {
 		Use: "verify --key PEM FILE...", Short: "Check results against their receipts, offline",
 		Long: "FILE, or - for stdin, holds one result as JSON, or as JSON Lines a session's results and closing receipt,\n" +
 			"a batch's output or a log of receipts. A fork is followed back to its root through the files, in any order.\n" +
+			"A log with a tree beside it must have every receipt of that tree. Give a rotated log's files oldest first, with --log.\n" +
 			"The exit code is 0 if all of it holds, and 1 if it does not.",
 		Example: "  brig key > key.pem\n  brig run --json hello.py > result.json\n  brig verify --key key.pem --code hello.py result.json",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if o.key = cmp.Or(o.key, os.Getenv("BRIG_PUBLIC_KEY")); o.key == "" || len(args) == 0 {
+			if o.key = cmp.Or(o.key, os.Getenv("BRIG_PUBLIC_KEY")); o.key == "" || len(args) == 0 && o.log.tree == "" {
 				return misuse(cmd, `give a FILE, and with --key the signer's public key, which "brig key" prints`)
+			}
+			if o.log.only = o.log.only || len(args) == 0; o.log.from < 0 || o.log.only && (o.lineage || o.code != "" || o.request != "") {
+				return misuse(cmd, "--from is a count, and --log does not go with --lineage, --code or --request")
 			}
 			found, err := o.verify(args)
 			if err != nil && !errors.Is(err, receipt.ErrInvalid) {
@@ -55,11 +67,15 @@ func verifyCommand(a *app) *cobra.Command {
 	flags.TextVar(&o.floor, "min-tier", brig.TierNone, "require that nothing ran behind a weaker wall than `TIER`")
 	flags.BoolVar(&o.open, "open", false, "accept a session with no closing receipt, whose last calls may be missing")
 	flags.BoolVar(&o.lineage, "lineage", false, "require the receipts of every snapshot that a run or session started from")
+	flags.BoolVar(&o.log.only, "log", false, "check a log's signatures and that it is whole, and not its sessions; this takes any size")
+	flags.StringArrayVar(&o.log.checkpoints, "checkpoint", nil, "require that the log continues the checkpoints in `FILE`, which you kept")
+	flags.StringVar(&o.log.tree, "tree", "", "the `DIR` of the log's tree (default FILE.tree)")
+	flags.Int64Var(&o.log.from, "from", 0, "accept that the log's first `N` receipts were discarded")
 	flags.BoolVar(&a.json, "json", false, "print the outcome, with what each receipt says, as JSON")
 	return cmd
 }
 
-func (o *verifyOptions) verify(names []string) (*audit.Findings, error) {
+func (o *verifyOptions) verify(names []string) (*verified, error) {
 	trusted, err := keys.ReadPublic(o.key)
 	if err != nil {
 		return nil, fmt.Errorf("reading the public key: %w", err)
@@ -75,13 +91,17 @@ func (o *verifyOptions) verify(names []string) (*audit.Findings, error) {
 		}
 		files = append(files, audit.File{Name: name, Reader: file})
 	}
-	found, err := audit.Verify(trusted, files, audit.Options{Open: o.open, Lineage: o.lineage, Lines: strings.EqualFold(filepath.Ext(names[0]), ".jsonl")})
+	found := &verified{}
+	if found.Logs, err = o.checkLogs(trusted, files); err != nil || o.log.only {
+		return found, err
+	}
+	found.Findings, err = audit.Verify(trusted, files, audit.Options{Open: o.open, Lineage: o.lineage, Lines: strings.EqualFold(filepath.Ext(names[0]), ".jsonl")})
 	if err != nil {
 		return nil, err
 	}
 	for _, r := range found.Records {
-		if r.Sandbox != nil && r.Sandbox.Tier < o.floor {
-			return nil, fmt.Errorf("%w: the tier is %q and the floor is %q", receipt.ErrInvalid, r.Sandbox.Tier, o.floor)
+		if err := o.checkFloor(r); err != nil {
+			return nil, err
 		}
 	}
 	if o.request == "" && o.code == "" {
@@ -91,6 +111,13 @@ func (o *verifyOptions) verify(names []string) (*audit.Findings, error) {
 		return nil, errors.New("--request and --code need a file with one result")
 	}
 	return found, o.checkInput(found.Records[0])
+}
+
+func (o *verifyOptions) checkFloor(r *receipt.Record) error {
+	if r.Sandbox != nil && r.Sandbox.Tier < o.floor {
+		return fmt.Errorf("%w: the tier is %q and the floor is %q", receipt.ErrInvalid, r.Sandbox.Tier, o.floor)
+	}
+	return nil
 }
 
 func (o *verifyOptions) checkInput(r *receipt.Record) error {
@@ -130,7 +157,7 @@ func (o *verifyOptions) checkInput(r *receipt.Record) error {
 	return r.CheckRequest(req)
 }
 
-func printFindings(found *audit.Findings, failure error, asJSON bool) (err error) {
+func printFindings(found *verified, failure error, asJSON bool) (err error) {
 	switch {
 	case failure != nil && asJSON:
 		return cmp.Or(printJSON(map[string]any{"verified": false, "detail": failure.Error()}), error(exitCode(1)))
@@ -140,8 +167,11 @@ func printFindings(found *audit.Findings, failure error, asJSON bool) (err error
 	case asJSON:
 		return printJSON(struct {
 			Verified bool `json:"verified"`
-			*audit.Findings
+			*verified
 		}{true, found})
+	case found.Findings == nil:
+		_, err = fmt.Println("verified:", describeLog(found.Logs[0]))
+		return err
 	}
 	parts := []string{english.Plural(len(found.Records), "receipt", ""), english.Plural(found.Results, "result", "")}
 	if found.Closed > 0 {
@@ -172,6 +202,9 @@ func printFindings(found *audit.Findings, failure error, asJSON bool) (err error
 	if weakest <= brig.TierVM {
 		parts = append(parts, "weakest tier "+weakest.String())
 	}
+	for _, l := range found.Logs {
+		parts = append(parts, describeLog(l))
+	}
 	if found.Open > 0 {
 		say("not shown to be whole: %s, with no closing receipt here", english.Plural(found.Open, "session", ""))
 	}
@@ -179,7 +212,7 @@ func printFindings(found *audit.Findings, failure error, asJSON bool) (err error
 		say("not verified: %s, which nobody signs", english.Plural(found.Errors, "error", ""))
 	}
 	text := "verified: " + strings.Join(parts, ", ")
-	for _, line := range summarize(found) {
+	for _, line := range summarize(found.Findings) {
 		text += "\n  " + oneLine(line)
 	}
 	_, err = fmt.Println(terminal.Printable(text))

@@ -50,8 +50,9 @@ type Pool struct {
 
 // Receipts names the signing key and the log.
 type Receipts struct {
-	Key string `toml:"key"`
-	Log string `toml:"log"`
+	Key  string `toml:"key"`
+	Log  string `toml:"log"`
+	Tree string `toml:"tree"`
 }
 
 // An Image says who may use the images whose names match its key, beside the caller "local".

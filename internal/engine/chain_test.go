@@ -16,7 +16,7 @@ import (
 
 func chainWithLog(t *testing.T, log string) (*Engine, *chain, *receipt.Keys) {
 	t.Helper()
-	e := New(Config{Receipts: NewReceipts(nil, log)})
+	e := New(Config{Receipts: NewReceipts(nil, log, "")})
 	t.Cleanup(func() { e.Close() })
 	c, chainErr := e.newChain("s", "caller", "")
 	trusted, err := receipt.ParseKeys([]byte(e.PublicKey()))

@@ -82,7 +82,7 @@ func (e *Engine) Info(ctx context.Context) (*brig.Info, error) {
 		Version: version.String(), MinimumIsolation: e.config.MinTier,
 		Providers: []brig.ProviderInfo{}, Languages: []string{}, Grants: e.grantsOf(caller.From(ctx)),
 		Networks: e.config.Networks.For(caller.From(ctx)), Images: []brig.ImageInfo{},
-		Defaults: e.defaults(), Ceilings: e.config.Ceilings, PublicKey: e.publicKey(),
+		Defaults: e.defaults(), Ceilings: e.config.Ceilings, PublicKey: e.publicKey(), Checkpoints: e.checkpoints(),
 	}
 	for _, r := range e.Survey(ctx) {
 		if r.Err == nil && r.Tier >= e.config.MinTier {

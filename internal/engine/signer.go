@@ -3,7 +3,6 @@ package engine
 import (
 	"encoding/json"
 	"errors"
-	"os"
 	"sync"
 
 	"github.com/brig-sandbox/brig"
@@ -11,6 +10,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/version"
 	"github.com/brig-sandbox/brig/internal/store/keys"
+	"github.com/brig-sandbox/brig/internal/store/receiptlog"
 	"github.com/brig-sandbox/brig/receipt"
 )
 
@@ -19,18 +19,18 @@ import (
 type ReceiptConfig struct{ signer *signer }
 
 // NewReceipts signs with the store's key, or without a store with a key of its own. If log is set, each
-// receipt is appended to that file. Neither is opened before it is needed.
-func NewReceipts(store *keys.Store, log string) ReceiptConfig {
-	return ReceiptConfig{&signer{store: store, logName: log}}
+// receipt is appended to that file, and to its tree. Nothing is opened before it is needed.
+func NewReceipts(store *keys.Store, log, tree string) ReceiptConfig {
+	return ReceiptConfig{&signer{store: store, logName: log, treeName: tree}}
 }
 
 type signer struct {
-	store   *keys.Store
-	logName string
+	store             *keys.Store
+	logName, treeName string
 
 	mu  sync.Mutex
 	key *keys.Key // once set, key and log do not change
-	log *os.File
+	log *receiptlog.Log
 }
 
 var (
@@ -49,42 +49,32 @@ func (e *Engine) signer() (_ *signer, err error) {
 	if s.key != nil {
 		return s, nil
 	}
-	if s.logName != "" && s.log == nil {
-		if s.log, err = openLog(s.logName); err != nil {
-			return nil, fault.Hint(fault.Refuse(brig.ErrInternal, "opening the log of receipts: %w", err),
-				"check log under [receipts] in the configuration")
-		}
-	}
+	var key *keys.Key
 	if s.store == nil {
-		s.key = keys.Generate()
-	} else if s.key, err = s.store.Load(); err != nil {
+		key = keys.Generate()
+	} else if key, err = s.store.Load(); err != nil {
 		return nil, err
 	}
+	if s.logName != "" {
+		if s.log, err = receiptlog.Open(s.logName, s.treeName, key); err != nil {
+			return nil, logTrouble(fault.Refuse(brig.ErrInternal, "opening the log of receipts: %w", err))
+		}
+	}
+	s.key = key
 	return s, nil
+}
+
+func logTrouble(e *brig.Error) error {
+	if errors.Is(e, receiptlog.ErrAltered) {
+		return fault.Hint(e, "restore the tree, or to begin a new log, move it and the log aside")
+	}
+	return fault.Hint(e, "check log and tree under [receipts] in the configuration, and the room on their disk")
 }
 
 // ReadyToSign loads the key. It comes before anything runs, so that no code runs without a receipt.
 func (e *Engine) ReadyToSign() error {
 	_, err := e.signer()
 	return err
-}
-
-// openLog ends a line that a crash cut short, so that it does not spoil the next.
-func openLog(name string) (*os.File, error) {
-	f, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	last := []byte{'\n'}
-	if stat, err := f.Stat(); err == nil && stat.Size() > 0 {
-		_, _ = f.ReadAt(last, stat.Size()-1)
-	}
-	if last[0] != '\n' {
-		if _, err := f.WriteString("\n"); err != nil {
-			return nil, errors.Join(err, f.Close())
-		}
-	}
-	return f, nil
 }
 
 // sign returns no receipt that the log lacks.
@@ -102,9 +92,8 @@ func (e *Engine) sign(record *receipt.Record, about []dsse.Subject) (*brig.Recei
 	}
 	signed := s.key.Sign(payload)
 	if s.log != nil {
-		// One write for each line, so that processes can share the file.
-		if err := json.NewEncoder(s.log).Encode(signed); err != nil {
-			return nil, fault.New(brig.ErrInternal, "appending to the log of receipts: %w", err)
+		if err := s.log.Append(signed); err != nil {
+			return nil, logTrouble(fault.New(brig.ErrInternal, "appending to the log of receipts: %w", err))
 		}
 	}
 	return signed, nil
@@ -122,6 +111,16 @@ func (e *Engine) publicKey() string {
 		}
 	}
 	return s.key.PublicPEM()
+}
+
+// checkpoints has the log's last, if there is one.
+func (e *Engine) checkpoints() []string {
+	if s, err := e.signer(); err == nil && s.log != nil {
+		if signed := s.log.Checkpoint(); signed != "" {
+			return []string{signed}
+		}
+	}
+	return nil
 }
 
 func (e *Engine) closeReceipts() error {

@@ -109,7 +109,7 @@ func engineConfig(s Settings) (c engine.Config, err error) {
 	if !s.InProcess {
 		store = new(KeyStore(s))
 	}
-	c.Receipts = engine.NewReceipts(store, s.File.Resolve(s.File.Receipts.Log))
+	c.Receipts = engine.NewReceipts(store, s.File.Resolve(s.File.Receipts.Log), s.File.Resolve(s.File.Receipts.Tree))
 	c.Pool, err = newPool(s)
 	return c, err
 }

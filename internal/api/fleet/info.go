@@ -60,6 +60,7 @@ func merge(infos []*brig.Info, floor brig.Tier) *brig.Info {
 			all.MinimumIsolation, all.Defaults, all.Ceilings = info.MinimumIsolation, info.Defaults, info.Ceilings
 		}
 		all.MinimumIsolation, keys = min(all.MinimumIsolation, info.MinimumIsolation), append(keys, info.PublicKey)
+		all.Checkpoints = union(all.Checkpoints, info.Checkpoints)
 		all.Grants = withNew(all.Grants, info.Grants, func(a, b brig.GrantInfo) bool { return a.Name == b.Name })
 		usable := slices.DeleteFunc(slices.Clone(info.Providers), func(p brig.ProviderInfo) bool { return p.Tier < floor })
 		if len(usable) == 0 {

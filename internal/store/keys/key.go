@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/mod/sumdb/note"
+
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/dsse"
 )
@@ -79,3 +81,22 @@ func (k *Key) Sign(payload []byte) *brig.Receipt {
 		Signatures: []brig.Signature{{KeyID: id, Sig: ed25519.Sign(private, dsse.Message(payload))}},
 	}
 }
+
+// SignNote signs text as a note, in a name. A note begins with that name and a DSSE message with "DSSEv1 ", which
+// no name can, so neither signature passes for the other.
+func (k *Key) SignNote(name, text string) ([]byte, error) {
+	private, _ := k.derive()
+	encoded, _ := note.NewEd25519VerifierKey(name, private.Public().(ed25519.PublicKey))
+	verifier, err := note.NewVerifier(encoded)
+	if err != nil {
+		return nil, err
+	}
+	return note.Sign(&note.Note{Text: text}, noteSigner{verifier, private})
+}
+
+type noteSigner struct {
+	note.Verifier
+	private ed25519.PrivateKey
+}
+
+func (s noteSigner) Sign(text []byte) ([]byte, error) { return ed25519.Sign(s.private, text), nil }

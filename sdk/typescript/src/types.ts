@@ -337,6 +337,8 @@ export interface Info {
   defaultLimits: Limits;
   maxLimits: Limits;
   publicKey: string;
+  /** The last signed checkpoint of the log of receipts, if there is one; in a fleet, of each worker's. */
+  checkpoints: string[];
 }
 
 /** A stored problem. A judgement of it is accepted only if it is of these very tests. */

@@ -153,6 +153,7 @@ export function info(raw: Json): Info {
     networks: all.networks ?? [],
     images: (all.images ?? []).map((image) => ({ ...image, packages: image.packages ?? {} })),
     packages: all.packages ?? {},
+    checkpoints: all.checkpoints ?? [],
     defaultLimits: camel(all.defaultLimits),
     maxLimits: camel(all.maxLimits),
   };

@@ -155,7 +155,7 @@ class Daemon:
         return Snapshots(self.link[:2], self.trust)
 
     def info(self) -> Operation[Info]:
-        reply = {"networks": [], "images": [], "packages": {}} | (yield Call("GET", "/v1/info"))
+        reply = {"networks": [], "images": [], "packages": {}, "checkpoints": []} | (yield Call("GET", "/v1/info"))
         reply["providers"] = [{"images": False, "writable": False, "keeps": None} | p for p in reply["providers"] or []]
         reply["images"] = [{"packages": {}} | image for image in reply["images"] or []]
         info = cast(Info, reply)

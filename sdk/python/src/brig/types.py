@@ -381,6 +381,7 @@ class Info(TypedDict):
     default_limits: Limits
     max_limits: Limits
     public_key: str
+    checkpoints: list[str]
 
 
 @dataclass(frozen=True)
