@@ -87,14 +87,16 @@ func (j *judgement) timeExample(ctx context.Context, e problem.Example, tests []
 	} else if err != nil {
 		return 0, err
 	}
-	chosen := make([]problem.Test, len(tests))
-	for i, index := range tests {
-		chosen[i] = j.problem.Tests[index]
+	var chosen []problem.Test
+	for _, index := range tests {
+		if test := j.problem.Tests[index]; !test.Static {
+			chosen = append(chosen, test)
+		}
 	}
 	var failure error
-	err = j.eachTest(ctx, chosen, req, j.run, func(t Test) bool {
+	err = j.eachTest(ctx, chosen, req, j.run, func(t marked) bool {
 		worst = max(worst, t.Usage.CPU)
-		if t.Verdict == TimeLimit || t.Verdict == JudgeError || e.Right && t.Verdict != Accepted || len(e.Upper) > 0 && crashed(t.Verdict) {
+		if t.Verdict == TimeLimit || t.Verdict == JudgeError || e.Right && t.Verdict != Accepted && t.Verdict != PartlyCorrect || len(e.Upper) > 0 && crashed(t.Verdict) {
 			failure = unfit(fmt.Sprintf("gets %s on test %s", t.Verdict, t.Name))
 		}
 		return failure == nil
@@ -112,10 +114,12 @@ func (j *judgement) exampleRequest(ctx context.Context, p problem.Program, cpu t
 	if err != nil {
 		return req, err
 	}
-	if req, err = j.programRequest(p); err != nil {
+	s := j.Submission
+	s.Language, s.Code, s.Main = p.Language, "", p.Sources[0]
+	if s.Sources, err = j.problem.ReadFiles(p.Files); err != nil {
 		return req, err
 	}
-	if req, err = j.asSolution(req, lang); err != nil {
+	if req, _, err = j.asSolution(s, lang); err != nil {
 		return req, err
 	}
 	most := j.bench.Ceilings

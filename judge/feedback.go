@@ -27,6 +27,8 @@ func (f finding) forContestant(test *problem.Test, stderr string) string {
 		return f.public
 	case JudgeError:
 		return notTheirFault
+	case PartlyCorrect:
+		lines = append(lines, cmp.Or(f.public, "the output is partly correct"))
 	case WrongAnswer:
 		if lines = append(lines, cmp.Or(f.public, "the output is wrong")); test.FullFeedback && f.compared {
 			lines = append(lines, excerpt(f.message))
@@ -45,6 +47,8 @@ func (f finding) forContestant(test *problem.Test, stderr string) string {
 // forContestant is a judgement's feedback. It numbers the test, whose name may say what it is there to catch.
 func (r *Result) forContestant() string {
 	switch r.Verdict {
+	case Accepted:
+		return ""
 	case JudgeError:
 		return notTheirFault
 	case CompileError:
@@ -53,5 +57,5 @@ func (r *Result) forContestant() string {
 	if i := slices.IndexFunc(r.Tests, func(t Test) bool { return t.Verdict != Accepted }); i >= 0 {
 		return fmt.Sprintf("test %d of %d: %s", i+1, r.TotalTests, r.Tests[i].Feedback)
 	}
-	return ""
+	return "the solution does not earn all the points"
 }

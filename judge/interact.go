@@ -66,7 +66,7 @@ func (j *judgement) interact(ctx context.Context, p *pass) (*brig.Result, findin
 
 // converse joins a solution to the interactor, and blames the one that went wrong first.
 func (j *judgement) converse(ctx context.Context, p *pass, t *talk, limits brig.Limits) (*brig.Result, finding, error) {
-	solution, v := p.solution, *j.interactor
+	solution, v := asProcess(p.solution, j.problem.Task, 0), *j.interactor
 	solution.Limits = limits
 	v.req = v.interacting(p)
 	v.req.Limits.Wall = min(v.req.Limits.CPU+solution.Limits.Wall+farewell, j.bench.Ceilings.Wall)
@@ -77,8 +77,7 @@ func (j *judgement) converse(ctx context.Context, p *pass, t *talk, limits brig.
 		dialogue.Terms{Patience: lastWord, OutputBytes: solution.Limits.OutputBytes}, dialogue.Terms{OutputBytes: v.req.Limits.OutputBytes})
 	defer t.solution.Close()
 	pair := budget.NewPair(solution.Limits.MemoryBytes + v.req.Limits.MemoryBytes)
-	solution.Live = brig.Live{Stdin: t.solution, Stdout: t.solution, Peer: t.solution.Peer(pair)}
-	v.req.Live = brig.Live{Stdin: t.interactor, Stdout: t.interactor, Peer: t.interactor.Peer(pair)}
+	solution, v.req = joined(solution, t.solution, pair), joined(v.req, t.interactor, pair)
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer func() { cancel(); <-t.ended }()

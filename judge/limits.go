@@ -40,6 +40,9 @@ func (j *judgement) solutionLimits(l brig.Limits, cpu time.Duration) brig.Limits
 	if j.problem.Interactor != nil {
 		wall += cpu + 2*time.Second
 	}
+	if copies := j.problem.Task.Processes; copies > 1 { // brig carries their bytes, and gives no second try
+		wall *= 2
+	}
 	l.CPU = cpu
 	l.Wall = cmp.Or(l.Wall, stated.Wall, min(wall, most.Wall))
 	l.MemoryBytes = cmp.Or(l.MemoryBytes, stated.MemoryBytes, min(defaultMemory, most.MemoryBytes))

@@ -20,9 +20,10 @@ type terms struct {
 	Limits   brig.Limits `json:"limits"`
 	Strict   bool        `json:"strict"`
 	Snapshot string      `json:"snapshot,omitempty"`
+	Main     string      `json:"main,omitempty"`
 }
 
-func (s Submission) terms() terms { return terms{s.Language, s.Limits, s.Strict, s.Snapshot} }
+func (s Submission) terms() terms { return terms{s.Language, s.Limits, s.Strict, s.Snapshot, s.Main} }
 
 // A report is what a receipt vouches for in a Result. A message is left out, even as a hash: a short
 // answer could be guessed from it.
@@ -38,14 +39,21 @@ type report struct {
 	Code          string                          `json:"code_sha256"`
 	CompileOutput string                          `json:"compile_output_sha256"`
 	Snapshot      string                          `json:"snapshot_sha256,omitempty"`
+	Files         string                          `json:"files_sha256,omitempty"`
+	Score         *float64                        `json:"score,omitempty"`
+	MaxScore      *float64                        `json:"max_score,omitempty"`
+	Groups        []Group                         `json:"groups,omitempty"`
 }
 
 func (r *Result) report() report {
 	tests := make([]Test, len(r.Tests))
 	for i, t := range r.Tests {
-		tests[i] = Test{Name: t.Name, Verdict: t.Verdict, Usage: t.Usage}
+		tests[i] = Test{Name: t.Name, Verdict: t.Verdict, Usage: t.Usage, Score: t.Score}
 	}
-	return report{r.Verdict, tests, r.TotalTests, r.Tier, r.Provider, r.Enforced, r.Limits, r.ProblemSHA256, r.CodeSHA256, sha256Of(r.CompileOutput), r.SnapshotSHA256}
+	return report{
+		r.Verdict, tests, r.TotalTests, r.Tier, r.Provider, r.Enforced, r.Limits, r.ProblemSHA256, r.CodeSHA256, sha256Of(r.CompileOutput),
+		r.SnapshotSHA256, r.FilesSHA256, r.Score, r.MaxScore, r.Groups,
+	}
 }
 
 func (j *judgement) sign(ctx context.Context, started time.Time) (err error) {
@@ -61,6 +69,9 @@ func (j *judgement) sign(ctx context.Context, started time.Time) (err error) {
 	subjects := map[string]string{"problem": res.ProblemSHA256, "code": res.CodeSHA256}
 	if res.SnapshotSHA256 != "" {
 		subjects = map[string]string{"problem": res.ProblemSHA256, "snapshot": res.SnapshotSHA256}
+	}
+	if res.FilesSHA256 != "" {
+		subjects["files"] = res.FilesSHA256
 	}
 	res.Receipt, err = j.bench.Attest(ctx, grading.Attestation{
 		Kind: grading.Judgement, Owner: j.Owner, Nonce: j.Nonce, Started: started, Sandbox: sandbox,

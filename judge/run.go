@@ -28,13 +28,7 @@ func Run(ctx context.Context, runner brig.Runner, p *Problem, s Submission) (*Re
 	if s.Jobs < 0 || s.Jobs > maxJobs {
 		return nil, fault.Refuse(brig.ErrInvalidRequest, "jobs is %d: use 1 to %d, or 0 for the default", s.Jobs, maxJobs)
 	}
-	check := s.request().Validate
-	if p.p.Work != nil || s.Snapshot != "" {
-		check = func() error { return s.checkWork(p.p.Work) }
-	} else if s.Language == "" {
-		return nil, fault.Refuse(brig.ErrInvalidRequest, "the submission has no language")
-	}
-	if err := check(); err != nil {
+	if err := s.check(p.p); err != nil {
 		return nil, err
 	}
 	if s.Limits.OutputBytes > maxOutput || s.Limits.OutputBytes == 0 && p.p.Limits.OutputBytes > maxOutput {
@@ -53,6 +47,9 @@ func (j *judgement) conduct(ctx context.Context) (*Result, error) {
 	err := j.judge(ctx)
 	if fail, ok := errors.AsType[judgeError](err); ok && ctx.Err() == nil {
 		j.result.Verdict, j.result.Message, err = JudgeError, fail.Error(), nil
+	}
+	if j.result.Verdict == JudgeError {
+		j.result.Score, j.result.Groups = nil, nil
 	}
 	j.result.Feedback = j.result.forContestant()
 	if err == nil {
@@ -86,8 +83,16 @@ type judgement struct {
 
 	solution     brig.Request
 	languageName string
-	interactor   *validator
-	checkers     []*validator
+	// included is what the problem adds to the solution.
+	included included
+	// outputs are the submission's, by test.
+	outputs map[string][]byte
+	// thresholds are those of the tests' groups, by test.
+	thresholds map[string]float64
+
+	interactor     *validator
+	checkers       []*validator
+	grader, static *validator
 
 	ran    atomic.Bool
 	mu     sync.Mutex
@@ -111,7 +116,7 @@ func sha256Of(text string) string {
 func newResult(p *Problem, s Submission) *Result {
 	return &Result{
 		Verdict: Accepted, Tests: []Test{}, TotalTests: len(p.p.Tests), Notes: slices.Clone(p.p.Notes),
-		Enforced: map[brig.Limit]brig.Enforcement{}, ProblemSHA256: p.SHA256(), CodeSHA256: sha256Of(s.Code),
+		Enforced: map[brig.Limit]brig.Enforcement{}, ProblemSHA256: p.SHA256(), CodeSHA256: sha256Of(s.Code), FilesSHA256: s.filesSHA256(),
 	}
 }
 
@@ -122,19 +127,35 @@ func (j *judgement) judge(ctx context.Context) error {
 	if j.problem.Work != nil {
 		return j.judgeWork(ctx)
 	}
+	scoring, run := j.problem.Scoring, j.runTests
+	if scoring != nil {
+		j.thresholds, run = scoring.Thresholds(j.problem.Tests), j.runGroups
+		if !scoring.Minimise {
+			j.result.MaxScore = bound(scoring.Root.Max(j.problem.Tests))
+		}
+	}
 	err := j.prepare(ctx)
 	if err == nil {
-		err = j.runTests(ctx)
+		err = run(ctx)
 	}
-	if errors.Is(err, errNotCompiled) {
-		j.result.Verdict, j.result.Tests, err = CompileError, []Test{}, nil
+	if !errors.Is(err, errNotCompiled) {
+		return err
 	}
-	return err
+	if j.result.Verdict, j.result.Tests = CompileError, []Test{}; scoring != nil && !scoring.Minimise {
+		j.result.Score = new(0.0)
+	}
+	return j.blameIncluded(ctx)
 }
 
 var errNotCompiled = errors.New("the solution does not compile")
 
 func (j *judgement) prepare(ctx context.Context) (err error) {
+	if j.outputs, err = j.outputsByTest(j.problem); err != nil {
+		return err
+	}
+	if j.Language == "" {
+		return j.prepareOutputs(ctx)
+	}
 	lang, err := j.bench.Languages.Lookup(j.Language)
 	if err != nil {
 		return err
@@ -146,16 +167,16 @@ func (j *judgement) prepare(ctx context.Context) (err error) {
 	if allowed := j.problem.Languages; len(allowed) > 0 && !slices.Contains(allowed, lang.Name) {
 		return fault.New(brig.ErrInvalidRequest, "the problem allows only %s", strings.Join(allowed, ", "))
 	}
-	if most := j.problem.CodeBytes; most > 0 && int64(len(j.Code)) > most {
-		return fault.New(brig.ErrTooLarge, "the code has %d bytes and the problem allows %d", len(j.Code), most)
+	if most := j.problem.CodeBytes; most > 0 && j.codeBytes() > most {
+		return fault.New(brig.ErrTooLarge, "the code has %d bytes and the problem allows %d", j.codeBytes(), most)
 	}
-	if j.solution, err = j.asSolution(j.request(), lang); err != nil {
+	if j.solution, j.included, err = j.asSolution(j.Submission, lang); err != nil {
 		return err
 	}
 	cpu := cmp.Or(j.Limits.CPU, j.problem.Limits.CPU)
 	measure := cpu == 0 && j.problem.Timing != nil
 	j.setLimits(cpu, lang)
-	if !measure && j.problem.Interactor == nil && len(j.problem.Checkers) == 0 {
+	if !measure && j.problem.Interactor == nil && len(j.problem.Checkers) == 0 && j.problem.Task.StaticValidator == nil && j.problem.Scoring == nil {
 		return nil
 	}
 	// Compile everything first, so that no clock runs while the other side of a dialogue is being built.
@@ -215,16 +236,19 @@ func (j *judgement) keep(res *brig.Result) {
 }
 
 func (j *judgement) runTests(ctx context.Context) error {
-	return j.eachTest(ctx, j.problem.Tests, j.solution, j.runSolution, func(t Test) (more bool) {
-		j.result.Tests = append(j.result.Tests, t)
-		if j.result.Verdict == Accepted {
-			j.result.Verdict = t.Verdict
-		}
-		if j.Progress != nil {
-			j.Progress(t)
-		}
-		return t.Verdict == Accepted || t.Verdict != JudgeError && !j.FailFast
-	})
+	return j.eachTest(ctx, j.problem.Tests, j.solution, j.runSolution, func(t marked) bool { return j.record(t.Test) })
+}
+
+// record adds a test to the result, and reports whether judging goes on.
+func (j *judgement) record(t Test) (more bool) {
+	j.result.Tests = append(j.result.Tests, t)
+	if j.result.Verdict == Accepted {
+		j.result.Verdict = t.Verdict
+	}
+	if j.Progress != nil {
+		j.Progress(t)
+	}
+	return t.Verdict == Accepted || t.Verdict != JudgeError && !j.FailFast
 }
 
 // A runFunc runs one of a solution's requests.
@@ -232,9 +256,9 @@ type runFunc func(context.Context, brig.Request) (*brig.Result, error)
 
 // eachTest runs the tests in parallel and reports them in order, so that the outcome is the same for any
 // number of jobs. It returns when every sandbox has ended.
-func (j *judgement) eachTest(ctx context.Context, tests []problem.Test, solution brig.Request, run runFunc, report func(Test) (more bool)) error {
+func (j *judgement) eachTest(ctx context.Context, tests []problem.Test, solution brig.Request, run runFunc, report func(marked) (more bool)) error {
 	type outcome struct {
-		Test
+		marked
 		err error
 	}
 	outcomes := make([]chan outcome, len(tests))
@@ -257,7 +281,7 @@ func (j *judgement) eachTest(ctx context.Context, tests []problem.Test, solution
 		})
 	}
 	for _, next := range outcomes {
-		if o := <-next; o.err != nil || !report(o.Test) {
+		if o := <-next; o.err != nil || !report(o.marked) {
 			return o.err
 		}
 	}

@@ -2,58 +2,94 @@ package judge
 
 import (
 	"fmt"
+	"math"
 	"strconv"
-	"strings"
 
-	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/base/lazy"
 	"github.com/brig-sandbox/brig/internal/grading/problem"
 )
 
-// Checkers of other systems exit with 0 whatever they find, and give a score or a verdict in some other way.
-var (
-	// partlyCorrect is from testlib's _pc(N), which exits with N.
-	partlyCorrect = lazy.Regexp(`partially correct \(-?\d+\)`)
-	// CMS has its checkers print a number. Even a 1 does not accept: they take the answer before the output,
-	// and so were asked whether the answer is right.
-	score = lazy.Regexp(`(?i)^(([-+]?[\d.,]*\d\.?(e[-+]?\d+)?\s*(%|/\s*\d+)?|nan|true|false|no)$|(0|[01][.,]\d+)\s|.?.?(score|points?)\W+\d)`)
-	// rejection is how a verdict in words begins.
-	rejection = lazy.Regexp(`(?i)^\W*((verdict|result|status)\W+)?(wa|pe|wrong|incorrect|fail|failed|rejected|partial|partially|translate:\w+)\b`)
-)
-
-// printedVerdict describes what a checker that exited with 0 printed, if that reads as a verdict of its own.
-// An interactor's stdout is the solution's to read.
-func printedVerdict(res *brig.Result, withStdout bool) string {
-	const advice = "printed %.40q: brig does not score, and takes the verdict from the exit code, which is 1 for a wrong answer"
-	for _, line := range outerLines(res.Stdout) {
-		if withStdout && (score().MatchString(line) || rejection().MatchString(line)) {
-			return fmt.Sprintf(advice, line)
-		}
-	}
-	if last := outerLines(res.Stderr)[1]; rejection().MatchString(last) {
-		return fmt.Sprintf(advice, last)
-	}
-	return ""
+// A mark is what a test or a group brings to the group that it is in.
+type mark struct {
+	verdict Verdict
+	// share is the part of its points that score is.
+	score, share float64
 }
 
-// outerLines returns a text's first line and its last.
-func outerLines(text string) [2]string {
-	text = strings.TrimSpace(text)
-	first, _, _ := strings.Cut(text, "\n")
-	return [2]string{strings.TrimSpace(first), strings.TrimSpace(text[strings.LastIndexByte(text, '\n')+1:])}
+// A marked is a test with its mark.
+type marked struct {
+	Test
+	mark mark
 }
 
-// shortScore describes the score that a Kattis validator left, if that is plainly less than a test is worth.
-// The format ignores the scores of samples.
-func shortScore(test *problem.Test, content func(name string) []byte) string {
-	for name, enough := range map[string]func(float64) bool{
-		"score.txt":            func(n float64) bool { return n != 0 },
-		"score_multiplier.txt": func(n float64) bool { return n >= 1 },
-	} {
-		n, err := strconv.ParseFloat(strings.TrimSpace(string(content(feedbackDir+name))), 64)
-		if err == nil && !enough(n) && !strings.HasPrefix(test.Name, "sample/") {
-			return fmt.Sprintf("wrote %g to %s, and brig does not score", n, name)
+// scoredAs keeps an earlier validator's score, unless this one gave its own.
+func (f finding) scoredAs(earlier finding) finding {
+	if f.points == nil && f.share == nil {
+		f.points, f.share = earlier.points, earlier.share
+	}
+	return f
+}
+
+// tidy removes the noise of binary fractions, so that three thirds of 100 points are 100.
+func tidy(n float64) float64 {
+	if n == math.Trunc(n) {
+		return n + 0 // and not -0
+	}
+	n, _ = strconv.ParseFloat(strconv.FormatFloat(n, 'g', 12, 64), 64)
+	return n
+}
+
+// exceeds allows for a checker that prints six digits.
+func exceeds(n, most float64) bool { return n > most+1e-5*math.Abs(most)+1e-9 }
+
+func bound(n float64) *float64 {
+	if math.IsInf(n, 0) {
+		return nil
+	}
+	return new(tidy(n))
+}
+
+// mark scores a test, and returns the finding with the verdict that the score calls for.
+func (j *judgement) mark(t *marked, test *problem.Test, found finding) finding {
+	worth := test.Worth
+	threshold, measured := j.thresholds[test.Name]
+	open := worth.Open || worth.Unbounded
+	score, share := worth.Points, 1.0
+	if found.points != nil {
+		if score = *found.points; worth.Points != 0 {
+			share = score / worth.Points
+		}
+	} else if found.share != nil {
+		score, share = *found.share*worth.Points, *found.share
+	}
+	fault := func(format string, args ...any) {
+		found = finding{verdict: JudgeError, message: fmt.Sprintf(format, args...) + "\n" + found.message}
+	}
+	switch {
+	case found.verdict != Accepted:
+	case worth.Unbounded && (found.points == nil || score < 0):
+		fault("the test has no most points, so its checker must give it a score of 0 or more")
+	case math.IsInf(score, 0) || math.IsInf(share, 0):
+		fault("the checker gave a score that is too large to count")
+	case measured && share > threshold:
+		found.verdict = WrongAnswer
+	case measured || open:
+	case found.points != nil && (score < 0 || exceeds(score, worth.Points)):
+		fault("the checker gave %g points, and the test is worth %g", score, tidy(worth.Points))
+	case share < 0 || exceeds(share, 1):
+		fault("the checker gave %g times the test's points", share)
+	case exceeds(1, share) || found.share != nil && share < 1:
+		found.verdict = PartlyCorrect
+	default:
+		score, share = worth.Points, 1
+	}
+	if found.verdict != Accepted && found.verdict != PartlyCorrect {
+		if score = worth.Rejected; !measured || found.share == nil {
+			share = 0
 		}
 	}
-	return ""
+	t.mark = mark{found.verdict, score, share}
+	if j.problem.Scoring != nil && found.verdict != JudgeError && (worth.Points != 0 || score != 0) {
+		t.Score = new(tidy(score))
+	}
+	return found
 }

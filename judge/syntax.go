@@ -1,11 +1,16 @@
 package judge
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/lazy"
 )
+
+// pythonRefusal ends the traceback of a module that does not parse.
+var pythonRefusal = lazy.Regexp(`(?s)^Traceback .*\n(Syntax|Indentation|Tab)Error: [^\n]*\n$`)
 
 // looksUnparsed reports whether an interpreter seems to have refused the code itself.
 func looksUnparsed(language string, res *brig.Result) bool {
@@ -25,12 +30,19 @@ func looksUnparsed(language string, res *brig.Result) bool {
 // contestants, and a solution could dress a secret input up as such a refusal; so it counts only if a run
 // that is given no test ends in the same words.
 func (j *judgement) withSyntaxErrors(ctx context.Context, res *brig.Result) (*brig.Result, error) {
-	if !looksUnparsed(j.languageName, res) {
+	driver := j.included.driver
+	imported := (driver != "" || len(j.Sources) > 1) && j.languageName == "python" && res.Status == brig.Failed && pythonRefusal().MatchString(res.Stderr)
+	if !imported && !looksUnparsed(j.languageName, res) {
 		return res, nil
 	}
 	bare, err := j.run(ctx, j.solution)
 	if err != nil || bare.Stderr != res.Stderr {
 		return res, err
+	}
+	// The driver is the request's code, and a refusal of that comes first, with no traceback.
+	if first := outerLines(bare.Stderr)[0]; driver != "" && !imported && (j.languageName == "python" || strings.Contains(first, "/"+cmp.Or(j.solution.Live.Peer.Source, "main."))) {
+		j.keep(bare)
+		return nil, judgeErrorf("the included file %s does not parse:\n%s", driver, excerpt(bare.Stderr))
 	}
 	bare.Status, bare.CompileOutput = brig.CompileError, bare.Stderr
 	return bare, nil

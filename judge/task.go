@@ -43,7 +43,7 @@ func task(runner brig.Runner, p *Problem, s Submission, res **Result) *grading.T
 		switch err := json.Unmarshal(reply, r); {
 		case err != nil:
 			return fault.New(brig.ErrInternal, "reading the judgement: %w", err)
-		case r.ProblemSHA256 != p.SHA256() || r.CodeSHA256 != sha256Of(s.Code):
+		case r.ProblemSHA256 != p.SHA256() || r.CodeSHA256 != sha256Of(s.Code) || r.FilesSHA256 != s.filesSHA256():
 			return fault.New(brig.ErrInternal, "the judgement is of another problem or other code than was sent")
 		case r.Tier < s.MinimumIsolation:
 			return fault.New(brig.ErrInsufficientIsolation, "the judgement has tier %q, below the floor of %q", r.Tier, s.MinimumIsolation)

@@ -5,37 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/spool"
 	"github.com/brig-sandbox/brig/internal/base/units"
 	"github.com/brig-sandbox/brig/internal/grading/compare"
 	"github.com/brig-sandbox/brig/internal/grading/problem"
-	"github.com/brig-sandbox/brig/internal/sandbox/language"
 )
-
-// asSolution adds to a request what every solution gets.
-func (j *judgement) asSolution(req brig.Request, lang *language.Language) (brig.Request, error) {
-	// Python is otherwise unbuffered, which costs a system call for each print.
-	req.Env = map[string]string{"PYTHONUNBUFFERED": "", "ONLINE_JUDGE": "1"}
-	included, ok := j.problem.Include[lang.Name]
-	if !ok {
-		included = j.problem.Include["default"]
-	}
-	for _, f := range included {
-		ext := path.Ext(f.Path)
-		if strings.EqualFold(f.Path, "main"+ext) || f.Path == "__main__.py" || slices.Contains([]string{".c", ".cc", ".cpp"}, ext) {
-			return req, fault.New(brig.ErrUnsupported, "the package includes %s to be linked with a solution or to drive it, and brig runs a solution on its own", f.Path)
-		}
-	}
-	files, err := j.problem.ReadFiles(included)
-	req.Files = slices.Concat(req.Files, files)
-	return req, err
-}
 
 // A pass is one run of a solution. A test has one, unless its validator asks for more.
 type pass struct {
@@ -60,9 +38,11 @@ type finding struct {
 	feedback []brig.File
 	// output is what a testlib interactor wrote for the checker.
 	output []byte
+	// points or share is set where a checker that accepts has given a score, or a part of the test's points.
+	points, share *float64
 }
 
-func (j *judgement) test(ctx context.Context, test *problem.Test, solution brig.Request, run runFunc) (t Test, err error) {
+func (j *judgement) test(ctx context.Context, test *problem.Test, solution brig.Request, run runFunc) (t marked, err error) {
 	spool, done, err := j.share.Turn(ctx, j.problem.TestBytes(test))
 	if err != nil {
 		return t, err
@@ -91,6 +71,7 @@ func (j *judgement) test(ctx context.Context, test *problem.Test, solution brig.
 			}
 			found = finding{verdict: JudgeError, message: fmt.Sprintf("the validator gave %s and asked for pass %d of %d", found.verdict, n+1, j.problem.Passes)}
 		}
+		found = j.mark(&t, test, found)
 		if t.Verdict, t.Message = found.verdict, excerpt(found.message); t.Verdict != Accepted {
 			t.Stderr = excerpt(res.Stderr)
 		}
@@ -107,27 +88,44 @@ func (j *judgement) read(p *pass) (err error) {
 		return err
 	}
 	files, err := j.problem.ReadFiles(p.Files)
-	for i := range files {
-		files[i].AfterCompile = true
-	}
-	if p.solution.Files = slices.Concat(p.solution.Files, files); p.solution.Language == "" {
-		p.solution.Argv = slices.Concat(p.solution.Argv, p.Args)
-	} else {
-		p.solution.Args = p.Args
-	}
+	p.solution = withArgs(withFiles(p.solution, files...), p.Args...)
 	return err
 }
 
 func (j *judgement) runPass(ctx context.Context, p *pass) (*brig.Result, finding, error) {
-	if j.interactor != nil {
-		res, found, err := j.interact(ctx, p)
-		if err == nil && found.verdict == Accepted && (p.Compare != nil || len(j.checkers) > 0) {
-			found, err = j.check(ctx, p, brig.File{Bytes: found.output})
+	nothingRan := &brig.Result{Usage: brig.Usage{Source: brig.FromProgram}}
+	switch _, submitted := j.outputs[p.Name]; {
+	case p.Static:
+		found, err := j.checkStatically(ctx, p)
+		return nothingRan, found, err
+	case submitted || j.Language == "":
+		found, err := j.checkSubmitted(ctx, p)
+		return nothingRan, found, err
+	case j.problem.Task.Processes > 1:
+		return j.communicate(ctx, p)
+	case j.interactor != nil:
+		res, said, err := j.interact(ctx, p)
+		if err != nil || said.verdict != Accepted || p.Compare == nil && len(j.checkers) == 0 {
+			return res, said, err
+		}
+		found, err := j.check(ctx, p, brig.File{Bytes: said.output})
+		return res, found.scoredAs(said), err
+	}
+	if j.problem.Task.TwoSteps {
+		return j.runTwoSteps(ctx, p)
+	}
+	return j.runBatch(ctx, p, j.withInput(p.solution, p.input))
+}
+
+// runBatch runs a solution that has its input, and judges what it prints or writes.
+func (j *judgement) runBatch(ctx context.Context, p *pass, req brig.Request) (*brig.Result, finding, error) {
+	if name := j.problem.Task.OutputFile; name != "" {
+		res, written, found, err := j.runForFile(ctx, p, req, name)
+		if err == nil && found.verdict == Accepted {
+			found, err = j.check(ctx, p, written)
 		}
 		return res, found, err
 	}
-	req := p.solution
-	req.StdinBytes = p.input
 	output := p.spool.NewBuffer()
 	var comparer *compare.Comparer
 	if req.Live.Stdout = output; len(j.checkers) == 0 {
@@ -175,7 +173,9 @@ func (j *judgement) check(ctx context.Context, p *pass, output brig.File) (found
 	for _, checker := range j.checkers {
 		if err == nil && found.verdict == Accepted {
 			res, runErr := j.timed(ctx, j.run, checker.checking(p, output))
+			before := found
 			found, err = checker.finding(p.Test, res, runErr)
+			found = found.scoredAs(before)
 		}
 	}
 	return found, err

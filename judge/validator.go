@@ -29,6 +29,8 @@ type validator struct {
 	// title names it in messages.
 	title string
 	req   brig.Request
+	// scoring is the problem's, and may be nil.
+	scoring *problem.Scoring
 }
 
 func (j *judgement) buildValidators(ctx context.Context) (err error) {
@@ -36,6 +38,18 @@ func (j *judgement) buildValidators(ctx context.Context) (err error) {
 		if j.interactor, err = j.build(ctx, "interactor", *p); err != nil {
 			return err
 		}
+		if p.Convention == problem.CMS {
+			err = j.addRelay(ctx, j.interactor)
+		}
+	}
+	if p := j.problem.Task.StaticValidator; p != nil && err == nil {
+		j.static, err = j.build(ctx, "static validator", *p)
+	}
+	if s := j.problem.Scoring; s != nil && s.Grader != nil && err == nil {
+		j.grader, err = j.build(ctx, "grader", *s.Grader)
+	}
+	if err != nil {
+		return err
 	}
 	for _, p := range j.problem.Checkers {
 		checker, err := j.build(ctx, "checker", p)
@@ -48,7 +62,7 @@ func (j *judgement) buildValidators(ctx context.Context) (err error) {
 }
 
 func (j *judgement) build(ctx context.Context, role string, p problem.Program) (*validator, error) {
-	v := &validator{Program: p, title: "the " + role + " " + p.Name}
+	v := &validator{Program: p, title: "the " + role + " " + p.Name, scoring: j.problem.Scoring}
 	req, err := j.programRequest(p)
 	if err != nil {
 		return nil, err
@@ -71,23 +85,18 @@ func (v *validator) request(p *pass, args []string, more ...brig.File) brig.Requ
 		}
 		req.Collect = []string{feedbackDir + "*"}
 	}
-	for i := range files {
-		files[i].AfterCompile = true
-	}
-	req.Files = slices.Concat(req.Files, files)
 	for _, name := range args {
-		req.Args = append(req.Args, boxpath.Dir+"/"+name)
+		req = withArgs(req, boxpath.Dir+"/"+name)
 	}
-	if req.Args = append(req.Args, p.CheckerArgs...); req.Language == "" {
-		req.Argv, req.Args = slices.Concat(req.Argv, req.Args), nil
-	}
-	return req
+	return withArgs(withFiles(req, files...), p.CheckerArgs...)
 }
 
 func (v *validator) checking(p *pass, output brig.File) brig.Request {
-	if v.Convention == problem.Testlib {
-		output.Path = outputFile
+	switch output.Path = outputFile; v.Convention {
+	case problem.Testlib:
 		return v.request(p, []string{inputFile, outputFile, answerFile}, output)
+	case problem.CMS:
+		return v.request(p, []string{inputFile, answerFile, outputFile}, output)
 	}
 	req := v.request(p, []string{inputFile, answerFile, feedbackDir})
 	req.StdinBytes, req.SpooledStdin = output.Bytes, output.Spooled
@@ -95,8 +104,13 @@ func (v *validator) checking(p *pass, output brig.File) brig.Request {
 }
 
 func (v *validator) interacting(p *pass) brig.Request {
-	if v.Convention == problem.Kattis {
+	switch v.Convention {
+	case problem.Kattis:
 		return v.request(p, []string{inputFile, answerFile, feedbackDir})
+	case problem.CMS:
+		req := withFiles(v.req, brig.File{Path: managerInput, Bytes: p.input})
+		req.Collect = []string{outcomeFile}
+		return req
 	}
 	req := v.request(p, []string{inputFile, outputFile, answerFile})
 	req.Collect = []string{outputFile}
@@ -107,6 +121,7 @@ func (v *validator) interacting(p *pass) brig.Request {
 var verdicts = map[string]map[int]Verdict{
 	problem.Kattis:  {42: Accepted, 43: WrongAnswer},
 	problem.Testlib: {0: Accepted, 1: WrongAnswer, 2: WrongAnswer, 4: WrongAnswer, 8: WrongAnswer},
+	problem.CMS:     {0: Accepted},
 }
 
 // crashSigns are what a runtime prints when a program dies. It then exits with 1 or 2, which by
@@ -137,23 +152,17 @@ func (v *validator) finding(test *problem.Test, res *brig.Result, err error) (fi
 	} else if err != nil {
 		return finding{}, judgeErrorf("%s cannot be run: %v", v.title, err)
 	}
-	content := func(name string) []byte {
-		if i := slices.IndexFunc(res.Files, func(f brig.File) bool { return f.Path == name }); i >= 0 {
-			return res.Files[i].Bytes
-		}
-		return nil
-	}
-	toTeam := excerpt(string(content(feedbackDir + "teammessage.txt")))
-	said := excerpt(cmp.Or(string(content(feedbackDir+"judgemessage.txt")), toTeam, res.Stderr))
-	verdict, known := verdicts[v.Convention][res.ExitCode]
+	toTeam := excerpt(string(contentOf(res, feedbackDir+"teammessage.txt")))
+	said := excerpt(cmp.Or(string(contentOf(res, feedbackDir+"judgemessage.txt")), toTeam, res.Stderr))
+	found := finding{verdict: verdicts[v.Convention][res.ExitCode], message: said, public: toTeam, feedback: res.Files, output: contentOf(res, outputFile)}
 	var dissent string
-	switch {
-	case v.Convention == problem.Kattis:
-		dissent = shortScore(test, content)
-	case verdict == Accepted && partlyCorrect().MatchString(res.Stderr):
-		verdict = WrongAnswer
+	switch v.Convention {
+	case problem.Kattis:
+		dissent = v.kattisScore(&found, test, res)
+	case problem.CMS:
+		dissent = v.cmsOutcome(&found, res)
 	default:
-		dissent = printedVerdict(res, v.req.Live.Stdout == nil)
+		dissent = v.testlibPoints(&found, res)
 	}
 	exited := res.Status == brig.OK || res.Status == brig.Failed
 	why := ending(res, v.req.Limits)
@@ -161,19 +170,24 @@ func (v *validator) finding(test *problem.Test, res *brig.Result, err error) (fi
 	case !exited:
 	case res.FilesOmitted:
 		why = "left files that cannot be read back"
-	case testlib && verdict == WrongAnswer && v.crashed(res.Stderr):
+	case testlib && found.verdict == WrongAnswer && v.crashed(res.Stderr):
 		why = "crashed"
-	case verdict == Accepted && dissent != "":
-		why += ", which accepts, but " + dissent
-	case known:
-		return finding{verdict: verdict, message: said, public: toTeam, feedback: res.Files, output: content(outputFile)}, nil
+	case dissent != "":
+		why += dissent
+	case found.verdict != "":
+		return found, nil
 	case testlib && (res.ExitCode == 42 || res.ExitCode == 43):
 		why += `, as a Kattis validator does: set the convention to "kattis"`
-	case testlib && res.ExitCode == 7:
-		why = "gave points, and brig does not score"
-	case !testlib:
+	case v.Convention == problem.Kattis:
 		why += ", and a Kattis validator exits with 42 or 43"
 		said = excerpt(cmp.Or(res.Stderr, said))
 	}
 	return finding{}, judgeError(strings.TrimSpace(fmt.Sprintf("%s %s\n%s", v.title, why, said)))
+}
+
+func contentOf(res *brig.Result, name string) []byte {
+	if i := named(res.Files, name); i >= 0 {
+		return res.Files[i].Bytes
+	}
+	return nil
 }

@@ -27,6 +27,10 @@ func (e *Engine) build(ctx context.Context, j *job) (*program, error) {
 		}
 	}
 	plan := j.toolchain.Under(j.req.Env).Plan(j.req.Code, j.limits, names...)
+	plan = plan.Linking(j.req.Live.Peer.Source, j.req.Live.Peer.Linked)
+	if j.toolchain.Builtin && j.req.Live.Peer.Wrapper != nil {
+		return nil, fault.Hint(fault.Refuse(brig.ErrUnsupported, "the built-in JavaScript engine cannot talk through FIFOs"), "install Node.js")
+	}
 	prog := &program{
 		files: []brig.File{plan.Source}, argv: slices.Concat(plan.Run, j.req.Args), builtin: j.toolchain.Builtin,
 		env: plan.Env, path: j.toolchain.Path, mounts: j.toolchain.Mounts,

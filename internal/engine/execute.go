@@ -65,7 +65,7 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 	}
 	var gauge dialogue.Meter
 	process, err := box.Start(ctx, provider.Command{
-		Argv: argv, Dir: workDir(j.cwd()), User: j.req.User, Terminal: j.req.Terminal, Builtin: prog.builtin, Env: environ(j, prog),
+		Argv: slices.Concat(peer.Wrapper, argv), Dir: workDir(j.cwd()), User: j.req.User, Terminal: j.req.Terminal, Builtin: prog.builtin, Env: environ(j, prog),
 		Stdin: streams.stdin(), StdinFile: j.stdinIsFile(), Stdout: &streams.stdout, Stderr: &streams.stderr,
 		CPU: j.limits.CPU + j.limits.ExtraCPU, Wall: j.limits.Wall, Resume: prog.resume, Side: peer.Side, Shortcut: streams.shortcut(peer.Shortcut),
 		Waits: func(read func() (time.Duration, bool)) { gauge.Waited = read },

@@ -5,13 +5,19 @@ import "context"
 // A Pair is two runs that talk to each other. The first to ask for room gets it for both, so that neither
 // spends its time waiting for the other to start.
 type Pair struct {
+	runs   int
 	memory int64
 	turn   chan struct{}
 	hold   *Hold
 }
 
 // NewPair takes the sum of their memory limits.
-func NewPair(memory int64) *Pair { return &Pair{memory: memory, turn: make(chan struct{}, 1)} }
+func NewPair(memory int64) *Pair { return NewParty(2, memory) }
+
+// NewParty is NewPair for any number of runs.
+func NewParty(runs int, memory int64) *Pair {
+	return &Pair{runs: runs, memory: memory, turn: make(chan struct{}, 1)}
+}
 
 // Memory returns that sum.
 func (p *Pair) Memory() int64 { return p.memory }
@@ -20,7 +26,7 @@ func (p *Pair) acquire(ctx context.Context, b *Budget, n Need, stop func()) (_ *
 	p.turn <- struct{}{} // whoever has it gives up with ctx
 	defer func() { <-p.turn }()
 	if p.hold == nil || !p.hold.share() {
-		n.Memory, n.Runtime, n.Descriptors = max(n.Memory, p.memory), 2*n.Runtime, 2*n.Descriptors
+		n.Memory, n.Runtime, n.Descriptors = max(n.Memory, p.memory), int64(p.runs)*n.Runtime, int64(p.runs)*n.Descriptors
 		p.hold, err = b.acquire(ctx, n, stop)
 	}
 	return p.hold, err

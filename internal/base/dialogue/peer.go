@@ -18,6 +18,12 @@ type Peer struct {
 	CompileArgs []string
 	// MergeStderr makes the stdout of a cold program its stderr too.
 	MergeStderr bool
+	// Source, if set, is the name that the code is saved under, and Linked names the request's files that are
+	// compiled with it.
+	Source string
+	Linked []string
+	// Wrapper is put before the program's command.
+	Wrapper []string
 	// Library is Python of brig's own, which the program imports.
 	Library *Library
 	// Shortcut is given a way around Stdin's Read, where a provider has one. It spares each answer a switch of

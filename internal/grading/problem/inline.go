@@ -47,7 +47,7 @@ func OfCases(cases []Case, s Settings) (*Problem, error) {
 
 func inMemory(fill func(*loader) error) (*Problem, error) {
 	l := newLoader(tree{})
-	l.Version, l.closer = Version, io.NopCloser(nil)
+	l.closer = io.NopCloser(nil)
 	err := fill(l)
 	if err == nil {
 		err = l.seal()

@@ -79,9 +79,7 @@ func (l *loader) kattis(s Settings) (err error) {
 	if l.constants, err = replacer(m.Constants); err != nil {
 		return err
 	}
-	if m.is("scoring") {
-		l.Notes = append(l.Notes, "this is a scoring problem: brig gives each test's verdict, and no score")
-	}
+	l.Task.OutputOnly = m.is("submit-answer")
 	if m.is("multi-pass") {
 		l.Passes = cmp.Or(m.Limits.Passes, 2)
 	}
@@ -90,7 +88,7 @@ func (l *loader) kattis(s Settings) (err error) {
 			l.Languages = append(l.Languages, languageNamed(code))
 		}
 	}
-	for _, step := range []func(metadata, Settings) error{l.validators, l.included, l.packageTests, l.packageLimits} {
+	for _, step := range []func(metadata, Settings) error{l.validators, l.included, l.packageTests, l.staticTests, l.packageScoring, l.packageLimits, l.packageSolutions} {
 		if err := step(m, s); err != nil {
 			return err
 		}
@@ -103,8 +101,8 @@ func (m metadata) check() error {
 		return fault.New(brig.ErrUnsupported, "problem.yaml has problem_format_version %.40q: brig reads legacy, 2023-07-draft and 2025-09", m.Version)
 	}
 	for _, kind := range slices.Concat(m.Type, m.Validation) {
-		if !slices.Contains([]string{"pass-fail", "scoring", "interactive", "multi-pass", "default", "custom", "score"}, kind) {
-			return fault.New(brig.ErrUnsupported, "problem.yaml has the type or validation %.40q: brig judges pass-fail, scoring, interactive and multi-pass problems", kind)
+		if !slices.Contains([]string{"pass-fail", "scoring", "interactive", "multi-pass", "submit-answer", "default", "custom", "score"}, kind) {
+			return fault.New(brig.ErrUnsupported, "problem.yaml has the type or validation %.40q: brig judges pass-fail, scoring, interactive, multi-pass and submit-answer problems", kind)
 		}
 	}
 	const descriptive = "name uuid version author credits source source_url license rights_owner embargo_until keywords " +
@@ -159,7 +157,7 @@ func (l *loader) packageLimits(m metadata, _ Settings) (err error) {
 	if !valid {
 		return errors.New("problem.yaml: a limit is negative or absurd: times are in seconds, and sizes in MiB")
 	}
-	if l.Limits.CPU > 0 {
+	if l.Limits.CPU > 0 || l.Task.OutputOnly {
 		return nil
 	}
 	if err := l.jury(m, timing); err != nil {

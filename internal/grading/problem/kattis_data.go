@@ -28,9 +28,9 @@ type testSettings struct {
 	Other         map[string]yaml.Node `yaml:",inline"`
 }
 
-// unjudgedKeys are for scores, for the jury's tools and for people.
+// unjudgedKeys are read with the groups, or are for the jury's tools and for people.
 const unjudgedKeys = "description input_validator_args input_validator_flags input_visualizer_args output_visualizer_args static_validator_args " +
-	"answer_validator_args max_score score_aggregation require_pass scoring on_reject accept_score reject_score range"
+	"static_validation_score answer_validator_args max_score score_aggregation require_pass scoring on_reject accept_score reject_score range"
 
 // packageTests adds the sample and secret tests. Other folders of data are for testing the validators.
 func (l *loader) packageTests(m metadata, s Settings) error {
@@ -72,7 +72,7 @@ func (l *loader) packageTests(m metadata, s Settings) error {
 			return err
 		}
 		if !m.is("scoring") && own.regrades() {
-			return fault.New(brig.ErrUnsupported, "test %s: its testdata.yaml has a grader change the verdict, and brig runs no grader", test.Name)
+			return fault.New(brig.ErrUnsupported, "test %s: its testdata.yaml has a grader change the verdict, which only a problem of type scoring may", test.Name)
 		}
 		test.Args, test.Compare, test.Hint = own.Args, rules, own.Hint
 		if test.FullFeedback = !m.legacy() && strings.HasPrefix(test.Name, "sample/"); own.FullFeedback != nil {
@@ -145,9 +145,6 @@ func (l *loader) override(s testSettings, file entry) (testSettings, error) {
 	s.LegacyFlags, s.FullFeedback, s.Other = nil, nil, nil
 	err := l.readYAML(file, &s)
 	s.FullFeedback = cmp.Or(s.FullFeedback, inherited)
-	if _, ok := s.Other["static_validation_score"]; ok {
-		return s, fault.New(brig.ErrUnsupported, "%s asks for static validation, and brig runs no static validator", file.name)
-	}
 	if unknown := unknownKeys(s.Other, unjudgedKeys); len(unknown) > 0 {
 		return s, fmt.Errorf("%s: unknown key %.40q: the package format lists the keys", file.name, unknown[0])
 	}

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,8 +21,19 @@ import (
 	"github.com/brig-sandbox/brig/internal/grading/compare"
 )
 
-// Version is the version of the manifest that this release reads and writes.
-const Version = 1
+// Version is the newest version of the manifest. A problem is given the oldest that can hold it, so that it keeps
+// its digest from one release to the next.
+const Version = 2
+
+// leastVersion is 2 for a problem with a score, or of another kind of task than version 1 knows.
+func (m *Manifest) leastVersion() int {
+	if m.Scoring != nil || !reflect.ValueOf(m.Task).IsZero() ||
+		slices.ContainsFunc(m.judges(), func(p Program) bool { return p.Convention == CMS }) ||
+		slices.ContainsFunc(m.Tests, func(t Test) bool { return t.Worth != Worth{} || t.Output != "" || t.Static }) {
+		return 2
+	}
+	return 1
+}
 
 // A Manifest is all that decides a verdict. A zero limit stands for the judge's default.
 type Manifest struct {
@@ -198,7 +211,6 @@ func load(t tree, s Settings) (_ *Problem, err error) {
 		}
 		return l.Problem, l.stored()
 	}
-	l.Version = Version
 	if s, err = l.settings(s); err != nil {
 		return nil, err
 	}
@@ -239,6 +251,7 @@ func (l *loader) seal() (err error) {
 	if err := cmp.Or(l.validate(), l.weigh()); err != nil {
 		return err
 	}
+	l.Version = l.leastVersion()
 	if l.json, err = json.Marshal(l.Manifest); len(l.json) > maxManifestBytes {
 		return tooLarge("the list of the problem's tests and settings", maxManifestBytes)
 	}

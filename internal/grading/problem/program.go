@@ -36,12 +36,24 @@ var languages = map[string]string{
 	".java": "java", ".js": "javascript", ".ts": "typescript", ".go": "go", ".rs": "rust", ".sh": "bash",
 }
 
+// furtherLanguages count only in a program that has no file in one of languages, and derive no time limit:
+// otherwise a package's digest would have changed with their coming.
+var furtherLanguages = map[string]string{
+	".kt": "kotlin", ".cs": "csharp", ".pas": "pascal", ".pp": "pascal", ".dpr": "pascal", ".rb": "ruby", ".php": "php", ".hs": "haskell",
+	".ml": "ocaml", ".lua": "lua", ".pl": "perl", ".r": "r", ".sql": "sql", ".bash": "bash",
+}
+
 func languageOf(name string) string {
 	if path.Ext(name) == ".C" {
 		return "cpp"
 	}
-	return languages[extension(name)]
+	return cmp.Or(languages[extension(name)], furtherLanguages[extension(name)])
 }
+
+// LanguageOf goes by a file's ending, and returns "" for one that it does not know.
+func LanguageOf(name string) string { return languageOf(name) }
+
+func isFurther(name string) bool { return furtherLanguages[extension(name)] != "" }
 
 func isC(language string) bool { return language == "c" || language == "cpp" }
 
@@ -92,7 +104,7 @@ func recogniseAs(name string, t tree, code, entry string) *Program {
 		t = tree{entry: e}
 	}
 	p, err := recognise(name, t)
-	if err != nil || p.Language == "" || code != "" && language != p.Language && (!isC(language) || !isC(p.Language)) {
+	if err != nil || p.Language == "" || isFurther(p.Sources[0]) || code != "" && language != p.Language && (!isC(language) || !isC(p.Language)) {
 		return nil
 	}
 	p.Language = cmp.Or(language, p.Language)
@@ -105,9 +117,11 @@ func recognise(name string, t tree) (*Program, error) {
 	if t["build"].open != nil || t["run"].open != nil {
 		return p, nil
 	}
-	for _, file := range t.names() {
+	names := t.names()
+	usual := slices.ContainsFunc(names, func(file string) bool { return languages[extension(file)] != "" })
+	for _, file := range names {
 		switch language := languageOf(file); {
-		case language == "":
+		case language == "" || usual && isFurther(file):
 			continue
 		case p.Language == "" || p.Language == language:
 			p.Language = language

@@ -1,5 +1,12 @@
 package problem
 
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
 // Scoring says how a problem's tests add up to a score.
 type Scoring struct {
 	// Root's score is the submission's. A test that is in no group is run, and counts only towards the verdict.
@@ -63,4 +70,175 @@ type Worth struct {
 	Unbounded bool `json:"unbounded,omitempty"`
 	// Rejected is the score of a test that fails.
 	Rejected float64 `json:"rejected,omitempty"`
+}
+
+// All yields the group and those inside it, each before its own.
+func (g *Group) All(yield func(*Group) bool) { g.walk(yield) }
+
+func (g *Group) walk(yield func(*Group) bool) (more bool) {
+	more = yield(g)
+	for i := 0; more && i < len(g.Groups); i++ {
+		more = g.Groups[i].walk(yield)
+	}
+	return more
+}
+
+// First is the least index of a test in the group or beneath it.
+func (g *Group) First() int {
+	first := math.MaxInt
+	for inner := range g.All {
+		for _, i := range inner.Tests {
+			first = min(first, i)
+		}
+	}
+	return first
+}
+
+// HasGrader reports whether a grader gives the group's verdict.
+func (g *Group) HasGrader() bool { return g.Aggregate == DefaultGrader || g.Aggregate == CustomGrader }
+
+// Max is the most that the group can score, which may be infinite.
+func (g *Group) Max(tests []Test) float64 {
+	var each []float64
+	for _, i := range g.Tests {
+		if w := tests[i].Worth; w.Open || w.Unbounded {
+			each = append(each, math.Inf(1))
+		} else {
+			each = append(each, max(w.Points, w.Rejected))
+		}
+	}
+	for i := range g.Groups {
+		each = append(each, g.Groups[i].Max(tests))
+	}
+	most := g.Points
+	switch g.Aggregate {
+	case Total:
+		most = Combine("sum", each)
+	case Lowest:
+		most = Combine("min", each)
+	case CustomGrader:
+		most = math.Inf(1)
+	case DefaultGrader:
+		mode := GraderModeOf(g.Flags)
+		if mode.IgnoreSample {
+			each = each[len(each)-1:]
+		}
+		most = Combine(mode.Score, each)
+	}
+	if g.Most != nil {
+		return min(most, *g.Most)
+	}
+	return most
+}
+
+// Combine takes the sum, avg, min or max of one score or more.
+func Combine(how string, scores []float64) (total float64) {
+	switch how {
+	case "min":
+		return slices.Min(scores)
+	case "max":
+		return slices.Max(scores)
+	}
+	for _, score := range scores {
+		total += score
+	}
+	if how == "avg" {
+		total /= float64(len(scores))
+	}
+	return total
+}
+
+// A GraderMode is what the flags of the default grader say.
+type GraderMode struct {
+	Verdict, Score            string
+	IgnoreSample, AcceptIfAny bool
+	unknown                   string
+}
+
+// GraderModeOf lets the last of conflicting flags hold.
+func GraderModeOf(flags []string) (mode GraderMode) {
+	for _, flag := range flags {
+		switch flag {
+		case "worst_error", "no_errors", "first_error", "always_accept":
+			mode.Verdict = flag
+		case "sum", "avg", "min", "max":
+			mode.Score = flag
+		case "ignore_sample":
+			mode.IgnoreSample = true
+		case "accept_if_any_accepted":
+			mode.AcceptIfAny = true
+		default:
+			mode.unknown = flag
+		}
+	}
+	return mode
+}
+
+// Thresholds gives the name of each test that is in a Threshold group the loosest of its thresholds.
+func (s *Scoring) Thresholds(tests []Test) map[string]float64 {
+	loosest := map[string]float64{}
+	for g := range s.Root.All {
+		for _, i := range g.Tests {
+			if g.Aggregate == Threshold {
+				loosest[tests[i].Name] = max(loosest[tests[i].Name], g.Threshold)
+			}
+		}
+	}
+	return loosest
+}
+
+const (
+	maxGroups = 10_000
+	maxPoints = 1e18
+)
+
+func sane(numbers ...float64) bool {
+	return !slices.ContainsFunc(numbers, func(n float64) bool { return !(math.Abs(n) <= maxPoints) })
+}
+
+func (s *Scoring) validate(tests []Test) error {
+	for _, t := range tests {
+		if !sane(t.Worth.Points, t.Worth.Rejected) {
+			return fmt.Errorf("the points of test %s are absurd", t.Name)
+		}
+	}
+	if !sane(s.PointsOutOf) || s.PointsOutOf < 0 {
+		return errors.New("what a checker's points are out of is negative or absurd")
+	}
+	ended, room := map[string]bool{}, 10*maxEntries
+	var visit func(g *Group, depth int) error
+	visit = func(g *Group, depth int) error {
+		room -= len(g.Tests) + len(g.Requires)
+		_, twice := ended[g.Name]
+		ended[g.Name] = false
+		unmet := slices.IndexFunc(g.Requires, func(name string) bool { return !ended[name] })
+		switch known := []Aggregation{Total, Lowest, Min, Mul, Threshold, PassFail, DefaultGrader, CustomGrader}; {
+		case room < 0 || len(ended) > maxGroups || depth > maxDepth+2:
+			return fmt.Errorf("a problem has at most %d groups, %d deep, and a test in 10 on average", maxGroups, maxDepth)
+		case twice || g.Name == "" && depth > 0:
+			return fmt.Errorf("each group needs a name of its own, and %.80q is not one", g.Name)
+		case len(g.Tests)+len(g.Groups) == 0:
+			return fmt.Errorf("group %.80q has no tests", g.Name)
+		case slices.ContainsFunc(g.Tests, func(i int) bool { return i < 0 || i >= len(tests) }):
+			return fmt.Errorf("group %.80q has a test that the problem lacks", g.Name)
+		case len(slices.Compact(slices.Sorted(slices.Values(g.Tests)))) < len(g.Tests):
+			return fmt.Errorf("group %.80q has a test twice", g.Name)
+		case unmet >= 0:
+			return fmt.Errorf("group %.80q requires %.80q, which is not a group before it", g.Name, g.Requires[unmet])
+		case !slices.Contains(known, g.Aggregate):
+			return fmt.Errorf("group %.80q has the unknown aggregation %.40q", g.Name, g.Aggregate)
+		case g.Aggregate == CustomGrader && s.Grader == nil:
+			return fmt.Errorf("group %.80q needs a grader, and the problem has none", g.Name)
+		case !sane(g.Points, g.Threshold) || g.Points < 0:
+			return fmt.Errorf("the points of group %.80q are negative or absurd", g.Name)
+		}
+		for i := range g.Groups {
+			if err := visit(&g.Groups[i], depth+1); err != nil {
+				return err
+			}
+		}
+		ended[g.Name] = true
+		return nil
+	}
+	return visit(&s.Root, 0)
 }

@@ -16,12 +16,14 @@ type Solution struct {
 
 	files tree
 	clean cleaner
+	// fault is what is wrong with what the package says of it. It stops no other judgement.
+	fault error
 }
 
 // An Expectation is something that must hold of a judgement. Verdicts are spelt as the judge spells them: AC, PC
 // (partly correct), WA, TLE, MLE, OLE, RE and CE. An empty list asks nothing.
 type Expectation struct {
-	// Verdicts are those that the whole judgement may have.
+	// Verdicts are those that the whole judgement may have, or Group if that is set.
 	Verdicts []string
 	// Tests are the indexes of the tests that Permitted, Required and Message speak of, or nil for all.
 	Tests []int
@@ -42,6 +44,9 @@ func (l *loader) addSolution(s Solution, files tree) {
 
 // Files reads the solution.
 func (s Solution) Files() ([]brig.File, error) {
+	if s.fault != nil {
+		return nil, asRefusal(s.fault)
+	}
 	var files []brig.File
 	room := int64(maxFileBytes)
 	for _, name := range s.files.names() {

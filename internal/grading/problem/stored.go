@@ -63,8 +63,8 @@ func (l *loader) stored() (err error) {
 		return errTooMany
 	}
 	err = strictjson.Unmarshal(l.json, &l.Manifest)
-	if l.Version != Version && (err == nil || l.Version != 0) {
-		return fmt.Errorf("%s has version %d and this brig reads version %d: upgrade brig", manifestName, l.Version, Version)
+	if (l.Version < 1 || l.Version > Version) && (err == nil || l.Version != 0) {
+		return fmt.Errorf("%s has version %d and this brig reads up to version %d: upgrade brig", manifestName, l.Version, Version)
 	}
 	if err == nil {
 		err = l.validate()
@@ -130,10 +130,17 @@ func (m *Manifest) judges() []Program {
 }
 
 func (m *Manifest) programs() []Program {
-	if m.Timing == nil {
-		return m.judges()
+	programs := slices.Clip(m.judges())
+	if p := m.Task.StaticValidator; p != nil {
+		programs = append(programs, *p)
 	}
-	programs := slices.Concat(m.judges(), m.Timing.Accepted)
+	if m.Scoring != nil && m.Scoring.Grader != nil {
+		programs = append(programs, *m.Scoring.Grader)
+	}
+	if m.Timing == nil {
+		return programs
+	}
+	programs = append(programs, m.Timing.Accepted...)
 	for _, e := range m.Timing.Examples {
 		programs = append(programs, e.Program)
 	}
@@ -208,6 +215,14 @@ func (m *Manifest) validate() error {
 		return fmt.Errorf("validation_passes is %d and the limit is %d", m.Passes, maxPasses)
 	case t != nil:
 		if err := t.validate(len(m.Tests)); err != nil {
+			return err
+		}
+	}
+	if err := m.validateTask(); err != nil {
+		return err
+	}
+	if m.Scoring != nil {
+		if err := m.Scoring.validate(m.Tests); err != nil {
 			return err
 		}
 	}

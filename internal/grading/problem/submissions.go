@@ -16,13 +16,16 @@ type expectation struct {
 	Permitted, Required  words
 	Use                  string `yaml:"use_for_time_limit"`
 	Language, Entrypoint string
-	// Rest holds the keys that do not bear on the time limit, and the patterns of tests.
+	Score, Message       yaml.Node
+	// Rest holds the keys that are for people, and the patterns of tests.
 	Rest map[string]yaml.Node `yaml:",inline"`
 }
 
 // usualExpectations are those of the format's own folders.
 var usualExpectations = map[string]expectation{
 	"accepted":            {Permitted: words{"AC"}},
+	"rejected":            {Required: words{"RTE", "TLE", "WA"}},
+	"brute_force":         {Permitted: words{"AC", "RTE", "TLE"}, Required: words{"RTE", "TLE"}},
 	"wrong_answer":        {Permitted: words{"AC", "WA"}, Required: words{"WA"}},
 	"run_time_error":      {Permitted: words{"AC", "RTE"}, Required: words{"RTE"}},
 	"time_limit_exceeded": {Permitted: words{"AC", "TLE"}, Required: words{"TLE"}},
@@ -33,6 +36,8 @@ type rule struct {
 	expectation
 	submissions *regexp.Regexp
 	tests       []int
+	// part is the pattern of its tests, if it does not cover all.
+	part string
 }
 
 func (e expectation) inferred() bool { return e.Use == "" || e.Use == "true" }
@@ -155,7 +160,7 @@ func (l *loader) rulesUnder(pattern string, node yaml.Node) ([]rule, error) {
 	}
 	rules := []rule{whole}
 	for _, key := range parts {
-		part := rule{submissions: submissions}
+		part := rule{submissions: submissions, part: key}
 		if !strings.HasPrefix(key, "sample") && !strings.HasPrefix(key, "secret") && !strings.ContainsAny(key, "*{") {
 			return nil, fmt.Errorf("unknown key %.40q", key)
 		}
@@ -187,7 +192,7 @@ func (e *expectation) decode(node yaml.Node) (others []string, _ error) {
 			return nil, fmt.Errorf("unknown verdict %.40q: use AC, WA, TLE or RTE", verdict)
 		}
 	}
-	return unknownKeys(e.Rest, "authors model_solution score message"), nil
+	return unknownKeys(e.Rest, "authors model_solution"), nil
 }
 
 func (l *loader) testsLike(pattern string) (tests []int, _ error) {

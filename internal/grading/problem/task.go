@@ -1,5 +1,13 @@
 package problem
 
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/brig-sandbox/brig/internal/base/lazy"
+)
+
 // A Task says what a submission is, and how it is run. The zero Task is a program that reads stdin and writes stdout.
 type Task struct {
 	// InputFile and OutputFile, in the solution's directory, stand in for stdin and stdout.
@@ -26,4 +34,41 @@ type Task struct {
 
 	// StaticValidator is given the submission's files in each test that is Static. Its convention is Kattis.
 	StaticValidator *Program `json:"static_validator,omitempty"`
+}
+
+const maxProcesses = 16
+
+// plainName is also its own glob, and is none of the names that the judge keeps for itself.
+var plainName = lazy.Regexp(`^[\pL\pN_][\pL\pN_ .+-]{0,199}$`)
+
+func (m *Manifest) validateTask() error {
+	t := m.Task
+	for _, name := range append([]string{t.InputFile, t.OutputFile}, t.Stems...) {
+		if name != "" && !plainName().MatchString(name) || slices.Contains(t.Stems, "") {
+			return fmt.Errorf("%.80q cannot name a file of the solution's: use letters, digits, dots, _ and -", name)
+		}
+	}
+	for language, driver := range t.Drivers {
+		if !slices.ContainsFunc(m.Include[language], func(f File) bool { return f.Path == driver }) {
+			return fmt.Errorf("the driver %.80q is not among the files included for %.40s", driver, language)
+		}
+	}
+	managed, files := m.Interactor != nil && m.Interactor.Convention == CMS, t.InputFile != "" || t.OutputFile != ""
+	static := slices.ContainsFunc(m.Tests, func(t Test) bool { return t.Static })
+	submitted := t.OutputOnly || slices.ContainsFunc(m.Tests, func(t Test) bool { return t.Output != "" })
+	switch {
+	case t.Processes < 0 || t.Processes > maxProcesses:
+		return fmt.Errorf("a manager talks to %d processes, and the limit is %d", t.Processes, maxProcesses)
+	case (t.Processes > 1 || t.FIFOs) && !managed:
+		return errors.New("several processes, and FIFOs, need a manager: an interactor of the cms convention")
+	case managed && (len(m.Checkers) > 0 || slices.ContainsFunc(m.Tests, func(t Test) bool { return t.Compare != nil })):
+		return errors.New("a manager gives the verdict itself, and leaves nothing to check or compare")
+	case m.Interactor != nil && (files || t.TwoSteps || submitted):
+		return errors.New("a solution that talks to an interactor cannot also have named files, two steps or submitted outputs")
+	case submitted && (m.Passes > 0 || static):
+		return errors.New("a problem that takes outputs can have neither several passes nor a static validator")
+	case static && (t.StaticValidator == nil || t.StaticValidator.Convention != Kattis):
+		return errors.New("a test needs a static validator, and the problem has none")
+	}
+	return nil
 }

@@ -69,3 +69,12 @@ func leadingDigits(s string) (n int) {
 	}
 	return n
 }
+
+// Cleaned is a copy of a submitted text, as it would have been saved on Linux.
+func Cleaned(data []byte) []byte {
+	clean, err := unixText(slices.Clone(data))
+	if err != nil {
+		return data
+	}
+	return clean
+}
