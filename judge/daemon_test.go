@@ -179,3 +179,25 @@ func TestACallersJudgementsShareItsJobs(t *testing.T) {
 		t.Errorf("%d tests ran at once", meter.most)
 	}
 }
+
+func TestScoresAndFilesCrossTheWireUnderTheReceipt(t *testing.T) {
+	h := daemon(t, native(t, ""), t.TempDir(), "")
+	var change atomic.Pointer[strings.Replacer]
+	change.Store(strings.NewReplacer())
+	runner := connect(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		reply := httptest.NewRecorder()
+		h.ServeHTTP(reply, r)
+		w.WriteHeader(reply.Code)
+		_, _ = change.Load().WriteString(w, reply.Body.String())
+	}))
+	scored(t, runner, load(t, legacySubtasks), sources("bash", "main.sh", ". ./lib.sh", "lib.sh", wrongOn("1").Code),
+		"PC 60/100 data=AC:60 sample=AC:0 secret=AC:60 a=WA:0 b=AC:60 | AC WA AC AC")
+	p, s := load(t, answersOnly), outputs("1.out", "1", "2.out", "2")
+	scored(t, runner, p, s, "WA 50/100 secret=WA:50 | AC AC WA WA")
+	for from, to := range (files{`"WA","score":50,"max_score":100,"groups"`: `"WA","score":99,"max_score":100,"groups"`, `"max_score":100}`: `"max_score":50}`, `"score":25`: `"score":26`}) {
+		change.Store(strings.NewReplacer(from, to))
+		if res, err := judge.Run(t.Context(), runner, p, s); err == nil {
+			t.Errorf("with %s for %s: %+v", to, from, res)
+		}
+	}
+}

@@ -55,8 +55,11 @@ func (j *judgement) runGroups(ctx context.Context) error {
 	}
 	for g := range root.All {
 		if m := t.groups[g.Name]; g.Name != "" {
-			res.Groups = append(res.Groups, Group{g.Name, cmp.Or(m.verdict, Skipped), tidy(m.score), bound(g.Max(j.problem.Tests))})
+			res.Groups = append(res.Groups, Group{g.Name, cmp.Or(m.verdict, Skipped), tidy(m.score), bound(g.Max(j.problem.Tests), m.score)})
 		}
+	}
+	if res.MaxScore != nil {
+		res.MaxScore = bound(*res.MaxScore, whole.score)
 	}
 	if res.Score = new(tidy(whole.score)); root.HasGrader() {
 		j.takeGradersVerdict(whole)

@@ -112,7 +112,10 @@ func TestTestlibGivesPointsAndPartialResults(t *testing.T) {
 	} {
 		scored(t, runner, p, prints(output), want)
 	}
-	d.Scoring.PointsOutOf = 100
+	d.Tests[0].Worth.Open = true
+	scored(t, runner, d.load(t), prints("7 points 21"), "AC 21/- | AC")
+	scored(t, runner, d.load(t), prints("7 points 19"), "PC 19/20 | PC")
+	d.Tests[0].Worth.Open, d.Scoring.PointsOutOf = false, 100
 	scored(t, runner, d.load(t), prints("7 points 25"), "PC 5/20 | PC")
 }
 
@@ -177,6 +180,16 @@ func TestAnOutputOnlyTaskRunsNothingOfTheSubmission(t *testing.T) {
 	refusedWith(t, runner, p, outputs("1.out", "", "1.txt", ""), "both the output")
 	refusedWith(t, runner, p, python("print(1)"), `"outputs"`)
 	refusedWith(t, runner, load(t, subtasks), outputs("1.out", ""), "takes a program")
+}
+
+func TestSomeTestsMayTakeAnOutputInPlaceOfARun(t *testing.T) {
+	d := drafted(problem.Task{}, "1", "2", "3")
+	d.Tests[1].Output, d.Tests[2].Output, d.Tests[2].OnlyOutput = "b.txt", "c.txt", true
+	runner, p, s := native(t, ""), d.load(t), in("bash", "cat")
+	judged(t, runner, p, s, "AC AC WA")
+	s.Outputs = outputs("b.txt", "0", "c.txt", "3").Outputs
+	judged(t, runner, p, s, "AC WA AC")
+	judged(t, runner, p, outputs("b.txt", "2"), "WA AC WA")
 }
 
 func TestTwoStepsShareOnlyThePipe(t *testing.T) {

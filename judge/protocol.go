@@ -59,12 +59,16 @@ func number(text string) (*float64, bool) {
 // the rest of a sentence on how the validator ended.
 
 func (v *validator) kattisScore(found *finding, test *problem.Test, res *brig.Result) string {
+	found.whole = true
 	for _, file := range []struct {
 		name string
 		into **float64
 	}{{"score.txt", &found.points}, {"score_multiplier.txt", &found.share}} {
 		i := named(res.Files, feedbackDir+file.name)
-		if i < 0 || found.verdict != Accepted {
+		// The file may be left from an earlier pass.
+		if i >= 0 && found.verdict == WrongAnswer && v.scoring != nil && !test.Worth.Open && !v.multiPass {
+			return ", which rejects, but wrote " + file.name
+		} else if i < 0 || found.verdict != Accepted {
 			continue
 		}
 		switch n, ok := number(string(res.Files[i].Bytes)); {

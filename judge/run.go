@@ -131,7 +131,7 @@ func (j *judgement) judge(ctx context.Context) error {
 	if scoring != nil {
 		j.thresholds, run = scoring.Thresholds(j.problem.Tests), j.runGroups
 		if !scoring.Minimise {
-			j.result.MaxScore = bound(scoring.Root.Max(j.problem.Tests))
+			j.result.MaxScore = bound(scoring.Root.Max(j.problem.Tests), 0)
 		}
 	}
 	err := j.prepare(ctx)

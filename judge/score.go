@@ -24,7 +24,7 @@ type marked struct {
 // scoredAs keeps an earlier validator's score, unless this one gave its own.
 func (f finding) scoredAs(earlier finding) finding {
 	if f.points == nil && f.share == nil {
-		f.points, f.share = earlier.points, earlier.share
+		f.points, f.share, f.whole = earlier.points, earlier.share, earlier.whole
 	}
 	return f
 }
@@ -41,11 +41,12 @@ func tidy(n float64) float64 {
 // exceeds allows for a checker that prints six digits.
 func exceeds(n, most float64) bool { return n > most+1e-5*math.Abs(most)+1e-9 }
 
-func bound(n float64) *float64 {
-	if math.IsInf(n, 0) {
+// bound returns a full score, unless there is none or a score has shown that it is no bound.
+func bound(full, score float64) *float64 {
+	if math.IsInf(full, 0) || exceeds(score, full) && score != 0 {
 		return nil
 	}
-	return new(tidy(n))
+	return new(tidy(full))
 }
 
 // mark scores a test, and returns the finding with the verdict that the score calls for.
@@ -72,8 +73,8 @@ func (j *judgement) mark(t *marked, test *problem.Test, found finding) finding {
 		fault("the checker gave a score that is too large to count")
 	case measured && share > threshold:
 		found.verdict = WrongAnswer
-	case measured || open:
-	case found.points != nil && (score < 0 || exceeds(score, worth.Points)):
+	case measured || open && (found.whole || share >= 1):
+	case found.points != nil && (score < 0 || !open && exceeds(score, worth.Points)):
 		fault("the checker gave %g points, and the test is worth %g", score, tidy(worth.Points))
 	case share < 0 || exceeds(share, 1):
 		fault("the checker gave %g times the test's points", share)

@@ -40,6 +40,8 @@ type finding struct {
 	output []byte
 	// points or share is set where a checker that accepts has given a score, or a part of the test's points.
 	points, share *float64
+	// whole is set where the checker's convention calls that a pass however low it is, if the test sets no bound.
+	whole bool
 }
 
 func (j *judgement) test(ctx context.Context, test *problem.Test, solution brig.Request, run runFunc) (t marked, err error) {
@@ -98,7 +100,7 @@ func (j *judgement) runPass(ctx context.Context, p *pass) (*brig.Result, finding
 	case p.Static:
 		found, err := j.checkStatically(ctx, p)
 		return nothingRan, found, err
-	case submitted || j.Language == "":
+	case submitted || p.OnlyOutput || j.Language == "":
 		found, err := j.checkSubmitted(ctx, p)
 		return nothingRan, found, err
 	case j.problem.Task.Processes > 1:

@@ -30,7 +30,8 @@ type validator struct {
 	title string
 	req   brig.Request
 	// scoring is the problem's, and may be nil.
-	scoring *problem.Scoring
+	scoring   *problem.Scoring
+	multiPass bool
 }
 
 func (j *judgement) buildValidators(ctx context.Context) (err error) {
@@ -62,7 +63,7 @@ func (j *judgement) buildValidators(ctx context.Context) (err error) {
 }
 
 func (j *judgement) build(ctx context.Context, role string, p problem.Program) (*validator, error) {
-	v := &validator{Program: p, title: "the " + role + " " + p.Name, scoring: j.problem.Scoring}
+	v := &validator{Program: p, title: "the " + role + " " + p.Name, scoring: j.problem.Scoring, multiPass: j.problem.Passes > 0}
 	req, err := j.programRequest(p)
 	if err != nil {
 		return nil, err

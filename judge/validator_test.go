@@ -24,13 +24,13 @@ func TestACheckersFailureIsNeverTheContestants(t *testing.T) {
 		{"testlib", "v.c", "nonsense", "JE", "does not compile"},
 		{"testlib", "v.py", "print('0.0')", "JE", `printed "0.0"`},
 		{"testlib", "v.sh", "echo 1.0; echo translate:success >&2", "JE", `printed "1.0"`},
-		{"testlib", "v.sh", "echo 0.5 half right", "JE", "does not score"},
-		{"testlib", "v.sh", `echo '{"score": 0}'`, "JE", "does not score"},
+		{"testlib", "v.sh", "echo 0.5 half right", "JE", `the convention is "cms"`},
+		{"testlib", "v.sh", `echo '{"score": 0}'`, "JE", `the convention is "cms"`},
 		{"testlib", "v.sh", "echo reading; echo WRONG", "JE", `printed "WRONG"`},
 		{"testlib", "v.sh", "echo wrong answer >&2", "JE", `printed "wrong answer"`},
 		{"testlib", "v.sh", "echo 25 numbers read; echo no errors; echo ok 0 >&2", "AC", "ok 0"},
 		{"testlib", "v.sh", "printf '%9000s partially correct (0) %30000s.' >&2", "WA", ""},
-		{"testlib", "v.sh", "echo points 0 >&2; exit 7", "JE", "gave points"},
+		{"testlib", "v.sh", "echo points 0 >&2; exit 7", "JE", "the problem has none"},
 		{"kattis", "v.sh", "echo 0 >$3/score.txt; exit 42", "JE", "wrote 0 to score.txt"},
 		{"kattis", "v.sh", "echo 0.5 >$3/score_multiplier.txt; exit 42", "JE", "wrote 0.5 to"},
 		{"kattis", "v.sh", "echo 1 >$3/score_multiplier.txt; echo 0; exit 42", "AC", ""},
@@ -112,12 +112,12 @@ func TestWhatAPackageGivesAndForbidsASolution(t *testing.T) {
 	p := load(t, files{
 		"problem.yaml":     "problem_format_version: 2025-09\nlanguages: [python3, c]\nlimits: {code: 1}",
 		"data/secret/1.in": "", "data/secret/1.ans": "ARG FILE INCLUDED", "data/secret/1.yaml": "args: [arg]",
-		"data/secret/1.files/extra": "file", "include/python3/given.py": "word = 'included'", "include/c/driver.c": "",
+		"data/secret/1.files/extra": "file", "include/python3/given.py": "word = 'included'",
 	})
 	s := python("import given, sys\nprint(sys.argv[1], open('extra').read(), given.word)")
 	judged(t, runner, p, s, "AC")
 	for kind, s := range map[*brig.Error]judge.Submission{
-		brig.ErrInvalidRequest: {Language: "java"}, brig.ErrUnsupported: {Language: "c"}, brig.ErrTooLarge: python(strings.Repeat("#", 1025)),
+		brig.ErrInvalidRequest: {Language: "java"}, brig.ErrTooLarge: python(strings.Repeat("#", 1025)),
 	} {
 		if _, err := judge.Run(t.Context(), runner, p, s); !errors.Is(err, kind) || !brig.NothingRan(err) {
 			t.Errorf("got %v, want %s", err, kind.Code)

@@ -147,7 +147,7 @@ func TestStoredManifestsAreNotTrusted(t *testing.T) {
 		return saved(t, zipOf(t, member{name: manifestName, content: manifest}, member{name: contentDir + string(empty), content: content}))
 	}
 	equal(t, text(t, open(t, stored(1, `,"compare":{}`, ""), Settings{}), empty), "")
-	refused(t, stored(2, `,"novelty":1`, ""), Settings{}, "has version 2 and this brig reads version 1")
+	refused(t, stored(3, `,"novelty":1`, ""), Settings{}, "has version 3 and this brig reads up to version 2")
 	refused(t, stored(1, "", ""), Settings{}, "nothing judges test 1")
 	refused(t, stored(1, `,"compare":{},"files":[{"path":"a","content":"b"}]`, ""), Settings{}, "which is missing")
 	if _, err := open(t, stored(1, `,"compare":{}`, "forged"), Settings{}).Read(empty); err == nil {

@@ -22,7 +22,7 @@ func (l *loader) addBeside(t tree, drives func(name string) bool) error {
 	l.Include, l.Task.Drivers = map[string][]File{}, nil
 	for _, f := range files {
 		f.Executable = false // Windows keeps no modes
-		language := sourceLanguage(f.Path)
+		language := languageOf(f.Path)
 		if language == "" {
 			common = append(common, f)
 			continue
@@ -53,14 +53,6 @@ func (l *loader) addBeside(t tree, drives func(name string) bool) error {
 		l.Include[name] = append(l.Include[name], common...)
 	}
 	return nil
-}
-
-// sourceLanguage also knows the languages in which a package's own programs cannot be written.
-func sourceLanguage(name string) string {
-	if language := languageOf(name); language != "" {
-		return language
-	}
-	return map[string]string{".pas": "pascal", ".cs": "csharp", ".kt": "kotlin", ".hs": "haskell", ".rb": "ruby", ".php": "php"}[extension(name)]
 }
 
 // dialects are the languages that take the same sources.

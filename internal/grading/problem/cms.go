@@ -126,7 +126,7 @@ func (c *cmsTask) kind(s Settings) (err error) {
 	}
 	files, headers := tree{}, tree{}
 	for name, e := range c.tree.under("sol") {
-		if stem(name) == driver && sourceLanguage(name) != "" {
+		if stem(name) == driver && languageOf(name) != "" {
 			files[name] = e
 		} else if !strings.Contains(name, "/") && (isHeader(name) || strings.HasSuffix(name, "lib.pas")) {
 			headers[name] = e
@@ -228,7 +228,7 @@ func (c *cmsTask) tests(s Settings) error {
 func (c *cmsTask) solutions(Settings) error {
 	sol := c.tree.under("sol")
 	for _, name := range sol.names() {
-		if (stem(name) == "solution" || stem(name) == "soluzione") && sourceLanguage(name) != "" && !c.OutputOnly {
+		if (stem(name) == "solution" || stem(name) == "soluzione") && languageOf(name) != "" && !c.OutputOnly {
 			expect := Expectation{Verdicts: []string{"AC"}}
 			if c.ScoreType == "GroupThreshold" { // where an outcome is a cost, and passes below 1
 				expect.Verdicts = append(expect.Verdicts, "PC")

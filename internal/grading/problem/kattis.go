@@ -35,21 +35,48 @@ type metadata struct {
 	// Each Other holds the remaining keys, so that a misspelt one is not taken for the default.
 	Other  map[string]yaml.Node `yaml:",inline"`
 	Limits struct {
-		Time        float64 `yaml:"time_limit"`
-		Resolution  float64 `yaml:"time_resolution"`
-		Multiplier  float64 `yaml:"time_multiplier"`
+		Time        statedSeconds `yaml:"time_limit"`
+		Resolution  float64       `yaml:"time_resolution"`
+		Multiplier  float64       `yaml:"time_multiplier"`
 		Multipliers struct {
 			Accepted float64              `yaml:"ac_to_time_limit"`
 			TooSlow  float64              `yaml:"time_limit_to_tle"`
 			Other    map[string]yaml.Node `yaml:",inline"`
 		} `yaml:"time_multipliers"`
-		Memory, Output, Code float64
-		ValidationTime       float64              `yaml:"validation_time"`
-		ValidationMemory     float64              `yaml:"validation_memory"`
-		ValidationOutput     float64              `yaml:"validation_output"`
-		Passes               int                  `yaml:"validation_passes"`
-		Other                map[string]yaml.Node `yaml:",inline"`
+		Memory, Output   statedMiB
+		Code             float64
+		ValidationTime   float64              `yaml:"validation_time"`
+		ValidationMemory float64              `yaml:"validation_memory"`
+		ValidationOutput float64              `yaml:"validation_output"`
+		Passes           int                  `yaml:"validation_passes"`
+		Other            map[string]yaml.Node `yaml:",inline"`
 	}
+}
+
+// The format has plain numbers for these, and people also write the unit.
+type (
+	statedSeconds float64
+	statedMiB     float64
+)
+
+func (s *statedSeconds) UnmarshalYAML(node *yaml.Node) error {
+	if node.Decode((*float64)(s)) == nil {
+		return nil
+	}
+	var limit timeLimit
+	err := limit.UnmarshalYAML(node)
+	*s = statedSeconds(limit.Seconds())
+	return err
+}
+
+func (m *statedMiB) UnmarshalYAML(node *yaml.Node) error {
+	if node.Decode((*float64)(m)) == nil {
+		return nil
+	}
+	var limit memoryLimit
+	err := limit.UnmarshalYAML(node)
+	*m = statedMiB(limit.bytes) / (1 << 20)
+	return err
 }
 
 func (m metadata) legacy() bool { return m.Version == "" || strings.HasPrefix(m.Version, "legacy") }
@@ -136,13 +163,13 @@ func (l *loader) packageLimits(m metadata, _ Settings) (err error) {
 	}
 	seconds := func(n float64) time.Duration { return time.Duration(scale(n, float64(time.Second))) }
 	beside, err := l.timeLimitBeside()
-	if stated.Time = cmp.Or(stated.Time, beside); err != nil {
+	if stated.Time = cmp.Or(stated.Time, statedSeconds(beside)); err != nil {
 		return err
 	}
 	const usualMemoryMiB = 2048
-	l.Limits.CPU = cmp.Or(l.Limits.CPU, seconds(stated.Time))
-	l.Limits.MemoryBytes = cmp.Or(l.Limits.MemoryBytes, scale(cmp.Or(stated.Memory, usualMemoryMiB), 1<<20))
-	l.Limits.OutputBytes = cmp.Or(l.Limits.OutputBytes, scale(stated.Output, 1<<20))
+	l.Limits.CPU = cmp.Or(l.Limits.CPU, seconds(float64(stated.Time)))
+	l.Limits.MemoryBytes = cmp.Or(l.Limits.MemoryBytes, scale(cmp.Or(float64(stated.Memory), usualMemoryMiB), 1<<20))
+	l.Limits.OutputBytes = cmp.Or(l.Limits.OutputBytes, scale(float64(stated.Output), 1<<20))
 	l.CodeBytes = scale(stated.Code, 1<<10)
 	l.CheckerLimits = Limits{
 		CPU: seconds(stated.ValidationTime), MemoryBytes: scale(stated.ValidationMemory, 1<<20), OutputBytes: scale(stated.ValidationOutput, 1<<20),

@@ -36,10 +36,16 @@ func (l *loader) inOurWords(verdicts words) (ours []string) {
 
 // packageSolutions notes the example submissions. They decide no verdict, so their faults are kept until they are read.
 func (l *loader) packageSolutions(m metadata, _ Settings) error {
+	l.submissions(m.legacy())
+	return nil
+}
+
+// submissions reads the folder of that name, once the tests and their scoring are known.
+func (l *loader) submissions(legacy bool) {
 	all := l.tree.under("submissions")
 	var rules []rule
 	var unread error
-	if !m.legacy() {
+	if !legacy {
 		rules, unread = l.rules(all["submissions.yaml"])
 	}
 	folders := all.children()
@@ -50,7 +56,7 @@ func (l *loader) packageSolutions(m metadata, _ Settings) error {
 		programs := folders[folder].children()
 		for _, name := range slices.SortedFunc(maps.Keys(programs), naturally) {
 			s := Solution{Name: path.Join("submissions", folder, name)}
-			if e, ok := legacyExpectations[folder]; ok && m.legacy() {
+			if e, ok := legacyExpectations[folder]; ok && legacy {
 				s.Expect = []Expectation{{Permitted: l.inOurWords(e.Permitted), Required: l.inOurWords(e.Required)}}
 			}
 			if l.Scoring != nil && l.Scoring.Root.HasGrader() && (folder == "accepted" || folder == "partially_accepted") {
@@ -65,7 +71,6 @@ func (l *loader) packageSolutions(m metadata, _ Settings) error {
 			l.addSolution(s, programs[name])
 		}
 	}
-	return nil
 }
 
 func (l *loader) applyRules(s *Solution, rules []rule, files tree) error {

@@ -29,7 +29,7 @@ const Version = 2
 func (m *Manifest) leastVersion() int {
 	if m.Scoring != nil || !reflect.ValueOf(m.Task).IsZero() ||
 		slices.ContainsFunc(m.judges(), func(p Program) bool { return p.Convention == CMS }) ||
-		slices.ContainsFunc(m.Tests, func(t Test) bool { return t.Worth != Worth{} || t.Output != "" || t.Static }) {
+		slices.ContainsFunc(m.Tests, func(t Test) bool { return t.Worth != Worth{} || t.Output != "" || t.OnlyOutput || t.Static }) {
 		return 2
 	}
 	return 1
@@ -123,6 +123,8 @@ type Test struct {
 	Worth Worth `json:"worth,omitzero"`
 	// Output is the name of the test's file in an output-only submission. A file named after the test serves too.
 	Output string `json:"output,omitempty"`
+	// OnlyOutput is set where the solution is not run even if no such file is given.
+	OnlyOutput bool `json:"only_output,omitempty"`
 	// Static is set where the static validator is run, with CheckerArgs, and the solution is not.
 	Static bool `json:"static,omitempty"`
 }

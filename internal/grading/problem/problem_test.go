@@ -120,39 +120,39 @@ func TestBadProblemsNameTheCause(t *testing.T) {
 		return content
 	}
 	for want, content := range map[string]files{
-		"there is no answer for big/7.in":    with("big/7.in", ""),
-		"it has no tests":                    {"notes.txt": ""},
-		`unknown key "time"`:                 with("judge.toml", "time = 1"),
-		"judge.toml has version 2":           with("judge.toml", "version = 2\nnovelty = 1"),
-		":1: the value is of the wrong":      with("judge.toml", `tolerance = "0.1"`),
-		"is not a time":                      with("judge.toml", `cpu = "fast"`),
-		`unknown way to compare "fuzzy"`:     with("judge.toml", `compare = "fuzzy"`),
-		"-1 is not a tolerance":              with("judge.toml", "tolerance = -1.0"),
-		"the problem has no such file":       with("judge.toml", `checker = "../check.py"`),
-		"could be the checker":               with("check.cpp", "", "checker.py", ""),
-		"both a checker":                     with("checker.py", "", "judge.toml", `compare = "exact"`),
-		`unknown key "validator_flag"`:       with("problem.yaml", "validator_flag: float_tolerance 1"),
-		`unknown key "Limits"`:               with("problem.yaml", "Limits: {memory: 1}"),
-		`unknown limit "ac_to_limit"`:        with("problem.yaml", "limits: {time_multipliers: {ac_to_limit: 3}}"),
-		`testdata.yaml: unknown key "flags"`: with("problem.yaml", "", "data/testdata.yaml", "flags: case_sensitive"),
-		`1.yaml: unknown key "arg"`:          with("problem.yaml", "", "data/secret/1.yaml", "arg: [a]"),
-		`"float_tolerance" is written as a`:  with("problem.yaml", "validator_flags: {float_tolerance: 1}"),
-		"line 2: a second document":          with("problem.yaml", "name: a\n---\nlimits: {memory: 1}"),
-		`does not apply the key "timelimt"`:  with("problem.yaml", "", "domjudge-problem.ini", "timelimt = 3"),
-		"its type lacks multi-pass":          with("problem.yaml", "limits: {validation_passes: 3}"),
-		"runs no grader":                     with("problem.yaml", "", "data/testdata.yaml", "grading: custom"),
-		"runs no static validator":           with("problem.yaml", "", "data/secret/test_group.yaml", "static_validation_score: pass-fail"),
-		"keep one":                           with("problem.yaml", "validation: custom", "output_validator/v.py", "", "output_validators/w.py", ""),
-		`unknown limit "memroy"`:             with("problem.yaml", "limits: {memroy: 1}"),
-		"negative or absurd":                 with("problem.yaml", "limits: {memory: -1}"),
-		"problem.yaml: did not":              with("problem.yaml", "limits: [}"),
-		`problem_format_version "2099-01"`:   with("problem.yaml", "problem_format_version: 2099-01"),
-		`"submit-answer"`:                    with("problem.yaml", "type: submit-answer"),
-		"asks for a validator":               with("problem.yaml", "validation: custom"),
-		`lacks "validation: custom"`:         with("problem.yaml", "", "output_validators/v.py", ""),
-		"not in a language that brig knows":  with("problem.yaml", "validation: custom", "output_validators/v.hs", ""),
-		`has no flag "sloppy"`:               with("problem.yaml", "validator_flags: sloppy"),
-		"no answer for data/sample/1.in":     with("problem.yaml", "", "data/sample/1.in", ""),
+		"there is no answer for big/7.in":     with("big/7.in", ""),
+		"it has no tests":                     {"notes.txt": ""},
+		`unknown key "time"`:                  with("judge.toml", "time = 1"),
+		"judge.toml has version 2":            with("judge.toml", "version = 2\nnovelty = 1"),
+		":1: the value is of the wrong":       with("judge.toml", `tolerance = "0.1"`),
+		"is not a time":                       with("judge.toml", `cpu = "fast"`),
+		`unknown way to compare "fuzzy"`:      with("judge.toml", `compare = "fuzzy"`),
+		"-1 is not a tolerance":               with("judge.toml", "tolerance = -1.0"),
+		"the problem has no such file":        with("judge.toml", `checker = "../check.py"`),
+		"could be the checker":                with("check.cpp", "", "checker.py", ""),
+		"both a checker":                      with("checker.py", "", "judge.toml", `compare = "exact"`),
+		`unknown key "validator_flag"`:        with("problem.yaml", "validator_flag: float_tolerance 1"),
+		`unknown key "Limits"`:                with("problem.yaml", "Limits: {memory: 1}"),
+		`unknown limit "ac_to_limit"`:         with("problem.yaml", "limits: {time_multipliers: {ac_to_limit: 3}}"),
+		`testdata.yaml: unknown key "flags"`:  with("problem.yaml", "", "data/testdata.yaml", "flags: case_sensitive"),
+		`1.yaml: unknown key "arg"`:           with("problem.yaml", "", "data/secret/1.yaml", "arg: [a]"),
+		`"float_tolerance" is written as a`:   with("problem.yaml", "validator_flags: {float_tolerance: 1}"),
+		"line 2: a second document":           with("problem.yaml", "name: a\n---\nlimits: {memory: 1}"),
+		`does not apply the key "timelimt"`:   with("problem.yaml", "", "domjudge-problem.ini", "timelimt = 3"),
+		"its type lacks multi-pass":           with("problem.yaml", "limits: {validation_passes: 3}"),
+		"of type scoring may":                 with("problem.yaml", "", "data/testdata.yaml", "grading: custom"),
+		"static_validator, and there is none": with("problem.yaml", "", "data/secret/test_group.yaml", "static_validation_score: pass-fail"),
+		"keep one":                            with("problem.yaml", "validation: custom", "output_validator/v.py", "", "output_validators/w.py", ""),
+		`unknown limit "memroy"`:              with("problem.yaml", "limits: {memroy: 1}"),
+		"negative or absurd":                  with("problem.yaml", "limits: {memory: -1}"),
+		"problem.yaml: did not":               with("problem.yaml", "limits: [}"),
+		`problem_format_version "2099-01"`:    with("problem.yaml", "problem_format_version: 2099-01"),
+		`"essay"`:                             with("problem.yaml", "type: essay"),
+		"asks for a validator":                with("problem.yaml", "validation: custom"),
+		`lacks "validation: custom"`:          with("problem.yaml", "", "output_validators/v.py", ""),
+		"not in a language that brig knows":   with("problem.yaml", "validation: custom", "output_validators/v.zig", ""),
+		`has no flag "sloppy"`:                with("problem.yaml", "validator_flags: sloppy"),
+		"no answer for data/sample/1.in":      with("problem.yaml", "", "data/sample/1.in", ""),
 	} {
 		refused(t, write(t, content), Settings{}, want)
 	}
@@ -230,8 +230,8 @@ func TestLegacyPackage(t *testing.T) {
 
 func TestCurrentPackage(t *testing.T) {
 	p := open(t, write(t, files{
-		"problem.yaml": "problem_format_version: 2025-09\ntype: [scoring]\nname: {en: New}\nlanguages: [python3, cpp]\n" +
-			"limits: {time_limit: 1.5}\nconstants: {eps: 0.25, n: {value: 7, word: seven}}",
+		"problem.yaml": "problem_format_version: 2025-09\ntype: [pass-fail]\nname: {en: New}\nlanguages: [python3, cpp]\n" +
+			"limits: {time_limit: 1.5 s, memory: 2 GiB}\nconstants: {eps: 0.25, n: {value: 7, word: seven}}",
 		"data/secret/test_group.yaml": "output_validator_args: [float_tolerance, '{{eps}}']\nargs: ['{{n}} {{n.word}}', '{{other}}']",
 		"data/secret/1.in":            "{{n}}", "data/secret/1.ans": "", "data/secret/1.files/extra.in": "x",
 		"data/secret/2.in": "", "data/secret/2.ans": "", "data/secret/2.yaml": "output_validator_args: [case_sensitive]\nargs: []",
@@ -245,7 +245,7 @@ func TestCurrentPackage(t *testing.T) {
 			Files:   []File{{Path: "extra.in", Content: sum([]byte("x"))}}},
 		{Name: "secret/2", Input: sum(nil), Answer: sum(nil), Args: []string{}, Compare: &compare.Rules{}},
 	})
-	equal(t, len(p.Notes), 1)
+	equal(t, p.Version, 1)
 }
 
 func TestAPackageMayHoldOnlyItsData(t *testing.T) {

@@ -97,11 +97,11 @@ func (g *Group) First() int {
 // HasGrader reports whether a grader gives the group's verdict.
 func (g *Group) HasGrader() bool { return g.Aggregate == DefaultGrader || g.Aggregate == CustomGrader }
 
-// Max is the most that the group can score, which may be infinite.
+// Max is the group's full score, which may be infinite. Only Open tests can take a score past it.
 func (g *Group) Max(tests []Test) float64 {
 	var each []float64
 	for _, i := range g.Tests {
-		if w := tests[i].Worth; w.Open || w.Unbounded {
+		if w := tests[i].Worth; w.Unbounded || w.Open && g.HasGrader() {
 			each = append(each, math.Inf(1))
 		} else {
 			each = append(each, max(w.Points, w.Rejected))

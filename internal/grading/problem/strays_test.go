@@ -23,8 +23,8 @@ func plus(content files, names ...string) files {
 func TestWhatLooksLikeATestOrASettingIsUsedOrRefused(t *testing.T) {
 	for _, name := range strings.Fields(`3.in.txt 3.ans.txt 3.IN.TXT 3.ans 3.out 3.inp 3.in.gz 03 03.a 3.txt input3.txt in_3 test3_in.txt sum.in.3
 		input/a.txt expected_output.txt tests.zip problem.xml.txt task.yml judge.toml.txt judge.txt jugde.toml .judge.toml more/judge.toml problem.yml
-		.timelimit time_limit.txt domjudge-problem.ini testdata.yaml 1.yaml 1.files/a check.py checker.pas checker.py.txt my_checker.cpp files/check.cpp
-		checker/main.py check/checker output_validator/v.py interactor.kt grader.cpp`) {
+		.timelimit time_limit.txt domjudge-problem.ini testdata.yaml 1.yaml 1.files/a check.py checker.zig checker.py.txt my_checker.cpp files/check.cpp
+		checker/main.py check/checker output_validator/v.py interactor.zig grader.cpp`) {
 		refused(t, write(t, plus(flatTests, name)), Settings{}, ": "+name+". ")
 	}
 	for _, name := range strings.Fields(`data/secret/2.in.txt data/secret/2.ans data/secret/2.yaml data/secret/1.yml data/secret/2.files/a data/Sample/1.in
