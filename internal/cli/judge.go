@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -12,69 +13,78 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/units"
+	"github.com/brig-sandbox/brig/internal/cli/grades"
 	"github.com/brig-sandbox/brig/internal/cli/terminal"
 	"github.com/brig-sandbox/brig/judge"
 )
 
+// A judging is one use of brig judge.
+type judging struct {
+	*app
+	where   runnerFlags
+	problem *judge.Problem
+	// terms are what the flags say of every submission.
+	terms judge.Submission
+
+	check          bool
+	each, csv, web string
+}
+
 func judgeCommand(a *app) *cobra.Command {
 	var (
-		where    runnerFlags
+		j        = &judging{app: a}
+		s        = &j.terms
 		settings judge.Settings
-		s        judge.Submission
 		inline   inlineFlags
 	)
 	cmd := &cobra.Command{
-		Use:   "judge PROBLEM SOLUTION",
+		Use:   "judge PROBLEM SOLUTION...",
 		Short: "Judge a solution to a contest problem",
 		Long: `Judge a solution to a contest problem.
 
-PROBLEM is a folder of *.in files with *.out or *.ans files beside them, an ICPC/Kattis
-problem package, or a zip or tar.gz of either. Flags replace the problem's own settings.
-It may also be a file of unit tests, with --functions, or a .json file of "cases",
-"test_code", or the "command" that grades a --snapshot.
+PROBLEM is a folder of inputs and answers, such as 1.in and 1.out, a package in the format
+of ICPC/Kattis, Polygon or CMS, or a zip or tar.gz of any of them. Flags replace the
+problem's own settings. It may also be a file of unit tests, with --functions, or a .json
+file of "cases", "test_code", or the "command" that grades a --snapshot.
+
+SOLUTION is a file, several, or a folder: a program, or the outputs that the problem takes.
 The CPU limit is multiplied by the language's time_factor.
 
-The exit code is 0 for AC, 1 for a solution that fails, and 125 for JE or if brig fails.`,
-		Example: "  brig judge problems/sum sum.cpp --cpu 2s --memory 512MiB\n  brig judge tests/ solve.py --checker check.cpp --json",
+The exit code is 0 for AC, 1 for a solution that fails, and 125 for JE or if brig fails.
+With --check, 1 means that a submission did not do as the package expects. With --each,
+it means that one could not be judged.`,
+		Example: `  brig judge problems/sum sum.cpp --cpu 2s --memory 512MiB
+  brig judge tests/ solve.py --checker check.cpp --json
+  brig judge --check sum.zip
+  brig judge problems/sum --each handed-in/ --csv grades.csv --html grades.html`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if s.Snapshot != "" && len(args) != 1 {
-				return misuse(cmd, "with --snapshot, name only a problem")
-			} else if s.Snapshot == "" && len(args) != 2 {
-				return misuse(cmd, "name a problem and then a solution")
+			if err := j.vet(cmd, len(args)); err != nil {
+				return err
 			}
 			if cmd.Flags().Changed("tolerance") && settings.Tolerance == 0 {
 				return misuse(cmd, "--tolerance must be above zero, such as 1e-6")
 			}
-			problem, err := inline.problem(args[0], settings)
-			if err != nil {
+			if j.problem, err = inline.problem(args[0], settings); err != nil {
 				return err
 			}
-			defer problem.Close()
-			if s.Snapshot == "" {
-				s.Language, s.Code, err = a.readSource(args[1], s.Language)
+			defer j.problem.Close()
+			switch s.MinimumIsolation = j.where.minTier; {
+			case j.check:
+				return j.checkExamples(cmd.Context())
+			case j.each != "":
+				return j.gradeEach(cmd.Context())
 			}
-			if err != nil {
-				return err
-			}
-			runner, err := a.runner(&where)
-			if err != nil {
-				return err
-			}
-			defer runner.Close()
-			table := newJudgeTable(problem.Tests(), !a.json)
-			s.MinimumIsolation, s.Progress = where.minTier, table.add
-			table.showProgress()
-			res, err := judge.Run(cmd.Context(), runner, problem, s)
-			table.hideProgress()
-			if err != nil {
-				return err
-			}
-			return a.reportJudgement(res)
+			return j.judgeOne(cmd.Context(), args[1:])
 		},
 	}
 	flags := cmd.Flags()
-	where.bind(flags)
+	j.where.bind(flags)
 	inline.bind(flags)
+	flags.BoolVar(&j.check, "check", false, "judge the package's own submissions, and compare with what it expects of them")
+	flags.StringVar(&j.each, "each", "", "judge each file or folder in `DIR` as a submission, and print a table")
+	flags.StringVar(&j.csv, "csv", "", "with --each, write the table to `FILE` for a spreadsheet")
+	flags.StringVar(&j.web, "html", "", "with --each, write the table and each difference to `FILE` as a web page")
+	flags.StringVar(&s.Main, "main", "", "the `NAME` of the file that starts a solution of several")
 	flags.StringVar(&s.Snapshot, "snapshot", "", "grade the work in the snapshot with this `ID`, in place of SOLUTION")
 	bindLimits(flags, &s.Limits, "cpu", "extra-cpu", "wall", "memory", "output", "processes", "stack")
 	flags.StringVarP(&s.Language, "language", "l", "", "the solution's `LANGUAGE` (default: by its extension)")
@@ -82,14 +92,61 @@ The exit code is 0 for AC, 1 for a solution that fails, and 125 for JE or if bri
 	flags.BoolVar(&s.FailFast, "fail-fast", false, "stop at the first test that fails")
 	flags.BoolVar(&s.Strict, "strict", false, "refuse where a limit could only be sampled, or not enforced")
 	flags.StringVar(&s.Nonce, "nonce", "", "`TEXT` to put in the receipt")
-	flags.StringVar(&settings.Compare, "compare", "", "`HOW` to compare output: tokens (the default), exact or float")
+	flags.StringVar(&settings.Compare, "compare", "", "`HOW` to compare output: tokens (the default), lines, exact or float")
 	flags.Float64Var(&settings.Tolerance, "tolerance", 0, "compare by float, within this absolute or relative `ERROR` (default 1e-6)")
 	flags.StringVar(&settings.Checker, "checker", "", "judge output with this `PROGRAM`")
 	flags.StringVar(&settings.Interactor, "interactor", "", "have the solution talk to this `PROGRAM`")
-	flags.StringVar(&settings.Convention, "convention", "", "`NAME` of the checker's and interactor's convention: testlib (the default) or kattis")
+	flags.StringVar(&settings.Convention, "convention", "", "`NAME` of the checker's and interactor's convention: testlib (the default), kattis or cms")
 	flags.BoolVar(&settings.Raw, "raw", false, "take test files byte for byte, without cleaning line ends and trailing blanks")
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	return cmd
+}
+
+func (j *judging) vet(cmd *cobra.Command, args int) error {
+	var given []string
+	for _, name := range []string{"check", "each", "snapshot"} {
+		if value := cmd.Flag(name).Value.String(); value != "" && (name != "check" || j.check) {
+			given = append(given, "--"+name)
+		}
+	}
+	switch {
+	case len(given) > 1:
+		return misuse(cmd, "use only one of %s", strings.Join(given, " and "))
+	case len(given) == 1 && args != 1:
+		return misuse(cmd, "with %s, name only a problem", given[0])
+	case len(given) == 0 && args < 2:
+		return misuse(cmd, "name a problem and then a solution")
+	case j.each == "" && j.csv+j.web != "":
+		return misuse(cmd, "--csv and --html are for --each")
+	case j.check && (j.terms.FailFast || j.terms.Language+j.terms.Main != ""):
+		return misuse(cmd, "--check runs every test, in the languages that the package gives: leave out --fail-fast, --language and --main")
+	case j.each != "" && j.terms.FailFast:
+		return misuse(cmd, "--fail-fast would leave tests out of the grades")
+	}
+	return nil
+}
+
+func (j *judging) judgeOne(ctx context.Context, names []string) (err error) {
+	s := j.terms
+	if s.Snapshot == "" {
+		if s, err = j.readSubmission(names); err != nil {
+			return err
+		}
+	}
+	runner, err := j.runner(&j.where)
+	if err != nil {
+		return err
+	}
+	defer runner.Close()
+	table := newJudgeTable(j.problem.Tests(), !j.json)
+	s.Progress = table.add
+	table.showProgress()
+	res, err := judge.Run(ctx, runner, j.problem, s)
+	table.hideProgress()
+	if err != nil {
+		return err
+	}
+	return j.reportJudgement(res)
 }
 
 func (a *app) reportJudgement(res *judge.Result) error {
@@ -114,14 +171,20 @@ type judgeTable struct {
 }
 
 func newJudgeTable(names []string, rows bool) *judgeTable {
-	t := &judgeTable{rows: rows, counter: term.IsTerminal(int(os.Stderr.Fd())), width: len("TEST"), total: len(names)}
+	t := &judgeTable{rows: rows, counter: term.IsTerminal(int(os.Stderr.Fd())), width: widest("TEST", names), total: len(names)}
 	if len(names) == 0 { // unit tests are found as they run
 		t.width = 32
 	}
-	for _, name := range names {
-		t.width = max(t.width, min(utf8.RuneCountInString(name), 60))
-	}
 	return t
+}
+
+// widest is the width of a column of names.
+func widest(heading string, names []string) int {
+	width := len(heading)
+	for _, name := range names {
+		width = max(width, min(utf8.RuneCountInString(oneCell(name)), 60))
+	}
+	return width
 }
 
 func (t *judgeTable) add(test judge.Test) {
@@ -159,6 +222,31 @@ func inSeconds(d time.Duration) string { return fmt.Sprintf("%.3f s", d.Seconds(
 
 func inMiB(n int64) string { return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20)) }
 
+// outOf gives a score, and the most that there is to score, as far as there are any.
+func outOf(score, most *float64) string {
+	if score == nil || most == nil {
+		return grades.Points(score)
+	}
+	return grades.Points(score) + " of " + grades.Points(most)
+}
+
+func groupTable(groups []judge.Group) string {
+	if len(groups) == 0 {
+		return ""
+	}
+	var names []string
+	for _, g := range groups {
+		names = append(names, g.Name)
+	}
+	const row = "%-*s  %-7s  %s\n"
+	width := widest("GROUP", names)
+	table := "\n" + fmt.Sprintf(row, width, "GROUP", "VERDICT", "SCORE")
+	for _, g := range groups {
+		table += fmt.Sprintf(row, width, oneCell(g.Name), oneCell(string(g.Verdict)), outOf(&g.Score, g.MaxScore))
+	}
+	return table
+}
+
 // judgeSummary explains the first failure, then gives the verdict and the terms on which it was reached.
 func judgeSummary(res *judge.Result) string {
 	var b strings.Builder
@@ -188,8 +276,16 @@ func judgeSummary(res *judge.Result) string {
 		}
 	}
 	quote("feedback for the contestant", res.Feedback)
-	fmt.Fprintf(&b, "\n%s%s: %d of %d tests passed, tier %s (%s)\n", res.Verdict, firstFailure, passed, res.TotalTests, res.Tier, res.Provider)
-	if len(res.Tests) > 0 {
+	b.WriteString(groupTable(res.Groups))
+	var score string
+	if res.Score != nil {
+		score = ", score " + outOf(res.Score, res.MaxScore)
+	}
+	if res.Verdict == judge.Accepted { // a grader may accept in spite of a test
+		firstFailure = ""
+	}
+	fmt.Fprintf(&b, "\n%s%s: %d of %d tests passed%s, tier %s (%s)\n", res.Verdict, firstFailure, passed, res.TotalTests, score, res.Tier, res.Provider)
+	if len(res.Tests) > 0 && res.Limits.CPU > 0 {
 		fmt.Fprintf(&b, "at most %s of %v CPU (%s), %s of %v memory (%s)\n", inSeconds(worst.CPU), res.Limits.CPU, res.Enforced[brig.LimitCPU],
 			inMiB(worst.MemoryBytes), units.Size(res.Limits.MemoryBytes), res.Enforced[brig.LimitMemory])
 		switch worst.Source {
