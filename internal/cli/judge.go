@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/units"
 	"github.com/brig-sandbox/brig/internal/cli/grades"
 	"github.com/brig-sandbox/brig/internal/cli/terminal"
+	"github.com/brig-sandbox/brig/internal/grading/problem"
 	"github.com/brig-sandbox/brig/judge"
 )
 
@@ -22,6 +24,7 @@ import (
 type judging struct {
 	*app
 	where   runnerFlags
+	runner  brig.Runner
 	problem *judge.Problem
 	// terms are what the flags say of every submission.
 	terms judge.Submission
@@ -64,7 +67,14 @@ it means that one could not be judged.`,
 			if cmd.Flags().Changed("tolerance") && settings.Tolerance == 0 {
 				return misuse(cmd, "--tolerance must be above zero, such as 1e-6")
 			}
-			if j.problem, err = inline.problem(args[0], settings); err != nil {
+			defer j.disconnect()
+			j.problem, err = inline.problem(args[0], settings)
+			if errors.Is(err, problem.ErrUngenerated) {
+				if err = j.connect(); err == nil {
+					j.problem, err = judge.Generate(cmd.Context(), j.runner, args[0], settings, j.where.minTier)
+				}
+			}
+			if err != nil {
 				return err
 			}
 			defer j.problem.Close()
@@ -102,6 +112,24 @@ it means that one could not be judged.`,
 	return cmd
 }
 
+// connect makes the runner, if there is none yet. It comes after what can be refused without one.
+func (j *judging) connect() error {
+	if j.runner != nil {
+		return nil
+	}
+	runner, err := j.app.runner(&j.where)
+	if err == nil {
+		j.runner = runner
+	}
+	return err
+}
+
+func (j *judging) disconnect() {
+	if j.runner != nil {
+		j.runner.Close()
+	}
+}
+
 func (j *judging) vet(cmd *cobra.Command, args int) error {
 	var given []string
 	for _, name := range []string{"check", "each", "snapshot"} {
@@ -133,15 +161,13 @@ func (j *judging) judgeOne(ctx context.Context, names []string) (err error) {
 			return err
 		}
 	}
-	runner, err := j.runner(&j.where)
-	if err != nil {
+	if err := j.connect(); err != nil {
 		return err
 	}
-	defer runner.Close()
 	table := newJudgeTable(j.problem.Tests(), !j.json)
 	s.Progress = table.add
 	table.showProgress()
-	res, err := judge.Run(ctx, runner, j.problem, s)
+	res, err := judge.Run(ctx, j.runner, j.problem, s)
 	table.hideProgress()
 	if err != nil {
 		return err

@@ -36,11 +36,9 @@ func (j *judging) checkExamples(ctx context.Context) error {
 	if len(examples) == 0 {
 		return fault.Refuse(brig.ErrInvalidRequest, "the problem has no submissions of its own: put them in folders such as submissions/accepted, or under [expect] in judge.toml")
 	}
-	runner, err := j.runner(&j.where)
-	if err != nil {
+	if err := j.connect(); err != nil {
 		return err
 	}
-	defer runner.Close()
 	var names, notes []string
 	for _, e := range examples {
 		names = append(names, e.Name)
@@ -48,7 +46,7 @@ func (j *judging) checkExamples(ctx context.Context) error {
 	var report checkReport
 	table, code := newSubmissionTable(names, "CHECK", !j.json), 0
 	for _, e := range examples {
-		c, err := j.checkExample(ctx, runner, e)
+		c, err := j.checkExample(ctx, e)
 		if err != nil {
 			return afterOthers(err, report.Passed+report.Failed)
 		}
@@ -82,7 +80,7 @@ func (j *judging) checkExamples(ctx context.Context) error {
 }
 
 // checkExample returns an error only where brig could judge no other either.
-func (j *judging) checkExample(ctx context.Context, runner brig.Runner, e judge.Example) (c checked, err error) {
+func (j *judging) checkExample(ctx context.Context, e judge.Example) (c checked, err error) {
 	c = checked{Name: e.Name, Status: "failed"}
 	own, err := e.Submission()
 	if err != nil {
@@ -97,7 +95,7 @@ func (j *judging) checkExample(ctx context.Context, runner brig.Runner, e judge.
 			return c, nil
 		}
 	}
-	c.Result, err = judge.Run(ctx, runner, j.problem, s)
+	c.Result, err = judge.Run(ctx, j.runner, j.problem, s)
 	switch {
 	case err == nil:
 		if mismatch := e.Check(c.Result); mismatch != nil {

@@ -31,11 +31,9 @@ func (j *judging) gradeEach(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	runner, err := j.runner(&j.where)
-	if err != nil {
+	if err := j.connect(); err != nil {
 		return err
 	}
-	defer runner.Close()
 	book := grades.Book{Tests: j.problem.Tests(), ProblemSHA256: j.problem.SHA256()}
 	table, judged, code := newSubmissionTable(names, "", !j.json), 0, 0
 	var notes []string
@@ -43,7 +41,7 @@ func (j *judging) gradeEach(ctx context.Context) error {
 	for _, name := range names {
 		row := grades.Row{Name: name, Error: "judging stopped before this submission"}
 		if stopped == nil {
-			if row.Result, err = j.gradeOne(ctx, runner, tree, name); err == nil {
+			if row.Result, err = j.gradeOne(ctx, tree, name); err == nil {
 				row.Error, judged, notes = "", judged+1, append(notes, row.Result.Notes...)
 			} else if row.Error, code = fault.From(err).Detail, max(code, 1); !aboutOneSubmission(err) {
 				stopped = afterOthers(err, judged)
@@ -90,7 +88,7 @@ func (j *judging) handedIn(tree *nolink.Tree) (names []string, _ error) {
 	return names, nil
 }
 
-func (j *judging) gradeOne(ctx context.Context, runner brig.Runner, tree *nolink.Tree, name string) (*judge.Result, error) {
+func (j *judging) gradeOne(ctx context.Context, tree *nolink.Tree, name string) (*judge.Result, error) {
 	var files submitted
 	info, err := tree.Lstat(name)
 	switch {
@@ -108,7 +106,7 @@ func (j *judging) gradeOne(ctx context.Context, runner brig.Runner, tree *nolink
 	if err != nil {
 		return nil, err
 	}
-	return judge.Run(ctx, runner, j.problem, s)
+	return judge.Run(ctx, j.runner, j.problem, s)
 }
 
 // canSave finds out before the work, and not after it, that a table has nowhere to go.

@@ -118,24 +118,28 @@ func (p polygonPackage) judges(s Settings) (err error) {
 // testlibProgram adds a program with the package's headers. Its binary is left aside: it may be for Windows.
 func (p polygonPackage) testlibProgram(e *element, s Settings) (*Program, error) {
 	source := e.first("source")
-	base, file, err := p.file(source)
+	_, files, err := p.withHeaders(source)
 	if err != nil {
 		return nil, err
-	}
-	files := tree{base: file}
-	for _, resource := range p.problem.all("files/resources/file") {
-		if isC(languageOf(base)) && isHeader(resource.attrs["path"]) {
-			name, header, err := p.file(resource)
-			if files[name] = header; err != nil {
-				return nil, err
-			}
-		}
 	}
 	program, err := p.program(slashed(source.attrs["path"]), files, cmp.Or(s.Convention, Testlib))
 	if err != nil {
 		return nil, source.errorf("%w", err)
 	}
 	return program, nil
+}
+
+func (p polygonPackage) withHeaders(source *element) (base string, files tree, _ error) {
+	base, file, err := p.file(source)
+	files = tree{base: file}
+	for _, resource := range p.problem.all("files/resources/file") {
+		if err == nil && isC(languageOf(base)) && isHeader(resource.attrs["path"]) {
+			var name string
+			name, file, err = p.file(resource)
+			files[name] = file
+		}
+	}
+	return base, files, err
 }
 
 // graders adds the resources that are compiled with a solution, or lie beside it.
@@ -184,8 +188,13 @@ func (p polygonPackage) tests(s Settings) error {
 		}{{inputs, &test.Input}, {answers, &test.Answer}} {
 			name := slashed(fmt.Sprintf(part.pattern.value(), i+1))
 			file, ok := p.tree.find(name)
-			if !ok {
-				return e.errorf("test %d lacks %s. A standard package leaves out generated tests and answers: download the Linux or the Windows one", i+1, name)
+			if !ok && part.pattern == inputs {
+				file, err = p.makeInput(e, name)
+			} else if !ok {
+				file, err = p.makeAnswer(e, name, test.Input)
+			}
+			if err != nil {
+				return err
 			}
 			if *part.content, err = p.add(file, s.packageCleaner()); err != nil {
 				return err
@@ -298,13 +307,7 @@ func (p polygonPackage) solutions(Settings) error {
 		if p.Scoring != nil && tag != "main" { // Polygon counts part of the points as a pass
 			expect.Permitted = append(expect.Permitted, "PC")
 		}
-		s := Solution{Name: slashed(source.attrs["path"]), Expect: []Expectation{expect}}
-		switch kind := source.attrs["type"]; {
-		case strings.HasPrefix(kind, "python.pypy3"):
-			s.Language = "pypy"
-		case kind == "python.2" || strings.HasPrefix(kind, "python.pypy2"):
-			s.Language = "python2"
-		}
+		s := Solution{Name: slashed(source.attrs["path"]), Language: statedLanguage(source), Expect: []Expectation{expect}}
 		// A package is often handed on without its solutions, and only a check needs them.
 		file, ok := p.tree[s.Name]
 		if !ok {
@@ -313,4 +316,15 @@ func (p polygonPackage) solutions(Settings) error {
 		p.addSolution(s, tree{path.Base(s.Name): file})
 	}
 	return nil
+}
+
+// statedLanguage returns a source's language where its ending would mislead.
+func statedLanguage(source *element) string {
+	switch kind := source.attrs["type"]; {
+	case strings.HasPrefix(kind, "python.pypy3"):
+		return "pypy"
+	case kind == "python.2" || strings.HasPrefix(kind, "python.pypy2"):
+		return "python2"
+	}
+	return ""
 }

@@ -66,19 +66,21 @@ func TestPolygonPackage(t *testing.T) {
 func TestAFaultInAPolygonPackageIsPlaced(t *testing.T) {
 	change := func(old, new string) files { return edited(t, polygonFiles, polygonName, old, new) }
 	for want, content := range map[string]files{
-		"problem.xml:1: there is no <problem>":             plus(flatTests, polygonName),
-		"problem.xml:21: element <testset> closed by":      change("    </testset>\n", ""),
-		`problem.xml:6: time-limit is "1,5"`:               change("1500", "1,5"),
-		"problem.xml:5: the testset needs a time-limit":    change("67108864", "64"),
-		`problem.xml:8: test-count is "5"`:                 change(">4<", ">5<"),
-		"problem.xml:9: the testset needs an input-path":   change("%02d<", "%s<"),
-		"problem.xml:13: test 2 lacks tests/02. A standar": minus(polygonFiles, "tests/02"),
-		`problem.xml:13: points is "-30.0"`:                change(`"30.0"`, `"-30.0"`),
-		`problem.xml:18: group "hard" depends on "esay"`:   change(`dependency group="easy"`, `dependency group="esay"`),
-		"problem.xml:19: unknown points-policy":            change("each-test", "some"),
-		`problem.xml:24: the package has no file "files/t`: minus(polygonFiles, "files/testlib.h"),
-		"problem.xml:3: the solution is to be run more":    change(`run-count="1"`, `run-count="2"`),
-		": tests/05, tests/05.a. ":                         plus(polygonFiles, "tests/05", "tests/05.a"),
+		"problem.xml:1: there is no <problem>":                          plus(flatTests, polygonName),
+		"problem.xml:21: element <testset> closed by":                   change("    </testset>\n", ""),
+		`problem.xml:6: time-limit is "1,5"`:                            change("1500", "1,5"),
+		"problem.xml:5: the testset needs a time-limit":                 change("67108864", "64"),
+		`problem.xml:8: test-count is "5"`:                              change(">4<", ">5<"),
+		"problem.xml:9: the testset needs an input-path":                change("%02d<", "%s<"),
+		"problem.xml:13: the package lacks tests/02, and its generator": minus(polygonFiles, "tests/02"),
+		"problem.xml:14: the package lacks tests/03, and has no":        minus(polygonFiles, "tests/03"),
+		"needs no interactor or grader":                                 minus(polygonFiles, "tests/03.a"),
+		`problem.xml:13: points is "-30.0"`:                             change(`"30.0"`, `"-30.0"`),
+		`problem.xml:18: group "hard" depends on "esay"`:                change(`dependency group="easy"`, `dependency group="esay"`),
+		"problem.xml:19: unknown points-policy":                         change("each-test", "some"),
+		`problem.xml:24: the package has no file "files/t`:              minus(polygonFiles, "files/testlib.h"),
+		"problem.xml:3: the solution is to be run more":                 change(`run-count="1"`, `run-count="2"`),
+		": tests/05, tests/05.a. ":                                      plus(polygonFiles, "tests/05", "tests/05.a"),
 	} {
 		refused(t, write(t, content), Settings{}, want)
 	}

@@ -165,12 +165,14 @@ type source struct {
 }
 
 // Open reads a folder or an archive of one.
-func Open(name string, s Settings) (*Problem, error) {
+func Open(name string, s Settings) (*Problem, error) { return openWith(name, s, nil) }
+
+func openWith(name string, s Settings, g *generator) (*Problem, error) {
 	t, closer, err := openTree(name)
 	if err != nil {
 		return nil, asRefusal(err)
 	}
-	p, err := load(t, s)
+	p, err := loadWith(t, s, g)
 	if err != nil {
 		closer.Close()
 		return nil, asRefusal(err)
@@ -199,14 +201,21 @@ type loader struct {
 	used map[string]bool
 	// stated is the problem's judge.toml.
 	stated settingsFile
+	// whole is the folder or archive, of which tree is the problem's part.
+	whole tree
+	// generator is nil where nothing may run.
+	generator *generator
 }
 
 func newLoader(t tree) *loader {
 	return &loader{Problem: &Problem{content: map[Sum]source{}}, tree: t, constants: asIs, used: map[string]bool{}}
 }
 
-func load(t tree, s Settings) (_ *Problem, err error) {
+func load(t tree, s Settings) (*Problem, error) { return loadWith(t, s, nil) }
+
+func loadWith(t tree, s Settings, g *generator) (_ *Problem, err error) {
 	l := newLoader(t.root())
+	l.whole, l.generator = t, g
 	if _, ok := l.tree[manifestName]; ok {
 		if s != (Settings{}) {
 			return nil, errors.New("a stored problem cannot be given other settings: use the folder that it was made from")
