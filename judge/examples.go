@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/grading/problem"
 )
 
@@ -32,10 +33,12 @@ func (p *Problem) Examples() []Example {
 // Submission reads the example. Its Language is empty if neither the package nor its files' endings tell.
 func (e Example) Submission() (Submission, error) {
 	files, err := e.solution.Files()
-	if err != nil || e.problem.Task.OutputOnly {
-		return Submission{Outputs: files}, err
+	isOutput := func(f brig.File) bool { return takesOutput(e.problem, f.Path) }
+	outputs := slices.DeleteFunc(slices.Clone(files), func(f brig.File) bool { return !isOutput(f) })
+	if files = slices.DeleteFunc(files, isOutput); err != nil || len(files) == 0 {
+		return Submission{Outputs: outputs}, err
 	}
-	s := Submission{Language: e.solution.Language, Main: e.solution.Main, Sources: files}
+	s := Submission{Language: e.solution.Language, Main: e.solution.Main, Sources: files, Outputs: outputs}
 	for _, f := range files {
 		of := problem.LanguageOf(f.Path)
 		if first, _, _ := bytes.Cut(f.Bytes, []byte("\n")); of == "python" && bytes.HasPrefix(first, []byte("#!")) && bytes.Contains(first, []byte("python2")) {

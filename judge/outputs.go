@@ -13,6 +13,10 @@ import (
 
 func stem(name string) string { return strings.TrimSuffix(name, path.Ext(name)) }
 
+func takesOutput(p *problem.Problem, name string) bool {
+	return p.Task.OutputOnly || slices.ContainsFunc(p.Tests, func(t problem.Test) bool { return strings.EqualFold(t.Output, path.Base(name)) })
+}
+
 // outputsByTest finds each output's test. A file that fits none is refused, since it would quietly score nothing.
 func (s Submission) outputsByTest(p *problem.Problem) (map[string][]byte, error) {
 	if len(s.Outputs) == 0 {

@@ -57,8 +57,8 @@ func (p *Problem) Tests() []string {
 	return names
 }
 
-// OutputOnly reports whether the problem takes a Submission's Outputs, and no program.
-func (p *Problem) OutputOnly() bool { return p.p.Task.OutputOnly }
+// TakesOutput reports whether a submitted file of this name belongs among a Submission's Outputs.
+func (p *Problem) TakesOutput(name string) bool { return takesOutput(p.p, name) }
 
 // SHA256 identifies the problem in results and receipts. It covers every test, limit and checker.
 func (p *Problem) SHA256() string { return string(p.p.Digest) }

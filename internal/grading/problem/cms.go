@@ -6,12 +6,11 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/lazy"
 	"github.com/brig-sandbox/brig/internal/grading/compare"
 )
@@ -101,9 +100,6 @@ func (l *loader) cms(s Settings) error {
 
 // kind tells the type of task from the programs that it has, as CMS does.
 func (c *cmsTask) kind(s Settings) (err error) {
-	if c.OnlyOutputs != "" {
-		return fault.New(brig.ErrUnsupported, "%w", c.errorf("output_only_testcases", "brig takes either a program or outputs: split the task in two"))
-	}
 	if c.Task.OutputOnly = c.OutputOnly; !c.OutputOnly && c.Interactor == nil {
 		if c.Interactor, err = c.executable(s, "check/manager", "cor/manager"); err != nil {
 			return err
@@ -202,7 +198,7 @@ func (c *cmsTask) tests(s Settings) error {
 	for i := range count {
 		test := Test{Name: fmt.Sprintf("%03d", i), Compare: rules}
 		if c.OutputOnly {
-			test.Output = "output_" + test.Name + ".txt"
+			test.Output = outputName(test)
 		}
 		for _, part := range []struct {
 			dir     string
@@ -221,7 +217,35 @@ func (c *cmsTask) tests(s Settings) error {
 		}
 		c.Tests = append(c.Tests, test)
 	}
+	if err := c.mixInOutputs(); err != nil {
+		return err
+	}
 	return c.scoring(subtasks)
+}
+
+func outputName(t Test) string { return "output_" + t.Name + ".txt" }
+
+// mixInOutputs is for CMS's BatchAndOutput, in which some tests may or must be answered by a file.
+func (c *cmsTask) mixInOutputs() error {
+	if c.OnlyOutputs+c.OptionalOutputs == "" || c.OutputOnly || c.Interactor != nil {
+		return nil
+	}
+	for i := range c.Tests {
+		c.Tests[i].CheckerArgs = []string{"batch"}
+	}
+	for _, list := range []struct{ key, numbers string }{{"output_optional_testcases", c.OptionalOutputs}, {"output_only_testcases", c.OnlyOutputs}} {
+		for number := range strings.FieldsSeq(strings.ReplaceAll(list.numbers, ",", " ")) {
+			i, err := strconv.Atoi(number)
+			if err != nil || i < 0 || i >= len(c.Tests) {
+				return c.errorf(list.key, "there is no test %.40q: list numbers from 0 to %d", number, len(c.Tests)-1)
+			}
+			t := &c.Tests[i]
+			if t.Output, t.OnlyOutput = outputName(*t), list.key == "output_only_testcases"; t.OnlyOutput {
+				t.CheckerArgs = []string{"outputonly"}
+			}
+		}
+	}
+	return nil
 }
 
 // solutions adds the official one. The format expects nothing of the others.

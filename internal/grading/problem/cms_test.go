@@ -1,6 +1,7 @@
 package problem
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -41,6 +42,11 @@ func TestCMSTaskTypes(t *testing.T) {
 	p = open(t, write(t, plus(minus(cmsWith("num_processes: 2"), "output/output1.txt"), "check/manager.py", "sol/stub.c")), Settings{})
 	equal(t, []any{p.Interactor.Convention, p.Task, paths(p.Include["c"])}, []any{CMS, Task{Processes: 2, FIFOs: true, Stems: []string{"twice"}}, []string{"stub.c", "twice.h"}})
 	equal(t, open(t, write(t, plus(cmsFiles, "check/manager")), Settings{}).Task, Task{})
+
+	p = open(t, write(t, cmsWith("output_only_testcases: 0\noutput_optional_testcases: 0, 001")), Settings{})
+	for i, want := range []string{"output_000.txt true [outputonly]", "output_001.txt false [batch]", " false [batch]"} {
+		equal(t, fmt.Sprintf("%s %t %s", p.Tests[i].Output, p.Tests[i].OnlyOutput, p.Tests[i].CheckerArgs), want)
+	}
 
 	p = open(t, write(t, cmsWith("output_only: True")), Settings{})
 	equal(t, []any{p.Task, p.Tests[1].Output}, []any{Task{OutputOnly: true}, "output_001.txt"})

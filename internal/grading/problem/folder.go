@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/brig-sandbox/brig/internal/grading/compare"
@@ -140,3 +141,17 @@ func (l *loader) folder(s Settings) error {
 }
 
 func isSubmission(name string) bool { return strings.HasPrefix(name, "submissions/") }
+
+// folderSolutions notes the submissions that are in a folder named for a verdict. Where the tests have a folder of
+// their own, the submissions lie beside that.
+func (l *loader) folderSolutions() {
+	inner := l.tree
+	defer func() { l.tree = inner }()
+	if name := inner.names()[0]; len(inner.under("submissions")) == 0 {
+		if l.tree = l.whole; strings.Count(inner[name].name, "/")-strings.Count(name, "/") > 1 {
+			l.tree = l.whole.under(path.Dir(strings.TrimSuffix(inner[name].name, "/"+name)))
+		}
+	}
+	l.submissions(false)
+	l.Solutions = slices.DeleteFunc(l.Solutions, func(s Solution) bool { return s.Expect == nil && s.fault == nil })
+}

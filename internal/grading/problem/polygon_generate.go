@@ -168,7 +168,7 @@ func (p polygonPackage) request(test *element, missing string, source *element) 
 	if err != nil {
 		return req, err
 	}
-	if req.Language = cmp.Or(statedLanguage(source), sourceLanguage(base)); req.Language == "" {
+	if req.Language = cmp.Or(statedLanguage(source), languageOf(base)); req.Language == "" {
 		return req, source.errorf("brig does not know the language of %s, and so cannot make %s: download the Linux or the Windows package", base, missing)
 	}
 	main := slices.IndexFunc(files, func(f brig.File) bool { return f.Path == base })

@@ -73,6 +73,9 @@ func (l *loader) applyStated() error {
 	if err := l.statedScoring(); err != nil {
 		return err
 	}
+	if l.tree.reader() == nil {
+		l.folderSolutions()
+	}
 	return l.statedResults()
 }
 

@@ -64,6 +64,15 @@ solution_files = ["first.cpp", "second"]`, "g/grader.py", "g/grader.cpp", "g/tas
 	equal(t, []any{p.Task, paths(p.Interactor.Files)}, []any{Task{Processes: 2, FIFOs: true}, []string{"run"}})
 }
 
+func TestAFoldersOwnSubmissionsAreFound(t *testing.T) {
+	for _, place := range []string{"", "p/"} {
+		for _, tests := range []string{"", "tests/"} {
+			p := open(t, write(t, plus(files{}, place+tests+"1.in", place+tests+"1.out", place+"submissions/accepted/a.py", place+"submissions/ada/main.py")), Settings{})
+			equal(t, []any{testNames(p), len(p.Solutions), p.Solutions[0].Name}, []any{[]string{"1"}, 1, "submissions/accepted/a.py"})
+		}
+	}
+}
+
 func TestAFaultInSettingsIsPlaced(t *testing.T) {
 	change := func(old, new string) files {
 		return edited(t, stating(groupedSettings, "slow.py"), settingsName, old, new)
