@@ -17,22 +17,26 @@ import (
 
 // A launch is the script that builds one sandbox.
 type launch struct {
-	*plan
+	layout
 	spec       *Spec
 	privileged bool
 	uid, gid   int // on the host
 
-	parent *parent // if set, what process 1 is a copy of
-	own    []Mount // what the parent's root lacks
-
+	parent  *parent  // if set, what process 1 is a copy of
+	own     []Mount  // what the parent's root lacks
 	network *network // if set, the namespace that the supervisor makes and sends
-	trees   []int    // the detached mounts that the supervisor sends first
+}
+
+// A layout is the script, and what the supervisor has to know of it.
+type layout struct {
+	*plan
 	// It gets back the WorkDir if there is one, /proc, and for a census these directories and files.
 	tmpfs, ipc int
 	ended      uintptr // the note that process 1 sends last
 	timer      uintptr
 	// reapFrom and reapTo span the steps that process 1 takes while the program may be running.
 	reapFrom, reapTo uint64
+	ids              []idPlace
 }
 
 // write lists the steps. Any that fails ends the sandbox before the program exists.
@@ -68,6 +72,17 @@ func (l *launch) write() error {
 	l.loadFilter()
 	l.park()
 	return nil
+}
+
+func (l *launch) link() ([]byte, error) {
+	l.plan = newPlan(script.New(script.Base))
+	if err := l.write(); err != nil {
+		return nil, err
+	}
+	if tamper != nil {
+		tamper(l.Script)
+	}
+	return l.Link(), nil
 }
 
 func (l *launch) enterRoot() error {
@@ -113,8 +128,9 @@ func (l *launch) mapIDs(p *plan) {
 		innerUID, innerGID = l.spec.InnerID, l.spec.InnerID
 	}
 	p.writeFile("/proc/self/setgroups", "deny", 0)
-	p.writeFile("/proc/self/uid_map", fmt.Sprintln(innerUID, l.uid, 1), 0)
-	p.writeFile("/proc/self/gid_map", fmt.Sprintln(innerGID, l.gid, 1), 0)
+	users := p.writeFile("/proc/self/uid_map", fmt.Sprintf("%*d %*d 1", idWidth, innerUID, idWidth, l.uid), 0)
+	groups := p.writeFile("/proc/self/gid_map", fmt.Sprintf("%*d %*d 1", idWidth, innerGID, idWidth, l.gid), 0)
+	l.ids = append(l.ids, idPlace{users + idWidth + 1, true}, idPlace{groups + idWidth + 1, true})
 }
 
 func (l *launch) detach() {
@@ -190,8 +206,8 @@ func (l *launch) takeIDs() {
 	l.prctl("keep capabilities", unix.PR_SET_SECUREBITS, keepCapabilities)
 	// Groups go first: once the uid changes we may no longer clear them.
 	l.Call("clear the groups", "", unix.SYS_SETGROUPS, 0, 0)
-	l.Call("take the sandbox's group id", "", unix.SYS_SETRESGID, gid, gid, gid)
-	l.Call("take the sandbox's user id", "", unix.SYS_SETRESUID, uid, uid, uid)
+	l.withID(l.Call("take the sandbox's group id", "", unix.SYS_SETRESGID, gid, gid, gid), 0, 1, 2)
+	l.withID(l.Call("take the sandbox's user id", "", unix.SYS_SETRESUID, uid, uid, uid), 0, 1, 2)
 	l.prctl("stop keeping capabilities", unix.PR_SET_SECUREBITS, 0)
 }
 
@@ -210,9 +226,10 @@ func (l *launch) dropCapabilities() {
 }
 
 // resetSignals undoes what execve would keep: the mask, and signals that the supervisor ignores.
+// A parent has done the second for its copies.
 func (l *launch) resetSignals() {
 	for sig := syscall.Signal(1); sig <= 64; sig++ {
-		if signal.Ignored(sig) && sig != unix.SIGKILL && sig != unix.SIGSTOP {
+		if l.parent == nil && signal.Ignored(sig) && sig != unix.SIGKILL && sig != unix.SIGSTOP {
 			l.Call("restore a signal", "", unix.SYS_RT_SIGACTION, uintptr(sig), l.Space(32), 0, 8)
 		}
 	}

@@ -29,24 +29,32 @@ type rootBuilder struct {
 	store   string // where the Store is, once it is mounted
 }
 
-// newRootBuilder takes the detached mounts that the supervisor sends.
-func (l *launch) newRootBuilder(mounts []Mount) *rootBuilder {
+// trees returns the detached mounts that the supervisor sends first.
+func (l *launch) trees() (trees []int) {
 	if l.spec.Root != nil {
-		l.trees = append(l.trees, l.spec.Root.Tree)
+		trees = append(trees, l.spec.Root.Tree)
+	}
+	mounts := l.spec.Mounts
+	if l.parent != nil {
+		mounts = l.own
 	}
 	for _, m := range mounts {
 		if m.Kind == Bind && m.Tree != 0 {
-			l.trees = append(l.trees, m.Tree)
+			trees = append(trees, m.Tree)
 		}
 	}
-	b := &rootBuilder{launch: l, made: map[string]bool{"/": true}, trees: l.receive("receive the mounts", len(l.trees))}
+	return trees
+}
+
+func (l *launch) newRootBuilder() *rootBuilder {
+	b := &rootBuilder{launch: l, made: map[string]bool{"/": true}, trees: l.receive("receive the mounts", len(l.trees()))}
 	l.Call("set the umask", "", unix.SYS_UMASK, 0)
 	return b
 }
 
 // buildRoot makes a new root with the mounts, and goes into it.
 func (l *launch) buildRoot(mounts []Mount) (*rootBuilder, error) {
-	b := l.newRootBuilder(mounts)
+	b := l.newRootBuilder()
 	l.Call("make mounts private", "", unix.SYS_MOUNT, 0, l.String("/"), 0, unix.MS_REC|unix.MS_PRIVATE)
 	var root uintptr
 	switch store := l.spec.store(); {
@@ -65,7 +73,7 @@ func (l *launch) buildRoot(mounts []Mount) (*rootBuilder, error) {
 
 // completeRoot adds to the parent's root what is one sandbox's own.
 func (l *launch) completeRoot() (*rootBuilder, error) {
-	b := l.newRootBuilder(l.own)
+	b := l.newRootBuilder()
 	for _, point := range l.parent.points {
 		b.made[point] = true
 	}
@@ -218,7 +226,7 @@ func (b *rootBuilder) addScratch(m Mount) error {
 	}
 	b.makeDirs(source)
 	if b.privileged {
-		b.Call("give away", m.Target, unix.SYS_FCHOWNAT, cwd, b.String(source[1:]), uintptr(b.uid), uintptr(b.gid), unix.AT_SYMLINK_NOFOLLOW)
+		b.withID(b.Call("give away", m.Target, unix.SYS_FCHOWNAT, cwd, b.String(source[1:]), uintptr(b.uid), uintptr(b.gid), unix.AT_SYMLINK_NOFOLLOW), 2, 3)
 	}
 	if b.store == "" {
 		b.attach(b.cloneTree(Mount{Target: m.Target, Source: source[1:], Writable: true}), m, false)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -26,7 +27,8 @@ type parent struct {
 	mounts []Mount  // the whole Spec's
 	points []string // the directories that its root has for each sandbox's own mounts
 	// proven says that a copy got as far as its program. Some hosts allow that only to a sandbox that is built whole.
-	proven atomic.Bool
+	proven    atomic.Bool
+	blueprint atomic.Pointer[blueprint]
 
 	mu      sync.Mutex
 	process *Sandbox // nil until it is first needed
@@ -60,7 +62,8 @@ func (spec *Spec) mountPoints() (points []string, ok bool) {
 // canInherit reports whether a parent can hold all that a launch would otherwise take from the host. A sandbox
 // with an agent lasts too long to gain.
 func (l *launch) canInherit() bool {
-	return l.privileged && !l.spec.Agent && !l.spec.ShareSession && l.spec.Root == nil && l.spec.store() >= 0 && !l.networkFirst()
+	leased := l.spec.HostUID == 0 && l.spec.HostGID == 0 && l.spec.InnerID != 0
+	return l.privileged && leased && !l.spec.Agent && !l.spec.ShareSession && l.spec.Root == nil && l.spec.store() >= 0 && !l.networkFirst()
 }
 
 // writeParent lists a parent's steps, and returns the one that makes a copy.
@@ -94,8 +97,10 @@ func (l *launch) writeParent(points []string) (*script.Step, error) {
 
 // start needs mu.
 func (p *parent) start() error {
-	s := newSandbox(Spec{Mounts: p.mounts})
-	p.process, p.sources = s, watchSources(p.mounts[:s.launch.spec.store()])
+	store := (&Spec{Mounts: p.mounts}).store()
+	s := newSandbox(Spec{Mounts: p.mounts[:store+1]})
+	s.launch.plan = newPlan(script.New(script.Base))
+	p.process, p.sources = s, watchSources(p.mounts[:store])
 	stackCeiling()
 	if err := s.spawn(0); err != nil { // a namespace's process 1 may not give its children away
 		return err
@@ -104,7 +109,7 @@ func (p *parent) start() error {
 	if err != nil {
 		return err
 	}
-	p.born = clone.ID()
+	p.born, s.polled = clone.ID(), poll(s.socket)
 	return s.write(s.launch.Link(), nil)
 }
 
@@ -136,6 +141,7 @@ func (p *parent) ask(socket int) (pid, pidfd int, err error) {
 	if err := p.process.write([]byte{0}, []int{socket}); err != nil {
 		return 0, -1, err
 	}
+	p.process.polled.await(time.Time{})
 	var report script.Report
 	var rights [64]byte
 	size := 0
@@ -166,7 +172,9 @@ func (p *parent) retire() {
 	p.retired = true
 }
 
-// inherit is spawn for a sandbox that has a parent.
+var scripts = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+// inherit sends everything ahead, so that the new process 1 never has to wait.
 func (s *Sandbox) inherit() (err error) {
 	l := s.launch
 	l.own = slices.Clone(l.spec.Mounts[l.spec.store():])
@@ -178,10 +186,20 @@ func (s *Sandbox) inherit() (err error) {
 		if l.own[i].Tree, err = unix.OpenTree(unix.AT_FDCWD, m.Source, m.treeFlags()); err != nil {
 			return errors.Join(errNoParent, err)
 		}
-		s.lent = append(s.lent, l.own[i].Tree)
+		defer unix.Close(l.own[i].Tree)
+	}
+	buffer := scripts.Get().(*[32 << 10]byte)
+	defer scripts.Put(buffer)
+	code, err := l.linkCopy(buffer[:0])
+	if err != nil || len(code) > len(buffer) { // a longer script could fill the socket, which nobody reads yet
+		return errors.Join(errNoParent, err)
 	}
 	theirs, err := s.connect()
 	if err != nil {
+		return err
+	}
+	if err := s.supply(code); err != nil {
+		unix.Close(theirs)
 		return err
 	}
 	s.Pid, s.pidfd, err = l.parent.fork(theirs)
@@ -191,10 +209,10 @@ func (s *Sandbox) inherit() (err error) {
 	return err
 }
 
-// reapStray waits for a copy that its parent did not live to name. With no script to read it reports, and ends.
+// reapStray waits for a copy that its parent did not live to name. Its first note does, and it ends as if killed.
 func (s *Sandbox) reapStray() {
 	_ = unix.Shutdown(s.socket, unix.SHUT_WR)
-	var rights [64]byte
+	var rights [32]byte // room for the sender, and no descriptors
 	n, size, _, _, err := unix.Recvmsg(s.socket, make([]byte, noteSize), rights[:], 0)
 	if pid, _ := parseControl(rights[:max(size, 0)]); err == nil && n > 0 && pid > 0 {
 		_, _ = unix.Wait4(pid, nil, 0, nil)

@@ -64,10 +64,12 @@ func (p *plan) dup(from, to int, flags uintptr) {
 	p.open[to] = true
 }
 
-func (p *plan) writeFile(path, text string, flags uintptr) {
-	fd := p.openFile(path, unix.O_WRONLY|flags, 0o444)
-	p.Call("write", path, unix.SYS_WRITE, fd, p.String(text), uintptr(len(text))).Expect(len(text))
+// writeFile returns the address of the text.
+func (p *plan) writeFile(path, text string, flags uintptr) uintptr {
+	fd, at := p.openFile(path, unix.O_WRONLY|flags, 0o444), p.String(text)
+	p.Call("write", path, unix.SYS_WRITE, fd, at, uintptr(len(text))).Expect(len(text))
 	p.close(fd)
+	return at
 }
 
 func (p *plan) prctl(what string, option uintptr, args ...uintptr) *script.Step {

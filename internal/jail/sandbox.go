@@ -35,7 +35,6 @@ type Sandbox struct {
 	execution *execution
 	pidfd     int
 	release   func() // gives the uid back
-	lent      []int  // the detached mounts that were opened for process 1
 
 	// What the notes have said so far.
 	mounted, parked bool
@@ -49,7 +48,8 @@ type Sandbox struct {
 	inUse sync.Mutex
 
 	mu         sync.Mutex
-	socket     int // -1 once closed
+	socket     int     // -1 once closed
+	polled     *polled // the socket, in a supervisor that has many
 	group      *cgroup.Group
 	dir, proc  int
 	tmpfs, ipc []int // for the census
@@ -98,7 +98,7 @@ func Start(spec Spec) (*Sandbox, error) {
 
 func newSandbox(spec Spec) *Sandbox {
 	s := &Sandbox{socket: -1, pidfd: -1, dir: -1, proc: -1, group: &cgroup.Group{}}
-	s.launch = &launch{plan: newPlan(script.New(script.Base)), spec: &spec, privileged: Privileged()}
+	s.launch = &launch{spec: &spec, privileged: Privileged()}
 	s.prepareBrake()
 	return s
 }
@@ -108,7 +108,7 @@ func newSandbox(spec Spec) *Sandbox {
 func (s *Sandbox) startCopy() bool {
 	p := s.launch.parent
 	err := s.start()
-	if closeAll(s.lent...); p.proven.Load() {
+	if p.proven.Load() {
 		return err == nil
 	}
 	if err != nil || s.Ready() != nil {
@@ -131,23 +131,25 @@ func (s *Sandbox) start() (err error) {
 		stackCeiling()
 	}
 	if l.parent != nil {
-		err = s.inherit()
-	} else {
-		err = s.spawn(unix.CLONE_NEWPID)
+		return s.inherit()
 	}
+	if err := s.spawn(unix.CLONE_NEWPID); err != nil {
+		return err
+	}
+	code, err := l.link()
 	if err != nil {
 		return err
 	}
-	if err := l.write(); err != nil {
+	return s.supply(code)
+}
+
+// supply sends process 1 its script, and all that the script takes.
+func (s *Sandbox) supply(code []byte) (err error) {
+	l := s.launch
+	if err := s.send(code, nil); err != nil {
 		return err
 	}
-	if tamper != nil {
-		tamper(l.Script)
-	}
-	if err := s.send(l.Link(), nil); err != nil {
-		return err
-	}
-	if err := s.sendFDs(l.trees); err != nil {
+	if err := s.sendFDs(l.trees()); err != nil {
 		return err
 	}
 	// Waiting first leaves this CPU to process 1. The cgroup is made while that builds the root.
@@ -218,7 +220,9 @@ func (s *Sandbox) connect() (theirs int, err error) {
 	if err != nil {
 		return -1, err
 	}
-	s.socket = pair[0]
+	if s.socket = pair[0]; s.launch.spec.Spares != nil {
+		s.polled = poll(s.socket)
+	}
 	if err := unix.SetsockoptInt(s.socket, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil { // tells process 2's id
 		unix.Close(pair[1])
 		return -1, err
@@ -266,6 +270,7 @@ func (s *Sandbox) write(data []byte, fds []int) (err error) {
 // until reads notes until the condition holds or the sandbox has failed.
 func (s *Sandbox) until(done func() bool) error {
 	for s.failure == nil && !done() {
+		s.polled.await(time.Time{})
 		s.readNote()
 	}
 	return s.failure
@@ -407,17 +412,17 @@ func (s *Sandbox) Close() error {
 	s.brake.Yield(false)
 	s.inUse.Lock()
 	defer s.inUse.Unlock()
-	if s.pidfd >= 0 {
-		_ = unix.PidfdSendSignal(s.pidfd, unix.SIGKILL, nil, 0)
-		for unix.Waitid(unix.P_PIDFD, s.pidfd, new(unix.Siginfo), unix.WEXITED, nil) == unix.EINTR {
-		}
-	}
+	s.bury()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.census != nil {
 		s.census.Close()
 	}
-	closeAll(slices.Concat([]int{s.socket, s.pidfd, s.dir, s.proc}, s.tmpfs, s.ipc, s.timer)...)
+	if s.polled != nil {
+		s.polled.file.Close()
+		s.socket, s.polled = -1, nil
+	}
+	closeAll(slices.Concat([]int{s.socket, s.dir, s.proc}, s.tmpfs, s.ipc, s.timer)...)
 	s.socket, s.pidfd, s.dir, s.proc, s.tmpfs, s.ipc, s.timer = -1, -1, -1, -1, nil, nil, nil
 	if s.failure == nil {
 		s.failure = os.ErrClosed
@@ -432,6 +437,23 @@ func (s *Sandbox) Close() error {
 		s.release = nil
 	}
 	return err
+}
+
+// bury kills process 1, and waits while the kernel takes its namespaces apart.
+func (s *Sandbox) bury() {
+	if s.pidfd < 0 {
+		return
+	}
+	_ = unix.PidfdSendSignal(s.pidfd, unix.SIGKILL, nil, 0)
+	if s.polled == nil {
+		defer unix.Close(s.pidfd)
+	} else {
+		p := poll(s.pidfd)
+		defer p.file.Close()
+		p.await(time.Time{})
+	}
+	for unix.Waitid(unix.P_PIDFD, s.pidfd, new(unix.Siginfo), unix.WEXITED, nil) == unix.EINTR {
+	}
 }
 
 func closeAll(fds ...int) {

@@ -37,6 +37,11 @@ func (s *Sandbox) Wait() (Exit, error) {
 	}
 	next := time.Now().Add(pause(program.CPU, 0))
 	for s.failure == nil && s.ended == nil {
+		if !watch {
+			s.polled.await(time.Time{})
+		} else if program.CPU == 0 || meter.Pause((program.CPU-exit.CPU)/4) == pause(0, 0) { // the limit is far off
+			s.polled.await(next)
+		}
 		var timeout *unix.Timespec // ppoll, because Go's own timers are a millisecond coarse
 		if watch {
 			timeout = new(unix.NsecToTimespec(int64(max(0, time.Until(next)))))

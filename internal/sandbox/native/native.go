@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/jail"
 	"github.com/brig-sandbox/brig/internal/jail/cgroup"
-	"github.com/brig-sandbox/brig/internal/jail/rootfs"
 	"github.com/brig-sandbox/brig/internal/jail/scope"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
@@ -35,9 +33,10 @@ const (
 
 // A Provider starts jails.
 type Provider struct {
-	config Config
-	static runtimes.Once[os.File]
-	roots  runtimes.Roots
+	config  Config
+	static  runtimes.Once[os.File]
+	roots   runtimes.Roots
+	layouts layouts
 
 	find    sync.Once
 	cgroups *cgroup.Host
@@ -100,54 +99,19 @@ func (p *Provider) Start(ctx context.Context, spec provider.Spec) (provider.Box,
 	return &box{provider: p, sandbox: sandbox, limits: spec.Limits, root: spec.Root}, nil
 }
 
-// describe lays out the jail. What every sandbox has alike comes first, except a toolchain that lies in /tmp.
 func (p *Provider) describe(spec provider.Spec) (jail.Spec, error) {
-	root, err := p.roots.Entries(spec.Root)
-	if err == nil {
-		root, err = rootfs.With(root, spec.Mounts.List())
-	}
-	mounts := jail.Root(slices.Concat(rootfs.Processors(), root))
-	var inTmp []jail.Mount
-	mounts = slices.DeleteFunc(mounts, func(m jail.Mount) bool {
-		if !rootfs.Within(m.Target, "/tmp") {
-			return false
-		}
-		inTmp = append(inTmp, m)
-		return true
-	})
+	mounts, err := p.layouts.of(&p.roots, spec)
 	var spares *jail.Spares
 	if p.started.Add(1) > sparesAfter && !p.config.NoReuse {
 		spares = &p.spares
 	}
 	return jail.Spec{
-		Mounts: slices.Concat(mounts, ownMounts(), inTmp), ScratchBytes: spec.Limits.DiskBytes, WorkDir: provider.WorkDir,
+		Mounts: mounts, ScratchBytes: spec.Limits.DiskBytes, WorkDir: provider.WorkDir,
 		UIDBase: p.config.UIDBase, InnerID: provider.UID, Spares: spares, GrowingStack: true,
 		LowPorts: spec.Network != nil, Addresses: spec.Network.Foreign(),
 		Cgroups: p.groups(), Limits: cgroup.Limits{MemoryBytes: spec.Limits.MemoryBytes, Processes: spec.Limits.Processes},
 	}, err
 }
-
-// ownMounts are new for each sandbox. One tmpfs holds its devices and all that it can write. The directories
-// for /box and /tmp lie where the terminals then cover them.
-var ownMounts = sync.OnceValue(func() []jail.Mount {
-	return slices.Concat([]jail.Mount{
-		{Kind: jail.Store, Target: "/dev"},
-		{Kind: jail.Scratch, Target: provider.WorkDir, Source: "/dev/pts/box"},
-		{Kind: jail.Scratch, Target: "/tmp", Source: "/dev/pts/tmp"},
-		{Kind: jail.Scratch, Target: "/dev/shm"},
-		jail.Proc,
-	}, jail.Dev(), jail.Terminals(), masks())
-})
-
-// masks cover the files of /proc that can hold the host's secrets.
-var masks = sync.OnceValue(func() (mounts []jail.Mount) {
-	for _, path := range []string{"/proc/cmdline", "/proc/keys"} {
-		if _, err := os.Lstat(path); err == nil {
-			mounts = append(mounts, jail.Mount{Kind: jail.Device, Target: path, Source: "/dev/null"})
-		}
-	}
-	return mounts
-})
 
 // discard kills a sandbox now, and removes it off the request's path.
 func (p *Provider) discard(sandbox *jail.Sandbox, also func()) {
