@@ -47,6 +47,9 @@ func (l *launch) linkCopy(code []byte) (_ []byte, err error) {
 		}
 	}
 	l.layout, code = b.layout, append(code, b.code...)
+	if !l.privileged { // the ids are the supervisor's, and stay
+		return code, nil
+	}
 	for _, id := range l.ids {
 		if at := code[id.address-script.Base:]; id.isText {
 			copy(at, fmt.Sprintf("%*d", idWidth, l.uid))

@@ -88,7 +88,9 @@ func (l *launch) link() ([]byte, error) {
 func (l *launch) enterRoot() error {
 	if l.parent != nil {
 		b, err := l.completeRoot()
-		b.sendHandles()
+		if b.sendHandles(); !l.privileged {
+			l.leaveParentsUsers()
+		}
 		return err
 	}
 	b, err := l.buildRoot(l.spec.Mounts)

@@ -27,6 +27,9 @@ type rootBuilder struct {
 	foreign []string
 	trees   []uintptr
 	store   string // where the Store is, once it is mounted
+	// While hasStash is set, the mounts that go in its place are waiting.
+	hasStash bool
+	waiting  []func()
 }
 
 // trees returns the detached mounts that the supervisor sends first.
@@ -77,7 +80,12 @@ func (l *launch) completeRoot() (*rootBuilder, error) {
 	for _, point := range l.parent.points {
 		b.made[point] = true
 	}
-	return b, b.addAll(l.own)
+	b.hasStash = !l.privileged
+	err := b.addAll(l.own)
+	if b.hasStash {
+		b.dropStash()
+	}
+	return b, err
 }
 
 func (b *rootBuilder) addAll(mounts []Mount) error {
@@ -204,7 +212,7 @@ func (b *rootBuilder) add(m Mount) error {
 	case Scratch:
 		return b.addScratch(m)
 	case FileSystem:
-		if nested {
+		if nested || b.mustWait(m) {
 			b.attach(b.newFileSystem(m.Source, m.Options, attributes(m)), m, nested)
 			break
 		}
@@ -315,6 +323,10 @@ func (b *rootBuilder) newFileSystem(kind, options string, attributes uintptr) ui
 // attach puts a detached mount on its target. In our own tmpfs, which nobody else can reach, the target is
 // made and named by path. Elsewhere it is opened without following links, and named by descriptor.
 func (b *rootBuilder) attach(mount uintptr, m Mount, nested bool) {
+	if b.mustWait(m) {
+		b.waiting = append(b.waiting, func() { b.attach(mount, m, nested) })
+		return
+	}
 	empty, inside := b.String(""), b.String(m.Target[1:])
 	if nested {
 		how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}

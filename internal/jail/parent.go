@@ -54,7 +54,7 @@ func (spec *Spec) mountPoints() (points []string, ok bool) {
 			points = append(points, m.Target)
 		}
 	}
-	return points, !slices.ContainsFunc(spec.Mounts[:store], func(m Mount) bool {
+	return points, slices.Contains(spec.Mounts[store:], Proc) && !slices.ContainsFunc(spec.Mounts[:store], func(m Mount) bool {
 		return m.Tree != 0 || m.Kind != Bind && m.Kind != Link && m.Kind != File && m.Kind != Directory
 	})
 }
@@ -63,7 +63,7 @@ func (spec *Spec) mountPoints() (points []string, ok bool) {
 // with an agent lasts too long to gain.
 func (l *launch) canInherit() bool {
 	leased := l.spec.HostUID == 0 && l.spec.HostGID == 0 && l.spec.InnerID != 0
-	return l.privileged && leased && !l.spec.Agent && !l.spec.ShareSession && l.spec.Root == nil && l.spec.store() >= 0 && !l.networkFirst()
+	return leased && !l.spec.Agent && !l.spec.ShareSession && l.spec.Root == nil && l.spec.store() >= 0 && !l.networkFirst()
 }
 
 // writeParent lists a parent's steps, and returns the one that makes a copy.
@@ -71,10 +71,15 @@ func (l *launch) writeParent(points []string) (*script.Step, error) {
 	l.offerToKiller()
 	l.detach()
 	l.enterNamespaces()
-	b, err := l.buildRoot(l.spec.Mounts[:l.spec.store()])
+	store := l.spec.store()
+	mounts := slices.Clone(l.spec.Mounts[:store])
 	for _, point := range points {
-		b.makeDirs(point)
+		mounts = append(mounts, Mount{Kind: Directory, Target: point})
 	}
+	if !l.privileged {
+		mounts = append(mounts, stash(l.spec.Mounts[store:])...)
+	}
+	_, err := l.buildRoot(mounts)
 	l.pivot()
 	l.resetSignals()
 	first, _ := seccomp.Stages()
@@ -97,10 +102,9 @@ func (l *launch) writeParent(points []string) (*script.Step, error) {
 
 // start needs mu.
 func (p *parent) start() error {
-	store := (&Spec{Mounts: p.mounts}).store()
-	s := newSandbox(Spec{Mounts: p.mounts[:store+1]})
-	s.launch.plan = newPlan(script.New(script.Base))
-	p.process, p.sources = s, watchSources(p.mounts[:store])
+	s := newSandbox(Spec{Mounts: p.mounts})
+	s.launch.plan, s.launch.uid, s.launch.gid = newPlan(script.New(script.Base)), os.Geteuid(), os.Getegid()
+	p.process, p.sources = s, watchSources(p.mounts)
 	stackCeiling()
 	if err := s.spawn(0); err != nil { // a namespace's process 1 may not give its children away
 		return err
@@ -177,9 +181,13 @@ var scripts = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 // inherit sends everything ahead, so that the new process 1 never has to wait.
 func (s *Sandbox) inherit() (err error) {
 	l := s.launch
-	l.own = slices.Clone(l.spec.Mounts[l.spec.store():])
+	if l.own = l.spec.Mounts[l.spec.store():]; l.privileged {
+		l.own = slices.Clone(l.own)
+	} else {
+		l.own = fromStash(l.own)
+	}
 	for i, m := range l.own {
-		if m.Kind != Bind || m.Tree != 0 {
+		if m.Kind != Bind || m.Tree != 0 || !l.privileged {
 			continue
 		}
 		// Only the supervisor still sees the host's files.

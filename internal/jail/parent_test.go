@@ -3,12 +3,15 @@
 package jail
 
 import (
+	"bytes"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -20,7 +23,9 @@ import (
 
 // inheriting returns a Spec whose parent is running.
 func inheriting(t *testing.T, common []Mount, own ...Mount) Spec {
-	spec := sparing(t)
+	spec := usual(t)
+	spec.Spares = new(Spares)
+	t.Cleanup(func() { testenv.Check(t, spec.Spares.Clear()) })
 	root, err := rootfs.Host()
 	testenv.Check(t, err)
 	spec.Mounts = slices.Concat(Root(root), common, []Mount{
@@ -67,6 +72,7 @@ func TestACopyCannotBeToldFromASandboxBuiltWhole(t *testing.T) {
 }
 
 func TestCopiesShareNothingThatTheyCanChange(t *testing.T) {
+	testenv.Root(t)
 	spec := inheriting(t, nil)
 	first, err := Start(spec)
 	testenv.Check(t, err)
@@ -137,5 +143,19 @@ func TestACopySeesWhatTheHostHasReplaced(t *testing.T) {
 func TestAStepThatFailsEndsACopy(t *testing.T) {
 	if broken := breakEachStep(t, inheriting(t, nil)); broken < 100 {
 		t.Errorf("only %d steps were broken", broken)
+	}
+}
+
+func TestAnOrdinaryUserHasParentsToo(t *testing.T) {
+	testenv.Root(t)
+	const nobody = 54321
+	self, err := os.Open("/proc/self/exe") // its folder may be root's alone
+	testenv.Check(t, err)
+	defer self.Close()
+	cmd := exec.Command("/proc/self/fd/3", "-test.v", "-test.run=ACopy|AParent")
+	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", []string{"CI=true"}, []*os.File{self}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody + 1}}
+	if out, err := cmd.CombinedOutput(); err != nil || bytes.Count(out, []byte("--- PASS")) < 4 {
+		t.Errorf("%v\n%s", err, out)
 	}
 }
