@@ -64,14 +64,14 @@ func (b *bench) bareAndBrig(program, config string) []contender {
 
 func launch(b *bench) error {
 	program := b.emptyC()
-	const allNew = "\nnative.reuse = false"
-	pair := b.bareAndBrig(program, allNew)
-	usual := b.request("brig, with spare namespaces and cgroups", b.runner(installed(program)), brig.Request{Language: "installed"})
-	small := b.compare("an empty C program, to the result", slices.Concat(pair, []contender{usual}, b.peers(program))...).row("brig")
+	pair := b.bareAndBrig(program, "")
+	whole := b.request("brig, building each sandbox whole", b.runner(installed(program)+"\nnative.reuse = false"), brig.Request{Language: "installed"})
+	t := b.compare("an empty C program, to the result", slices.Concat(pair, []contender{whole}, b.peers(program))...)
+	small := t.row("brig")
 
 	tiny := b.emptyProgram()
 	b.compare("three instructions, sent with the request", b.process("bare fork and exec", tiny),
-		b.request("brig", b.runner(`providers = ["native"]`+allNew), b.programRequest(tiny)))
+		b.request("brig", b.runner(`providers = ["native"]`), b.programRequest(tiny)))
 
 	heap := make([]byte, 512<<20)
 	for i := 0; i < len(heap); i += os.Getpagesize() {
@@ -82,6 +82,9 @@ func launch(b *bench) error {
 	runtime.KeepAlive(heap)
 
 	b.atMost("brig over bare", small.Ratio, 3.5)
+	for _, box := range b.isolates(program) {
+		b.atMost("brig over "+box.name, small.Median/t.row(box.name).Median, 0.45)
+	}
 	b.atMost("that ratio with the large heap, over that without", large.Ratio/small.Ratio, 1.5)
 	return nil
 }

@@ -106,9 +106,12 @@ func pooledEmpty(b *bench) error {
 	all := slices.Concat([]contender{b.process("bare fork and exec", program), pooled}, b.peers(program))
 	t := b.hits(d, func() *table { return b.compare("one at a time", all...) })
 	b.atMost("brig over bare", t.row(pooled.name).Ratio, 2)
+	if *goJudgeFlag != "" {
+		b.atMost("brig over go-judge", t.row(pooled.name).Median/t.row("go-judge over HTTP").Median, 0.35)
+	}
 	t = b.hits(d, func() *table { return b.sustain("sustained on every core", runtime.NumCPU(), all...) })
 	if *goJudgeFlag != "" {
-		b.atLeast("sustained, brig over go-judge", t.row(pooled.name).Median/t.row("go-judge over HTTP").Median, 1)
+		b.atLeast("sustained, brig over go-judge", t.row(pooled.name).Median/t.row("go-judge over HTTP").Median, 1.6)
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ type Config struct {
 	CgroupParent string
 	// UIDBase starts the host uids that sandboxes lease under root.
 	UIDBase int
-	// NoReuse makes a network namespace and a cgroup for every sandbox.
+	// NoReuse builds every sandbox whole, with a new network namespace and cgroup.
 	NoReuse bool
 }
 
