@@ -13,8 +13,8 @@ export default [
       "prefer-const": ["error", { destructuring: "all" }],
     },
   },
-  { ignores: ["exam/page/*.js", "site/*.js"], languageOptions: { globals: globals.node } },
-  { files: ["exam/page/*.js", "site/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
+  { ignores: ["exam/page/*.js", "internal/api/console/page/*.js", "site/*.js"], languageOptions: { globals: globals.node } },
+  { files: ["exam/page/*.js", "internal/api/console/page/*.js", "site/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
   { files: ["site/test/*.mjs"], languageOptions: { globals: globals.browser } }, // some of their functions run in the page
   {
     // Each is the body of a function, and together they stand in for Node, loose comparisons included.

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/api/console"
 	"github.com/brig-sandbox/brig/internal/api/e2bapi"
 	"github.com/brig-sandbox/brig/internal/api/fleet"
 	"github.com/brig-sandbox/brig/internal/api/fusion"
@@ -124,6 +125,7 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 	} else {
 		daemon.Handle(fusion.Route(c.Engine))
 	}
+	daemon.Handle(console.Route())
 	submissions, err := o.addJudgesAPIs(daemon, c, s)
 	if err == nil {
 		err = o.addRoutes(daemon, c.Runner, s, announce)
@@ -147,7 +149,7 @@ func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
 			e.SweepSnapshots()
 		}
 	}
-	c.Log.Info("listening", "url", announce["url"])
+	c.Log.Info("listening", "url", announce["url"], "console", announce["url"]+console.Path)
 	if err := printJSON(announce); err != nil {
 		return err
 	}
