@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/base/trace"
 )
 
 const (
@@ -86,8 +88,11 @@ func (q *queue) lane(folder string) *lane {
 }
 
 // accept stores submissions and queues them.
-func (a *API) accept(who caller.Identity, list []*submission) ([]ref, error) {
-	q := &a.queue
+func (a *API) accept(ctx context.Context, list []*submission) ([]ref, error) {
+	q, who := &a.queue, caller.Who(ctx)
+	for _, s := range list {
+		s.Trace = trace.From(ctx)
+	}
 	q.mu.Lock()
 	l := q.lane(folderOf(who))
 	l.promised += len(list)
@@ -187,7 +192,7 @@ func (a *API) complete(r ref, attempts int64) (harmless bool, err error) {
 	} else if err != nil {
 		return true, err
 	}
-	ctx, leave, err := a.runner.Server.OnBehalf(a.queue.life, caller.Identity{Name: s.Caller, ID: s.CallerID})
+	ctx, leave, err := a.runner.Server.OnBehalf(trace.With(a.queue.life, s.Trace), caller.Identity{Name: s.Caller, ID: s.CallerID})
 	if errors.Is(err, brig.ErrUnauthenticated) {
 		return true, a.store.remove(r)
 	} else if err != nil {
@@ -206,7 +211,8 @@ func (a *API) complete(r ref, attempts int64) (harmless bool, err error) {
 		if err := a.store.finish(r, v); err != nil {
 			return false, err
 		}
-		a.runner.Server.Log().Info("submission", "caller", s.Caller, "status", v.Status.String(), "record_sha256", t.record)
+		attrs := []slog.Attr{slog.String("caller", s.Caller), slog.String("status", v.Status.String()), slog.String("record_sha256", t.record)}
+		a.runner.Server.Log().LogAttrs(ctx, slog.LevelInfo, "submission", trace.Attach(ctx, attrs)...)
 	}
 	return true, a.callBack(ctx, r, s, v)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/home"
+	"github.com/brig-sandbox/brig/internal/base/trace"
 	"github.com/brig-sandbox/brig/internal/base/units"
 )
 
@@ -39,10 +40,11 @@ const (
 
 // A submission is an input that has been accepted, with its defaults filled in.
 type submission struct {
-	Version  int       `json:"version"`
-	Caller   string    `json:"caller"`
-	CallerID string    `json:"caller_id"`
-	Created  time.Time `json:"created"`
+	Version  int          `json:"version"`
+	Caller   string       `json:"caller"`
+	CallerID string       `json:"caller_id"`
+	Created  time.Time    `json:"created"`
+	Trace    trace.Parent `json:"traceparent,omitempty"`
 
 	LanguageID int    `json:"language_id"`
 	Language   string `json:"language"`

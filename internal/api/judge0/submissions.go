@@ -41,7 +41,7 @@ func (a *API) create(c *server.Call) (any, error) {
 	if wrong != nil {
 		return nil, c.Send(http.StatusUnprocessableEntity, wrong)
 	}
-	refs, err := a.accept(caller.Who(c.Context()), []*submission{s})
+	refs, err := a.accept(c.Context(), []*submission{s})
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (a *API) createBatch(c *server.Call) (any, error) {
 	if valid == nil {
 		return nil, c.Send(http.StatusUnprocessableEntity, answers)
 	}
-	refs, err := a.accept(caller.Who(c.Context()), valid)
+	refs, err := a.accept(c.Context(), valid)
 	if err != nil {
 		return nil, err
 	}
