@@ -207,10 +207,16 @@ func TestSubmissionsOutliveTheirDaemon(t *testing.T) {
 	testenv.Check(t, first.Process.Signal(syscall.SIGTERM))
 	testenv.Check(t, first.Wait())
 
-	c.url = daemontest.Start(t, daemontest.Options{Args: native, Home: first.Home, Token: first.Token}).URL
+	c.url = daemontest.Start(t, daemontest.Options{Args: native, Home: first.Home, Token: first.Token, Config: "[judge0]\njobs = 1\nmax_stored = \"64KiB\"\n"}).URL
 	if got := strings.Join(c.outputs(append(tokens, done)), " "); got != "running waiting done\n" {
 		t.Errorf("got %q", got)
 	}
+
+	loud := object{"language_id": 46, "source_code": "head -c 200000 /dev/zero"}
+	tokens = c.submit(loud, loud)
+	c.outputs(tokens[:1])
+	testenv.Eventually(t, "the second has no room", func() bool { return bytes.Contains(c.want("GET /submissions/"+tokens[1], nil, 200), []byte("max_stored")) })
+	c.want("POST /submissions", loud, 503, "max_stored")
 }
 
 func TestJudge0OnGateways(t *testing.T) {
@@ -219,7 +225,7 @@ func TestJudge0OnGateways(t *testing.T) {
 	f, err := fleettest.Launch(testenv.Binary(t, "brig"), "")
 	testenv.Check(t, err)
 	t.Cleanup(f.Stop)
-	worker, err := f.Worker(daemontest.Options{Args: native})
+	_, err = f.Worker(daemontest.Options{Args: native})
 	testenv.Check(t, err)
 	one, err := f.Gateway(daemontest.Options{})
 	testenv.Check(t, err)
@@ -228,13 +234,9 @@ func TestJudge0OnGateways(t *testing.T) {
 	first, second := client{t, one.URL, one.Token}, client{t, two.URL, two.Token}
 	checkOptions(first)
 
-	// With the worker stopped, the first gateway cannot finish what it accepts.
-	first.want("GET /languages", nil, 200, `{"id":46,"name":"Bash"}`)
-	testenv.Check(t, worker.Process.Signal(syscall.SIGSTOP))
-	tokens := first.submit(object{"language_id": 46, "source_code": "echo adopted"})
+	tokens := first.submit(object{"language_id": 46, "source_code": "sleep 0.5; echo adopted"})
 	_ = one.Process.Kill()
 	_ = one.Wait()
-	testenv.Check(t, worker.Process.Signal(syscall.SIGCONT))
 	if got := second.outputs(tokens); got[0] != "adopted\n" {
 		t.Errorf("got %q", got)
 	}

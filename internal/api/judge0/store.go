@@ -135,6 +135,11 @@ func (s *store) count(folder string, change int64) int64 {
 	return s.used[folder]
 }
 
+func (s *store) full() error {
+	return fault.Hint(fault.Refuse(brig.ErrAtCapacity, "this caller's submissions fill the %s that it may store", units.Size(s.most)),
+		"delete some, or raise max_stored or lower keep under [judge0]")
+}
+
 // add stores all of the submissions or none.
 func (s *store) add(who caller.Identity, list []*submission) (refs []ref, err error) {
 	folder, documents, size := folderOf(who), make([][]byte, len(list)), int64(0)
@@ -147,8 +152,7 @@ func (s *store) add(who caller.Identity, list []*submission) (refs []ref, err er
 	}
 	if s.count(folder, size) > s.most {
 		s.count(folder, -size)
-		return nil, fault.Hint(fault.Refuse(brig.ErrAtCapacity, "this caller's submissions fill the %s that it may store", units.Size(s.most)),
-			"delete some, or raise max_stored or lower keep under [judge0]")
+		return nil, s.full()
 	}
 	err = os.MkdirAll(filepath.Join(s.dir, pendingDir), 0o700)
 	for i := 0; i < len(refs) && err == nil; i++ {

@@ -10,6 +10,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/api/server"
 	"github.com/brig-sandbox/brig/internal/api/timed"
+	"github.com/brig-sandbox/brig/internal/base/caller"
 )
 
 type status int
@@ -71,8 +72,13 @@ type trial struct {
 // judge fails only with errStopping. brig's own failures are a verdict.
 func (t *trial) judge(ctx context.Context, attempts int64) (*verdict, error) {
 	v := new(verdict)
-	err := errors.New("the daemon stopped while the submission ran: send it again if running twice is harmless")
-	if attempts == 0 || !t.Network && attempts < mostAttempts {
+	var err error
+	switch store := t.api.store; {
+	case attempts >= mostAttempts || attempts > 0 && t.Network:
+		err = errors.New("the daemon stopped while the submission ran: send it again if running twice is harmless")
+	case store.count(folderOf(caller.Who(ctx)), 0)/2 > store.most: // the output of those that were accepted with it
+		err = store.full()
+	default:
 		err = t.runAll(ctx, v)
 	}
 	if errors.Is(err, errStopping) {
