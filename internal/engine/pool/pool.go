@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/base/budget"
@@ -23,6 +24,8 @@ const (
 	overhead = 2 << 20
 	// replyFirst puts off a refill until the run's result has been signed and sent.
 	replyFirst = time.Millisecond
+	// measureEvery spares a busy shelf the reading of each sandbox, since they are alike.
+	measureEvery = 32
 	// retryAfter is how long a shelf stays empty after its source has failed.
 	retryAfter = 30 * time.Second
 	// makingBytes and makingDescriptors cover a sandbox while it is made, and the template that it may need.
@@ -78,6 +81,7 @@ type shelf struct {
 	life   context.Context
 	end    context.CancelFunc
 	expiry *time.Timer
+	made   atomic.Int64
 	users  sync.WaitGroup // the calls to source.Make
 
 	boxes        []provider.Box
@@ -293,10 +297,10 @@ func (p *Pool) make(s *shelf, estimate int64) {
 	}
 	box, err := s.source.Make(s.life)
 	hold.Release()
-	each, own := int64(overhead), s.source.MemoryBytes()
-	if err == nil {
+	each, own := estimate, s.source.MemoryBytes()
+	if err == nil && (s.made.Add(1) <= measureEvery || s.made.Load()%measureEvery == 0) {
 		r, _ := box.Read()
-		each += max(r.MemoryBytes, r.HeldBytes)
+		each = overhead + max(r.MemoryBytes, r.HeldBytes)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
