@@ -109,6 +109,17 @@ def test_judging(client: brig.Client) -> None:
         client.judge(brig.Problem("sum", "0" * 64, 3), "python", SUM)
 
 
+def test_scores_and_several_files(client: brig.Client) -> None:
+    problem = client.put_problem("scored", REPO / "examples/judge/subtasks")
+    sources = {"go.py": "import lib", "lib.py": b"print(sum(map(int, input().split())) % 1000)"}
+    judged = client.judge(problem, "python", sources=sources, main="go.py")
+    assert (judged.verdict, judged.score, judged.max_score) == ("WA", 65, 100)
+    assert judged.groups[-1] == brig.JudgedGroup("secret/2-large", "WA", 35, 70) and judged.tests[-1].score == 0
+    answers = client.put_problem("scored", REPO / "examples/judge/answers")
+    assert client.judge(answers, outputs={"1.out": "3"}).score == 50
+    client.delete_problem("scored")
+
+
 def test_judging_in_place(client: brig.Client) -> None:
     assert client.judge({"cases": [{"input": "1 2", "answer": "3"}]}, "python", SUM).verdict == "AC"
     tests: brig.InlineTests = {"test_code": "assert f(1) == 1\nassert f(2) == 4", "functions": ["f"]}

@@ -165,12 +165,17 @@ export class Client {
     const json = wire.request(asked, this.#floor);
     const [raw, record] = await this.#report("judgement", "/v1/judgements", json, options);
     if (record) {
-      compare("submission", { ...pairs(json, record.detail, "language", "strict", "snapshot"), limits: [nonzero(json.limits), nonzero(record.detail.limits)] });
+      compare("submission", { ...pairs(json, record.detail, "language", "strict", "snapshot", "main"), limits: [nonzero(json.limits), nonzero(record.detail.limits)] });
+      const listed = (kind: string) => (json[kind + "s"] ?? []).map((file: t.Json) => `${kind} ${sum(wire.decode(file.base64))} ${file.path}\0`).join("");
+      const listing = listed("source") + listed("output");
+      compare("submission", { files: [listing && sum(listing), record.report.files_sha256] });
       if (sha256 !== undefined) compare("submission", { problem: [sha256, record.report.problem_sha256] });
     }
-    const tests = (raw.tests ?? []).map((test: t.Json) => ({ ...test, usage: wire.camel(test.usage) }));
+    const signed = record?.report ?? raw; // a score that the receipt lacks is no score
+    const tests = (raw.tests ?? []).map((test: t.Json, i: number) => ({ ...test, usage: wire.camel(test.usage), score: signed.tests[i].score }));
+    const groups = (signed.groups ?? []).map((group: t.Json) => wire.camel(group));
     const { verdict, total_tests: totalTests, message = "", tier, compile_output: compileOutput, feedback = "", receipt } = raw;
-    return { verdict, tests, totalTests, message, tier, compileOutput, feedback, receipt, raw };
+    return { verdict, score: signed.score, maxScore: signed.max_score, groups, tests, totalTests, message, tier, compileOutput, feedback, receipt, raw };
   }
 
   /** Runs the code as the controller in an exam. Without a `seed`, the daemon draws one. */

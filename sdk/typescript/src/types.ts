@@ -183,8 +183,14 @@ export interface Package {
 }
 
 export interface Submission extends Terms {
-  language: string;
-  code: string;
+  language?: string;
+  code?: string;
+  /** A solution of several files, in place of `code`. */
+  sources?: Request["files"];
+  /** The one of `sources` that starts the program, or the name of the file of `code`. */
+  main?: string;
+  /** For a problem that takes its tests' outputs. */
+  outputs?: Request["files"];
   nonce?: string;
   jobs?: number;
   failFast?: boolean;
@@ -348,12 +354,16 @@ export interface Problem {
   tests: number;
 }
 
-export type Verdict = Open<"AC" | "WA" | "TLE" | "MLE" | "OLE" | "RE" | "CE" | "JE">;
+export type Verdict = Open<"AC" | "PC" | "WA" | "TLE" | "MLE" | "OLE" | "RE" | "CE" | "JE" | "SK">;
 
 export interface Judgement {
   verdict: Verdict;
+  /** Is set for a scoring problem, and `maxScore` where the score has a bound. */
+  score?: number;
+  maxScore?: number;
+  groups: { name: string; verdict: Verdict; score: number; maxScore?: number }[];
   /** Show contestants `feedback`, and never `message` or `stderr`. The receipt covers none of the three. */
-  tests: { name: string; verdict: Verdict; usage: Usage; message?: string; stderr?: string; feedback?: string }[];
+  tests: { name: string; verdict: Verdict; usage: Usage; score?: number; message?: string; stderr?: string; feedback?: string }[];
   totalTests: number;
   /** Explains a JE that no test gave. */
   message: string;

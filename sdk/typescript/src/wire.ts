@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import * as errors from "./errors.ts";
-import type { Display, FileChange, Info, InputFile, Json, Output, Request, Result, Tier } from "./types.ts";
+import type { Display, FileChange, Info, InputFile, Json, Output, Request, Result, Submission, Tier } from "./types.ts";
 
 const byCode = new Map([
   ["invalid_request", errors.InvalidRequestError],
@@ -120,8 +120,8 @@ const sentFile = ({ path, content, ...file }: InputFile) => ({ ...named(path), .
 export const sentChange = ({ file, ...change }: FileChange): Json => ({ ...snake(change), file: sentFile(file) });
 
 /** Returns a copy, so that what is verified is what was sent. The daemon refuses a field that it does not know. */
-export function request(options: Partial<Request>, floor?: Tier): Json {
-  const { files, stdin, limits, snapshot, ...rest } = options;
+export function request(options: Partial<Request> & Pick<Submission, "sources" | "outputs">, floor?: Tier): Json {
+  const { files, sources, outputs, stdin, limits, snapshot, ...rest } = options;
   const body = snake(rest);
   body.snapshot = (snapshot as Json | undefined)?.id ?? snapshot;
   body.min_tier = highest(body.min_tier, options.minTier, floor);
@@ -129,8 +129,10 @@ export function request(options: Partial<Request>, floor?: Tier): Json {
   if (stdin != null && !isWhole(stdin)) throw refuse("only a run takes live stdin: give text or bytes, or write to a command from spawn");
   if (stdin instanceof Uint8Array) body.stdin_base64 = encode(stdin);
   else body.stdin = stdin;
-  const list = Array.isArray(files) ? files : Object.entries(files ?? {}).map(([path, content]) => ({ path, content }));
-  if (list.length) body.files = list.map(sentFile);
+  for (const [name, given] of Object.entries({ files, sources, outputs })) {
+    const list = Array.isArray(given) ? given : Object.entries(given ?? {}).map(([path, content]) => ({ path, content }));
+    if (list.length) body[name] = list.map(sentFile);
+  }
   if (Array.isArray(body.collect)) body.collect = body.collect.map((glob) => glob.replace(stray, (byte: string) => "\\x" + exact(byte).toString("hex")));
   return JSON.parse(JSON.stringify(body));
 }

@@ -96,6 +96,16 @@ test("judging", async () => {
   await assert.rejects(client.judge("sum", sum), brig.NotFoundError);
 });
 
+test("scores and several files", async () => {
+  const packed = (name: string) => execFileSync("tar", ["-c", "-C", `${repo}/examples/judge`, name]);
+  const sources = { "go.py": "import lib", "lib.py": "print(sum(map(int, input().split())) % 1000)" };
+  const judged = await client.judge(await client.putProblem("scored", packed("subtasks")), { language: "python", sources, main: "go.py" });
+  assert.deepEqual([judged.verdict, judged.score, judged.maxScore, judged.tests.at(-1)?.score], ["WA", 65, 100, 0]);
+  assert.deepEqual(judged.groups.at(-1), { name: "secret/2-large", verdict: "WA", score: 35, maxScore: 70 });
+  assert.equal((await client.judge(await client.putProblem("scored", packed("answers")), { outputs: { "1.out": "3" } })).score, 50);
+  await client.deleteProblem("scored");
+});
+
 test("judging in place", async () => {
   assert.equal((await client.judge({ cases: [{ input: "1 2", answer: "3" }] }, sum)).verdict, "AC");
   const judged = await client.judge({ testCode: "assert f(1) == 1\nassert f(2) == 4", functions: ["f"] }, python("f = abs"));

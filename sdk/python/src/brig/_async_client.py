@@ -126,9 +126,13 @@ class AsyncClient:
         await self._link.drive(self._daemon.delete_problem(name))
 
     async def judge(
-        self, problem: str | Problem | InlineTests, language: str, code: str, **options: Unpack[JudgeOptions]
+        self,
+        problem: str | Problem | InlineTests,
+        language: str | None = None,
+        code: str | None = None,
+        **options: Unpack[JudgeOptions],
     ) -> Judgement:
-        """Judges a solution. Given a Problem and not its name, it also checks which tests were used."""
+        """Judges `code`, `sources` or `outputs`. Given a Problem and not its name, it also checks the tests used."""
         return await self._link.drive(self._daemon.judge(problem, dict(options, language=language, code=code)))
 
     async def grade(self, tests: WorkTests, snapshot: str | Snapshot, **options: Unpack[JudgeOptions]) -> Judgement:

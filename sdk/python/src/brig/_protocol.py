@@ -37,6 +37,7 @@ from .types import (
     ForkOptions,
     Info,
     Json,
+    JudgedGroup,
     JudgedTest,
     Judgement,
     Kept,
@@ -50,7 +51,6 @@ from .types import (
     Tier,
 )
 
-_TEST_TEXTS = ("message", "stderr", "feedback")
 
 
 class ConnectionOptions(TypedDict, total=False):
@@ -265,19 +265,28 @@ class Daemon:
         body = _wire.request({**tests_given, **options}, self.floor)
         raw, record = yield from self._report("judgement", "/v1/judgements", body)
         if record:
-            terms = "language", "strict", "snapshot"
+            terms = "language", "strict", "snapshot", "main"
             fields = {name: (body.get(name), record["detail"].get(name)) for name in terms}
             fields["limits"] = (_nonzero(body.get("limits")), _nonzero(record["detail"].get("limits")))
             fields["code"] = (_sum(body.get("code", "")), record["report"]["code_sha256"])
+            listing = "".join(
+                f"{kind} {_sum(_wire.decode(file['base64']))} {file['path']}\0"
+                for kind in ("source", "output")
+                for file in body.get(kind + "s", [])
+            )
+            fields["files"] = (listing and _sum(listing), record["report"].get("files_sha256"))
             if isinstance(problem, Problem):
                 fields["problem"] = (problem.sha256, record["report"]["problem_sha256"])
             _compare("submission", fields)
-        tests = [
-            JudgedTest(t["name"], t["verdict"], t.get("usage"), *(t.get(text, "") for text in _TEST_TEXTS))
-            for t in raw["tests"] or []
-        ]
+        signed = record["report"] if record else raw  # a score that the receipt lacks is no score
+        tests = []
+        for t, marked in zip(raw["tests"] or [], signed["tests"] or [], strict=True):
+            texts = t.get("message", ""), t.get("stderr", ""), t.get("feedback", "")
+            tests.append(JudgedTest(t["name"], t["verdict"], t.get("usage"), *texts, marked.get("score")))
         more = raw.get("feedback", ""), raw.get("total_tests", 0), raw.get("message", "")
-        return Judgement(raw["verdict"], tests, raw["tier"], raw["compile_output"], raw["receipt"], raw, *more)
+        groups = [_wire.known(JudgedGroup, group) for group in signed.get("groups", [])]
+        scores = signed.get("score"), signed.get("max_score"), groups
+        return Judgement(raw["verdict"], tests, raw["tier"], raw["compile_output"], raw["receipt"], raw, *more, *scores)
 
     def exam(self, name: str, options: Mapping[str, Any]) -> Operation[ExamResult]:
         body = _wire.request(options, self.floor)

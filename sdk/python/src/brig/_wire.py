@@ -85,10 +85,11 @@ def request(options: Mapping[str, Any], floor: str | None) -> Json:
             body["stdin_base64"] = base64.b64encode(body.pop("stdin")).decode()
         elif not isinstance(body.get("stdin"), str | None):
             raise refuse("only a run takes live stdin: give text or bytes, or write to a command from spawn")
-        files = body.get("files") or []
-        if isinstance(files, Mapping):
-            files = [File(path, data.encode() if isinstance(data, str) else data) for path, data in files.items()]
-        body["files"] = [sent_file(file) for file in files] or None
+        for name in ("files", "sources", "outputs"):
+            files = body.get(name) or []
+            if isinstance(files, Mapping):
+                files = [File(path, data.encode() if isinstance(data, str) else data) for path, data in files.items()]
+            body[name] = [sent_file(file) for file in files] or None
         if isinstance(body.get("collect"), (list, tuple)):
             body["collect"] = [_STRAY.sub(lambda c: f"\\x{exact(c[0]).hex()}", glob) for glob in body["collect"]]
         body["env"] = dict(body.get("env") or {}) or None

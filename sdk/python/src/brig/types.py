@@ -140,6 +140,9 @@ class JudgeOptions(_Terms, total=False):
     nonce: str
     jobs: int
     fail_fast: bool
+    sources: Mapping[str, str | bytes] | Sequence[File]
+    main: str
+    outputs: Mapping[str, str | bytes] | Sequence[File]
 
 
 class Usage(TypedDict):
@@ -403,10 +406,21 @@ class JudgedTest:
     message: str
     stderr: str
     feedback: str = ""
+    score: float | None = None
+
+
+@dataclass(frozen=True)
+class JudgedGroup:
+    name: str
+    verdict: str
+    score: float
+    max_score: float | None = None
 
 
 @dataclass(frozen=True)
 class Judgement:
+    """`score` is set for a scoring problem, and `max_score` where the score has a bound."""
+
     verdict: str
     tests: list[JudgedTest]
     tier: Tier
@@ -416,6 +430,9 @@ class Judgement:
     feedback: str = ""
     total_tests: int = 0
     message: str = ""
+    score: float | None = None
+    max_score: float | None = None
+    groups: list[JudgedGroup] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

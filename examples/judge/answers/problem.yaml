@@ -1,0 +1,3 @@
+problem_format_version: 2025-09
+type: [scoring, submit-answer]
+name: Sum, without a program
