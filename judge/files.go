@@ -20,16 +20,9 @@ func (j *judgement) withInput(req brig.Request, input []byte) brig.Request {
 	return req
 }
 
-func sizeOf(f brig.File) int64 {
-	if f.Spooled != nil {
-		return f.Spooled.Size()
-	}
-	return int64(len(f.Bytes))
-}
-
 // runForFile runs a solution, and returns a file that it wrote. The finding is Accepted if there is one to judge.
 func (j *judgement) runForFile(ctx context.Context, p *pass, req brig.Request, name string) (_ *brig.Result, written brig.File, _ finding, _ error) {
-	req.Collect, req.Live.Spool = []string{name}, p.spool
+	req.Collect = []string{name}
 	res, err := j.timed(ctx, p.run, req)
 	if err != nil {
 		return nil, written, finding{}, err
@@ -40,10 +33,10 @@ func (j *judgement) runForFile(ctx context.Context, p *pass, req brig.Request, n
 		return res, written, failure(res, req.Limits), nil
 	case i < 0:
 		return res, written, told(WrongAnswer, fmt.Sprintf("the solution left no file named %s that can be read", name)), nil
-	case sizeOf(res.Files[i]) > req.Limits.OutputBytes:
+	case int64(len(res.Files[i].Bytes)) > req.Limits.OutputBytes:
 		return res, written, failure(&brig.Result{Status: brig.OutputLimit}, req.Limits), nil
 	}
-	return res, brig.File{Bytes: res.Files[i].Bytes, Spooled: res.Files[i].Spooled}, finding{verdict: Accepted}, nil
+	return res, brig.File{Bytes: res.Files[i].Bytes}, finding{verdict: Accepted}, nil
 }
 
 // runTwoSteps runs one step after the other. The pipe goes one way, so a file serves for it.

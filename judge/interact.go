@@ -27,15 +27,21 @@ const (
 	quickAnswer = 250 * time.Microsecond
 )
 
+// A doubt is what one try at a dialogue knows of its time limits.
+type doubt struct {
+	// statedWall says that the wall limit is not brig's own.
+	statedWall bool
+	// doubted is set where the solution passed a time limit, and the time may not have been its own.
+	doubted bool
+}
+
 // A talk is a solution's dialogue with the interactor.
 type talk struct {
 	test                 *problem.Test
 	solution, interactor *dialogue.Side
-	// limits are those that the solution is judged by, and statedWall says that the wall limit is not brig's own.
-	limits     brig.Limits
-	statedWall bool
-	// doubted is set where the solution passed a time limit, and the time may not have been its own.
-	doubted bool
+	*doubt
+	// limits are those that the solution is judged by.
+	limits brig.Limits
 	// ended is closed when the interactor's run has returned res and err.
 	ended chan struct{}
 	res   *brig.Result
@@ -46,26 +52,30 @@ type talk struct {
 // solution is accepted that is charged more than its CPU limit.
 func (j *judgement) interact(ctx context.Context, p *pass) (*brig.Result, finding, error) {
 	limits, most := p.solution.Limits, j.bench.Ceilings
-	t := &talk{test: p.Test, limits: limits, statedWall: j.Limits.Wall > 0 || j.problem.Limits.Wall > 0}
-	again := *t
-	res, found, err := j.converse(ctx, p, t, limits)
-	if !t.doubted {
+	try := j.converse
+	if j.problem.Task.Processes > 1 {
+		try = j.communicate
+	}
+	d := &doubt{statedWall: j.Limits.Wall > 0 || j.problem.Limits.Wall > 0}
+	res, found, err := try(ctx, p, d, limits)
+	if !d.doubted {
 		return res, found, err
 	}
-	if !t.statedWall {
+	if !d.statedWall {
 		limits.Wall = max(limits.Wall, min(leeway*limits.Wall, most.Wall))
 	}
 	if res.Status == brig.CPULimit {
 		limits.CPU = max(limits.CPU, min(leeway*limits.CPU, most.CPU))
 	}
-	if limits == t.limits {
+	if limits == p.solution.Limits {
 		return res, found, err
 	}
-	return j.converse(ctx, p, &again, limits)
+	return try(ctx, p, &doubt{statedWall: d.statedWall}, limits)
 }
 
 // converse joins a solution to the interactor, and blames the one that went wrong first.
-func (j *judgement) converse(ctx context.Context, p *pass, t *talk, limits brig.Limits) (*brig.Result, finding, error) {
+func (j *judgement) converse(ctx context.Context, p *pass, d *doubt, limits brig.Limits) (*brig.Result, finding, error) {
+	t := &talk{test: p.Test, doubt: d, limits: p.solution.Limits}
 	solution, v := asProcess(p.solution, j.problem.Task, 0), *j.interactor
 	solution.Limits = limits
 	v.req = v.interacting(p)
@@ -100,28 +110,31 @@ func (j *judgement) converse(ctx context.Context, p *pass, t *talk, limits brig.
 	}
 	found, err := t.blame(ctx, &v, res, limits)
 	if err == nil && (res.Status == brig.CPULimit && found.verdict == TimeLimit || res.Usage.CPU > t.limits.CPU && found.verdict == Accepted) {
-		found, err = t.overCPU(res)
+		carried := t.trips()
+		if t.solution.Joined() {
+			carried = 0
+		}
+		found, err = t.overCPU(res, t.limits, carried, t.interactorsCPU())
 	}
 	return res, found, err
 }
 
 // overCPU judges a solution that was charged more than its CPU limit. Where the charge includes the sandbox's
 // runtime, it includes the carrying of the dialogue, which no meter that can be trusted tells apart.
-func (t *talk) overCPU(res *brig.Result) (finding, error) {
-	trips := t.trips()
+func (d *doubt) overCPU(res *brig.Result, limits brig.Limits, trips int64, theirs time.Duration) (finding, error) {
 	carrying := time.Duration(trips) * dearestTrip
-	if theirs := t.interactorsCPU(); theirs > 0 { // its sandbox has carried as many
+	if theirs > 0 { // the interactor's sandbox has carried as many
 		carrying = min(carrying, 2*theirs)
 	}
 	if res.Usage.Source == brig.FromProgram {
 		carrying = time.Duration(trips) * dearerWaking
 	}
-	if t.solution.Joined() || carrying < t.limits.CPU/10 || res.Usage.CPU-carrying > t.limits.CPU {
-		return failure(&brig.Result{Status: brig.CPULimit}, t.limits), nil
+	if trips == 0 || carrying < limits.CPU/10 || res.Usage.CPU-carrying > limits.CPU {
+		return failure(&brig.Result{Status: brig.CPULimit}, limits), nil
 	}
-	t.doubted = true
+	d.doubted = true
 	return finding{}, judgeErrorf("on provider %s the carrying of a dialogue adds to the solution's CPU time, and %d round trips may be why it passed %v: use native without strict, or raise the limit",
-		res.Provider, trips, t.limits.CPU)
+		res.Provider, trips, limits.CPU)
 }
 
 func (t *talk) trips() int64 { return min(t.solution.State().Writes, t.interactor.State().Writes) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/grading/compare"
@@ -144,7 +145,7 @@ func TestAGraderIsLinkedWithTheSolutionOrDrivesIt(t *testing.T) {
 func TestASubmissionMayHaveSeveralFiles(t *testing.T) {
 	testenv.Tool(t, "gcc", "install gcc")
 	runner, p := native(t, ""), drafted(problem.Task{}, "7").load(t)
-	first := judged(t, runner, p, sources("c", "lib/n.c", "int n = 7;", "go.c", "#include <stdio.h>\nextern int n;\nint main(void) { printf(\"%d\", n); }"), "AC")
+	first := judged(t, runner, p, sources("c", "main", "an old binary", "lib/n.c", "int n = 7;", "go.c", "#include <stdio.h>\nextern int n;\nint main(void) { printf(\"%d\", n); }"), "AC")
 	s := sources("python", "start.py", "import main\nprint(main.n)", "other.py", "", "main.py", "n = 7")
 	judged(t, runner, p, s, "WA")
 	s.Main = "start.py"
@@ -224,5 +225,8 @@ func TestAManagerTalksToProcessesInOtherSandboxes(t *testing.T) {
 	judged(t, runner, managed(problem.Task{FIFOs: true}), python("import sys\nprint('noise')\nopen(sys.argv[2], 'w').write(open(sys.argv[1]).read())"), "AC")
 	p := managed(problem.Task{Processes: 2, FIFOs: true})
 	judged(t, runner, p, in("bash", `echo noise; n=$(cat $1); echo $((n + 1 - 2 * $3)) >$2`), "AC")
+	slow := in("bash", "while :; do :; done")
+	slow.Limits.CPU = 100 * time.Millisecond
+	judged(t, runner, p, slow, "TLE")
 	judged(t, runner, p, in("bash", `if [ $3 = 0 ]; then cat $1 >/tmp/n; else cat /tmp/n >$2; fi; true`), "WA")
 }

@@ -40,7 +40,7 @@ func (j *judgement) solutionLimits(l brig.Limits, cpu time.Duration) brig.Limits
 	if j.problem.Interactor != nil {
 		wall += cpu + 2*time.Second
 	}
-	if copies := j.problem.Task.Processes; copies > 1 { // brig carries their bytes, and gives no second try
+	if j.problem.Task.Processes > 1 { // each waits while the others start and run
 		wall *= 2
 	}
 	l.CPU = cpu

@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -77,9 +78,18 @@ type process struct {
 	err        error
 }
 
+// A meeting is one try at a communication.
+type meeting struct {
+	*doubt
+	manager *process
+	// order has all the processes, as they ended.
+	order []*process
+}
+
 // communicate joins several copies of a solution to the manager. Only the manager passes anything between them.
-func (j *judgement) communicate(ctx context.Context, p *pass) (*brig.Result, finding, error) {
-	task, limits, v := j.problem.Task, p.solution.Limits, *j.interactor
+func (j *judgement) communicate(ctx context.Context, p *pass, d *doubt, limits brig.Limits) (*brig.Result, finding, error) {
+	task, solution, v := j.problem.Task, p.solution, *j.interactor
+	solution.Limits = limits
 	v.req = v.interacting(p)
 	v.req.Limits.Wall = min(v.req.Limits.CPU+limits.Wall+farewell, j.bench.Ceilings.Wall)
 	party := budget.NewParty(task.Processes+1, int64(task.Processes)*limits.MemoryBytes+v.req.Limits.MemoryBytes)
@@ -109,7 +119,7 @@ func (j *judgement) communicate(ctx context.Context, p *pass) (*brig.Result, fin
 	start(manager, j.run, v.req)
 	running.Go(func() { deal(manager.ours, copies) })
 	for i, one := range copies {
-		start(one, p.run, asProcess(p.solution, task, i))
+		start(one, p.run, asProcess(solution, task, i))
 		running.Go(func() { frame(manager.ours, one.ours, i) })
 	}
 
@@ -136,40 +146,55 @@ func (j *judgement) communicate(ctx context.Context, p *pass) (*brig.Result, fin
 			}
 		}
 	}
-	return blameAmong(&v, p, manager, order)
+	return (&meeting{d, manager, order}).blame(&v, p, limits)
 }
 
-// blameAmong gives the finding of whoever went wrong first, of processes in the order in which they ended.
-func blameAmong(v *validator, p *pass, manager *process, order []*process) (*brig.Result, finding, error) {
-	limits := p.solution.Limits
+// blame gives the finding of whoever went wrong first. Each copy had the limits given, and is judged by the problem's.
+func (m *meeting) blame(v *validator, p *pass, given brig.Limits) (*brig.Result, finding, error) {
 	var results []*brig.Result
-	for _, one := range order {
-		if one != manager {
-			results = append(results, one.res)
+	var trips int64
+	for _, one := range m.order {
+		if one != m.manager {
+			results, trips = append(results, one.res), trips+min(one.side.State().Writes, one.ours.State().Writes)
 		}
 	}
 	res := together(results[0], results[1:]...)
-	found, err := v.finding(p.Test, manager.res, manager.err)
-	for _, one := range order {
-		switch {
-		case one == manager && (err != nil || found.verdict != Accepted):
-			return res, found, err
-		case one == manager || one.res.Status == brig.OK:
-		case one.res.Status != brig.WallLimit || res.Usage.CPU > limits.CPU:
-			if res.Stderr = one.res.Stderr; one.res.Status == brig.WallLimit {
-				return res, failure(&brig.Result{Status: brig.CPULimit}, limits), nil
-			}
-			return res, failure(one.res, limits), nil
-		case manager.err != nil || manager.res.Usage.CPU > limits.Wall/2 || manager.res.Status == brig.Signaled && manager.res.Signal == sigkill:
-			return res, finding{}, judgeErrorf("%s was busy or stuck when the solution had waited out its %v by the clock", v.title, limits.Wall)
-		default:
-			return res, failure(one.res, limits).adding(": does it flush its output before it reads?"), nil
-		}
+	overCPU := func() (*brig.Result, finding, error) {
+		found, err := m.overCPU(res, p.solution.Limits, trips, cpuOf(m.manager.res))
+		return res, found, err
 	}
-	if res.Usage.CPU > limits.CPU {
-		found = failure(&brig.Result{Status: brig.CPULimit}, limits)
+	found, err := v.finding(p.Test, m.manager.res, m.manager.err)
+	for _, one := range m.order {
+		if one == m.manager && (err != nil || found.verdict != Accepted) {
+			return res, found, err
+		} else if one == m.manager || one.res.Status == brig.OK {
+			continue
+		}
+		ended := one.side.State().Exited
+		switch res.Stderr, res.Status = one.res.Stderr, one.res.Status; {
+		case res.Status == brig.CPULimit:
+			return overCPU()
+		case res.Status != brig.WallLimit:
+			return res, failure(one.res, given), nil
+		case trips > int64(len(results)) && slices.ContainsFunc(m.order, func(other *process) bool { return ended.Sub(other.ours.State().Printed) < given.Wall/4 }):
+			m.doubted = true
+			return res, finding{}, judgeErrorf("the dialogue was still going after %v by the clock and %d round trips, and brig carried the bytes: raise the wall limit", given.Wall, trips)
+		case m.manager.err != nil || cpuOf(m.manager.res) > given.Wall/2 || m.manager.res.Signal == sigkill:
+			return res, finding{}, judgeErrorf("%s was busy or stuck when the solution had waited out its %v by the clock", v.title, given.Wall)
+		}
+		return res, failure(one.res, given).adding(": does it flush its output before it reads?"), nil
+	}
+	if res.Usage.CPU > p.solution.Limits.CPU {
+		return overCPU()
 	}
 	return res, found, nil
+}
+
+func cpuOf(res *brig.Result) time.Duration {
+	if res == nil {
+		return 0
+	}
+	return res.Usage.CPU
 }
 
 const sigkill = 9

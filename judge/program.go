@@ -39,9 +39,13 @@ func withArgs(req brig.Request, args ...string) brig.Request {
 	return req
 }
 
-// withFiles adds files that the compiler does not see.
+// withFiles adds files that the compiler does not see, in place of any of the same names.
 func withFiles(req brig.Request, files ...brig.File) brig.Request {
-	req.Files = slices.Clone(req.Files)
+	added := map[string]bool{}
+	for _, f := range files {
+		added[f.Path] = true
+	}
+	req.Files = slices.DeleteFunc(slices.Clone(req.Files), func(f brig.File) bool { return added[f.Path] })
 	for _, f := range files {
 		f.AfterCompile = true
 		req.Files = append(req.Files, f)

@@ -182,9 +182,14 @@ func assemble(req brig.Request, language string, files []brig.File, main string)
 	i := named(files, main)
 	req.Code, req.Files = string(files[i].Bytes), slices.Delete(slices.Clone(files), i, i+1)
 	req.Live.Peer.Linked = slices.DeleteFunc(linked, func(name string) bool { return name == main })
+	if isC(language) { // left by a build on the author's machine
+		req.Files = slices.DeleteFunc(req.Files, func(f brig.File) bool { return f.Path == "main" })
+	}
 	// The language's own name for the code may be another file's.
 	taken := slices.ContainsFunc(req.Files, func(f brig.File) bool { return strings.EqualFold(stem(f.Path), "main") })
-	if taken || isC(language) && isC(problem.LanguageOf(main)) || language != "java" && strings.Contains(main, "/") {
+	// A C compiler goes by the ending, and its messages should have the real name.
+	known := isC(language) && isC(problem.LanguageOf(main)) && path.Ext(main) == strings.ToLower(path.Ext(main))
+	if taken || known || language != "java" && strings.Contains(main, "/") {
 		req.Live.Peer.Source = main
 	}
 	return req

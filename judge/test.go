@@ -103,8 +103,6 @@ func (j *judgement) runPass(ctx context.Context, p *pass) (*brig.Result, finding
 	case submitted || p.OnlyOutput || j.Language == "":
 		found, err := j.checkSubmitted(ctx, p)
 		return nothingRan, found, err
-	case j.problem.Task.Processes > 1:
-		return j.communicate(ctx, p)
 	case j.interactor != nil:
 		res, said, err := j.interact(ctx, p)
 		if err != nil || said.verdict != Accepted || p.Compare == nil && len(j.checkers) == 0 {
