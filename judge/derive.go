@@ -119,6 +119,9 @@ func (j *judgement) exampleRequest(ctx context.Context, p problem.Program, cpu t
 	if s.Sources, err = j.problem.ReadFiles(p.Files); err != nil {
 		return req, err
 	}
+	if len(s.Sources) == 1 { // as it would be submitted, so that the two share a compilation
+		s.Code, s.Sources = string(s.Sources[0].Bytes), nil
+	}
 	if req, _, err = j.asSolution(s, lang); err != nil {
 		return req, err
 	}

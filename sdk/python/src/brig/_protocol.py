@@ -52,7 +52,6 @@ from .types import (
 )
 
 
-
 class ConnectionOptions(TypedDict, total=False):
     public_key: str | None
     verify: bool
