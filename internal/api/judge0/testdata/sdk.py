@@ -10,7 +10,9 @@ one = judge0.run(client=client, source_code="print(input())", language=judge0.PY
 assert (one.status, one.stdout, one.exit_code) == (judge0.Status.ACCEPTED, "héllo\n", 0), one
 assert one.finished_at >= one.created_at and one.memory > 0 and one.wall_time > 0, one
 
-cases = judge0.run(client=client, source_code="read a; echo $((a * 2))", language=judge0.BASH, test_cases=[("1", "2"), ("2", "5")])
+cases = judge0.run(
+    client=client, source_code="read a; echo $((a * 2))", language=judge0.BASH, test_cases=[("1", "2"), ("2", "5")]
+)
 assert [c.status for c in cases] == [judge0.Status.ACCEPTED, judge0.Status.WRONG_ANSWER], cases
 
 files = judge0.Filesystem(content=[judge0.File(name="data/a.txt", content="from a file")])
