@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/brig-sandbox/brig/internal/jail/rootfs"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/boot"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
@@ -16,6 +18,9 @@ import (
 )
 
 type object = map[string]any
+
+// agentEnv spares the agent threads and signals, which are dear under gVisor.
+var agentEnv = []string{"HOME=/", "GOMAXPROCS=1", "GODEBUG=asyncpreemptoff=1,decoratemappings=0"}
 
 // writeBundle writes an OCI bundle whose root holds only mount points, links and the made-up files.
 func (s *sandbox) writeBundle(spec provider.Spec) error {
@@ -65,7 +70,7 @@ func (s *sandbox) writeConfig(spec provider.Spec, mounts []object, params boot.P
 	config, err := json.Marshal(object{
 		"ociVersion": "1.0.2", "hostname": rootfs.Hostname, "root": object{"path": filepath.Join(s.dir, "root"), "readonly": s.writable == nil}, "mounts": mounts,
 		"process": object{
-			"args": []string{boot.Program, params.String()}, "env": []string{"HOME=/", "GOMAXPROCS=1"}, "cwd": "/", "noNewPrivileges": true,
+			"args": []string{boot.Program, params.String()}, "env": agentEnv, "cwd": "/", "noNewPrivileges": true,
 			"oomScoreAdj":  runtimes.OOMScore,
 			"user":         object{"uid": 0, "gid": 0},
 			"capabilities": object{"bounding": capabilities, "effective": capabilities, "permitted": capabilities},
@@ -101,7 +106,15 @@ func place(name string, e rootfs.Entry) error {
 	if e.Link != "" {
 		return os.Symlink(e.Link, name)
 	}
-	return errors.Join(os.WriteFile(name, []byte(e.Text), 0o644), os.Chmod(name, 0o644))
+	fd, err := unix.Open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_CLOEXEC, 0o644)
+	if err != nil {
+		return &os.PathError{Op: "open", Path: name, Err: err}
+	}
+	f := os.NewFile(uintptr(fd), name) // unlike os.Create, this does not try the poller
+	if e.Text != "" {
+		_, err = f.WriteString(e.Text)
+	}
+	return errors.Join(err, f.Chmod(0o644), f.Close())
 }
 
 // makeDir is MkdirAll, whatever the umask.

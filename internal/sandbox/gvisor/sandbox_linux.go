@@ -209,6 +209,9 @@ func (s *sandbox) kill() {
 }
 
 func (s *sandbox) remove() error {
+	if s.writable == nil {
+		_ = os.RemoveAll(filepath.Join(s.dir, "root")) // while runsc dies; what fails here is tried again
+	}
 	if s.cmd != nil {
 		<-s.exited
 	}
