@@ -52,6 +52,7 @@ func workerCommand(a *app) *cobra.Command {
 }
 
 func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
+	collectSeldom()
 	abort, release := abortSignal(o.withStdin)
 	defer release()
 	s, err := a.settings()

@@ -25,6 +25,8 @@ func open(f brig.File) (_ io.Reader, size int64) {
 		return f.Spooled.Reader(), f.Spooled.Size()
 	case len(f.Bytes) > 0:
 		return bytes.NewReader(f.Bytes), int64(len(f.Bytes))
+	case len(f.Text) <= 32<<10: // less than the buffer that io.Copy would make
+		return strings.NewReader(f.Text), int64(len(f.Text))
 	}
 	return struct{ io.Reader }{strings.NewReader(f.Text)}, int64(len(f.Text)) // whose WriteTo would copy all of it
 }

@@ -26,9 +26,10 @@ type limitField struct {
 	value *int64
 }
 
-func fields(l *brig.Limits) []limitField {
+// fields returns an array, which needs no allocation.
+func fields(l *brig.Limits) [11]limitField {
 	const ms = int64(time.Millisecond)
-	return []limitField{
+	return [...]limitField{
 		{"cpu_ms", ms, (*int64)(&l.CPU)}, {"extra_cpu_ms", ms, (*int64)(&l.ExtraCPU)}, {"wall_ms", ms, (*int64)(&l.Wall)},
 		{"memory_bytes", 1, &l.MemoryBytes}, {"processes", 1, &l.Processes}, {"disk_bytes", 1, &l.DiskBytes},
 		{"output_bytes", 1, &l.OutputBytes}, {"keep_bytes", 1, &l.KeepBytes}, {"stack_bytes", 1, &l.StackBytes},

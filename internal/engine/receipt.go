@@ -180,3 +180,9 @@ func (e *Engine) attest(ctx context.Context, a grading.Attestation) (*brig.Recei
 	}
 	return e.sign(record, about)
 }
+
+// rehearse has encoding/json study a receipt's types while the first sandbox is built, and not after it has ended.
+func rehearse() {
+	record := &receipt.Record{Version: signedVersion(), Sandbox: &receipt.Sandbox{}, Result: &receipt.Result{}}
+	_, _ = json.Marshal(dsse.Statement[*receipt.Record]{Predicate: record})
+}

@@ -49,6 +49,7 @@ func (e *Engine) signer() (_ *signer, err error) {
 	if s.key != nil {
 		return s, nil
 	}
+	go rehearse()
 	var key *keys.Key
 	if s.store == nil {
 		key = keys.Generate()

@@ -114,11 +114,14 @@ func (s *Sandbox) Read() (meter.Reading, error) {
 // limit. Having the kernel count them would slow every launch.
 func (s *Sandbox) addConnections(r *meter.Reading) {
 	spec := s.launch.spec
-	if !s.group.OmitsTCP() || spec.ShareNetwork || spec.Limits.MemoryBytes == 0 || !s.programAlive() {
+	if !s.group.OmitsTCP() || spec.ShareNetwork || spec.Limits.MemoryBytes == 0 {
 		return
 	}
 	queued := census.QueuedBytes(s.program)
-	if r.HeldBytes += queued; queued > 0 && r.HeldBytes > spec.Limits.MemoryBytes+s.room {
+	if queued == 0 || !s.programAlive() { // or its id may be another's
+		return
+	}
+	if r.HeldBytes += queued; r.HeldBytes > spec.Limits.MemoryBytes+s.room {
 		s.flooded = 1
 		_ = unix.Shutdown(s.socket, unix.SHUT_WR)
 	}

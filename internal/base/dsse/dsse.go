@@ -64,6 +64,8 @@ func SumText(text string) [sha256.Size]byte {
 
 // Sum returns the SHA-256 of data, in hex.
 func Sum(data []byte) string {
+	var text [2 * sha256.Size]byte
 	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
+	hex.Encode(text[:], sum[:])
+	return string(text[:])
 }

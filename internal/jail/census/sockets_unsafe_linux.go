@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/base/quick"
 )
 
 // emptySocketBytes is a socket with its inode, and lingerBytes one in TIME_WAIT.
@@ -58,7 +60,7 @@ func hostIsQuiet() bool {
 		return false
 	}
 	var text [256]byte
-	n, err := unix.Pread(fd, text[:], 0)
+	n, err := quick.Reread(fd, text[:])
 	return err == nil && numberAfter(string(text[:n]), " mem ")*int64(os.Getpagesize()) <= forgiven
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/base/quick"
 	"github.com/brig-sandbox/brig/internal/jail/meter"
 )
 
@@ -90,7 +91,7 @@ func (g *Group) reread(d dir, name string) (text string, err error) {
 	var buffer [2048]byte // what brig reads comes early in each file
 	n := 0
 	if err == nil {
-		n, err = unix.Pread(fd, buffer[:], 0)
+		n, err = quick.Reread(fd, buffer[:])
 	}
 	if err != nil {
 		return "", &os.PathError{Op: "read", Path: filepath.Join(d.path, name), Err: err}

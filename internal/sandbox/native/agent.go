@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/quick"
 	"github.com/brig-sandbox/brig/internal/jail"
 	"github.com/brig-sandbox/brig/internal/jail/meter"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest"
@@ -78,7 +79,7 @@ func (p *Provider) startAgent(ctx context.Context, js jail.Spec, options guest.O
 		said, _ := io.ReadAll(io.LimitReader(ends[2], 512))
 		return "", errors.Join(waitErr, fmt.Errorf("the agent ended, saying %q", said))
 	}
-	box, err := guest.Connect(ctx, guest.Join(ends[1], ends[0]), options)
+	box, err := guest.Connect(ctx, guest.Join(quick.On(ends[1]), quick.On(ends[0])), options)
 	if err != nil {
 		if <-ended; waitErr != nil && ctx.Err() == nil {
 			return nil, refusal(waitErr)

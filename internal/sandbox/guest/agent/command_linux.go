@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/base/quick"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
 )
 
@@ -95,7 +96,7 @@ func (c *command) passChannel(in io.Reader) {
 	c.telling.Lock()
 	defer c.telling.Unlock()
 	if in != nil {
-		if _, err := io.Copy(quick{c.channel}, in); errors.Is(err, errRestored) {
+		if _, err := io.Copy(quick.On(c.channel), in); errors.Is(err, errRestored) {
 			return
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/base/quick"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
 )
 
@@ -50,10 +51,10 @@ func (a *agent) carry(dial wire.Dial, conn *net.TCPConn) {
 		return
 	}
 	go func() {
-		_, _ = io.Copy(s, quick{conn})
+		_, _ = io.Copy(s, quick.On(conn))
 		_ = s.CloseWrite()
 	}()
-	if _, err := s.WriteTo(quick{conn}); err != nil {
+	if _, err := s.WriteTo(quick.On(conn)); err != nil {
 		conn.Close()
 		_, _ = s.WriteTo(io.Discard) // or the host's write would wait for ever
 	}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/base/quick"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
 )
 
@@ -25,7 +26,7 @@ func spool(input io.Reader) (*os.File, error) {
 		return nil, fmt.Errorf("making a file for stdin: %w", err)
 	}
 	file := os.NewFile(uintptr(fd), "stdin")
-	if _, err = io.Copy(quick{file}, input); err == nil && sealable {
+	if _, err = io.Copy(quick.On(file), input); err == nil && sealable {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL)
 	}
 	if err != nil {
@@ -65,7 +66,7 @@ func passOn(pipe *os.File, host io.Writer, in *wire.Reader) error {
 		if err != nil || kind != wire.Data {
 			return err
 		}
-		if _, err := (quick{pipe}).Write(data); err != nil {
+		if _, err := (quick.On(pipe)).Write(data); err != nil {
 			return err
 		}
 		for passed += wire.Cost(len(data)); passed >= wire.Piece; passed -= wire.Piece {

@@ -12,6 +12,7 @@ import (
 	"github.com/xtaci/smux"
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/base/quick"
 	"github.com/brig-sandbox/brig/internal/base/tunnel"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
 )
@@ -72,11 +73,11 @@ func (a *agent) connect(s *smux.Stream, port int) {
 	tunnel.Serve(struct {
 		io.Reader
 		io.Writer
-	}{lasting{s}, s}, socket{quick{conn}, conn}, func() { s.Close() })
+	}{lasting{s}, s}, socket{quick.On(conn), conn}, func() { s.Close() })
 }
 
 type socket struct {
-	quick
+	quick.Stream
 	conn *net.TCPConn
 }
 

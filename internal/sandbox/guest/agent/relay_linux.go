@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/base/quick"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
 )
 
@@ -116,7 +117,7 @@ func (r *relay) wait() (ready []unix.EpollEvent, err error) {
 	return ready, err
 }
 
-func (r *relay) ready() []unix.EpollEvent { return quickPoll(r.epoll, r.events[:]) }
+func (r *relay) ready() []unix.EpollEvent { return quick.Poll(r.epoll, r.events[:]) }
 
 // send passes on a chunk from each ready descriptor, or with all set, everything that they hold.
 func (r *relay) send(w io.Writer, ready []unix.EpollEvent, all bool) error {
@@ -188,8 +189,8 @@ func (r *relay) take(w io.Writer, b *batch, fd int, all bool) error {
 
 // read returns what fd has now, and closes it at its end.
 func (r *relay) read(fd int, buf []byte) []byte {
-	n, errno := quickIO(unix.SYS_READ, uintptr(fd), buf)
-	if n == 0 && errno != unix.EAGAIN {
+	n, err := quick.Read(fd, buf)
+	if n == 0 && !errors.Is(err, unix.EAGAIN) {
 		_ = unix.EpollCtl(r.epoll, unix.EPOLL_CTL_DEL, fd, nil)
 		unix.Close(fd)
 		delete(r.sources, fd)

@@ -18,6 +18,7 @@ import (
 	"github.com/xtaci/smux"
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/base/quick"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/link"
 	"github.com/brig-sandbox/brig/internal/sandbox/guest/wire"
 )
@@ -132,7 +133,7 @@ func (a *agent) takeLink() (io.ReadWriteCloser, error) {
 		io.Reader
 		io.Writer
 		io.Closer
-	}{quick{in}, quick{out}, out}, nil
+	}{quick.On(in), quick.On(out), out}, nil
 }
 
 func (a *agent) greet(answer func(wire.Request) wire.Reply) error {

@@ -31,6 +31,14 @@ def identity(fd: int) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
+def is_open(fd: int) -> bool:
+    try:
+        fcntl.fcntl(fd, fcntl.F_GETFD)
+    except OSError:
+        return False
+    return True
+
+
 class Raw(io.FileIO):
     number: int
 
@@ -108,9 +116,9 @@ def is_standard(stream: Any) -> bool:
 def mend() -> None:
     """Reopens what a cell has closed. What it has redirected stays so."""
     for number, copy in copies.items():
-        if identity(number) is None:
+        if not is_open(number):
             os.dup2(copy, number)
-    if identity(0) is None or getattr(getattr(sys, "stdin", None), "closed", False):
+    if not is_open(0) or getattr(getattr(sys, "stdin", None), "closed", False):
         set_stdin(None)
     for name, stream in own.items():
         current = getattr(sys, name, False)
