@@ -26,20 +26,20 @@ type Problem struct {
 
 // Settings say how output is judged. Each one that is set replaces the problem's own.
 type Settings struct {
-	// Compare is "tokens", "exact" or "float".
+	// Compare is "tokens", "lines", "exact" or "float".
 	Compare string
 	// Tolerance is the absolute or relative error that "float" allows; by default 1e-6. It implies "float".
 	Tolerance float64
 	// Checker and Interactor are the paths of programs: each a source file or a folder.
 	Checker, Interactor string
-	// Convention is how they are called: "testlib", the default, or "kattis".
+	// Convention is how they are called: "testlib", the default, "kattis" or "cms".
 	Convention string
 	// Raw takes test files byte for byte, and not as text whose line ends and trailing blanks are cleaned.
 	Raw bool
 }
 
-// Load reads a folder of *.in files with *.out or *.ans files beside them, or an ICPC/Kattis problem
-// package, or a zip, tar or tar.gz archive of either. It runs nothing.
+// Load reads a folder of inputs and answers, or a package in the format of ICPC/Kattis, Polygon or CMS, or a
+// zip, tar or tar.gz archive of any of them. It runs nothing.
 func Load(path string, s Settings) (*Problem, error) {
 	p, err := problem.Open(path, problem.Settings(s))
 	if err != nil {

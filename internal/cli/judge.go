@@ -311,7 +311,7 @@ func judgeSummary(res *judge.Result) string {
 		firstFailure = ""
 	}
 	fmt.Fprintf(&b, "\n%s%s: %d of %d tests passed%s, tier %s (%s)\n", res.Verdict, firstFailure, passed, res.TotalTests, score, res.Tier, res.Provider)
-	if len(res.Tests) > 0 && res.Limits.CPU > 0 {
+	if len(res.Tests) > 0 && (res.Limits.CPU > 0 || worst.Source != "") { // outputs that were submitted took no run
 		fmt.Fprintf(&b, "at most %s of %v CPU (%s), %s of %v memory (%s)\n", inSeconds(worst.CPU), res.Limits.CPU, res.Enforced[brig.LimitCPU],
 			inMiB(worst.MemoryBytes), units.Size(res.Limits.MemoryBytes), res.Enforced[brig.LimitMemory])
 		switch worst.Source {

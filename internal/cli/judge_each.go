@@ -56,7 +56,10 @@ func (j *judging) gradeEach(ctx context.Context) error {
 			code = exitRefused
 		}
 	}
-	if stopped != nil && judged == 0 { // an earlier table is worth more than an empty one
+	if judged == 0 { // an earlier table is worth more than an empty one
+		if stopped == nil {
+			stopped = fault.New(brig.ErrInvalidRequest, "no submission could be judged, so no table was written: %s: %s", names[0], book.Rows[0].Error)
+		}
 		return stopped
 	}
 	if err := errors.Join(stopped, save(j.csv, book.CSV), save(j.web, book.HTML)); err != nil {

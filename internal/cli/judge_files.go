@@ -111,10 +111,19 @@ func isLitter(name string) bool {
 		slices.Contains([]string{"__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini"}, name)
 }
 
+// isDocument reports what is handed in for people to read.
+func isDocument(f brig.File) bool {
+	name := strings.ToLower(path.Base(f.Path))
+	return name == "readme" || name == "readme.txt" || slices.Contains([]string{".md", ".pdf", ".doc", ".docx", ".odt", ".rtf"}, path.Ext(name))
+}
+
 // submissionOf sorts files into a program and outputs.
 func (j *judging) submissionOf(files []brig.File) (s judge.Submission, err error) {
 	if s = j.terms; len(files) == 0 {
 		return s, fault.Refuse(brig.ErrInvalidRequest, "the submission has no files")
+	}
+	if slices.ContainsFunc(files, func(f brig.File) bool { return !isDocument(f) }) {
+		files = slices.DeleteFunc(files, isDocument)
 	}
 	for _, f := range unwrap(files) {
 		if j.problem.TakesOutput(f.Path) {

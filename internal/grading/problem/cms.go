@@ -131,8 +131,8 @@ func (c *cmsTask) kind(s Settings) (err error) {
 	driven := len(files) > 0
 	if driven {
 		maps.Copy(files, headers)
-		if c.Task.Stems = []string{c.Name}; strings.ContainsAny(c.Name, `/\`) {
-			return c.errorf("name", "the name %.40q cannot be a file's", c.Name)
+		if c.Task.Stems = []string{c.Name}; !plainName().MatchString(c.Name) {
+			return c.errorf("name", "the name %.40q cannot be that of the solution's file: use letters, digits and _", c.Name)
 		}
 	}
 	if err := c.addBeside(files, isDriver); err != nil {

@@ -33,7 +33,7 @@ var (
 		nameStart + `(std)?(in|input|out|output|ans|answer|expected)s?([-_ .]?output)?([-_ .]?\d[^/]*|` + nameEnd + `)$`, // input3.txt
 		`\d[-_ ]?(in|input|out|output|ans|answer|expected)` + nameEnd,                                                    // test3_in.txt
 		nameStart + `(test|case|sample)?[-_ ]?\d+(\.txt)?$`,                                                              // 03
-		nameStart + `(in|input|output|ans|answer)s?/[^/]*$`,
+		nameStart + `(in|input|stdin|output|stdout|ans|answer|expected)s?/[^/]*$`,
 		nameStart + `(tests?|data|testcases|cases)\.(zip|tar|tgz|7z|rar)` + nameEnd,
 	}, "|")), what: "a test", advice: "an input and its answer differ only in words such as in and out, as 1.in and 1.out do; a package has them where its format says"}
 

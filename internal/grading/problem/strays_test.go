@@ -22,7 +22,7 @@ func plus(content files, names ...string) files {
 
 func TestWhatLooksLikeATestOrASettingIsUsedOrRefused(t *testing.T) {
 	for _, name := range strings.Fields(`3.in.txt 3.ans.txt 3.IN.TXT 3.ans 3.out 3.inp 3.in.gz 03 03.a 3.txt input3.txt in_3 test3_in.txt sum.in.3
-		input/a.txt expected_output.txt tests.zip problem.xml.txt task.yml judge.toml.txt judge.txt jugde.toml .judge.toml more/judge.toml problem.yml
+		input/a.txt expected/a.txt expected_output.txt tests.zip problem.xml.txt task.yml judge.toml.txt judge.txt jugde.toml .judge.toml more/judge.toml problem.yml
 		.timelimit time_limit.txt domjudge-problem.ini testdata.yaml 1.yaml 1.files/a check.py checker.zig checker.py.txt my_checker.cpp files/check.cpp
 		checker/main.py check/checker output_validator/v.py interactor.zig grader.cpp`) {
 		refused(t, write(t, plus(flatTests, name)), Settings{}, ": "+name+". ")
