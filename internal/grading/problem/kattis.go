@@ -115,7 +115,7 @@ func (l *loader) kattis(s Settings) (err error) {
 			l.Languages = append(l.Languages, languageNamed(code))
 		}
 	}
-	for _, step := range []func(metadata, Settings) error{l.validators, l.included, l.packageTests, l.staticTests, l.packageScoring, l.packageLimits, l.packageSolutions} {
+	for _, step := range []func(metadata, Settings) error{l.validators, l.included, l.packageTests, l.packageScoring, l.packageLimits, l.packageSolutions} {
 		if err := step(m, s); err != nil {
 			return err
 		}

@@ -103,6 +103,9 @@ func (l *loader) packageTests(m metadata, s Settings) error {
 			}
 		}
 	}
+	if err := l.staticTests(); err != nil {
+		return err
+	}
 	if err := l.refuseStrays(s, l.unjudgedInPackage); err != nil || len(l.Tests) > 0 {
 		return err
 	}

@@ -150,7 +150,7 @@ func (l *loader) dataFolders() (*dataDir, error) {
 const staticTest = "(static validation)"
 
 // staticTests adds a test to each group that asks for static validation.
-func (l *loader) staticTests(metadata, Settings) error {
+func (l *loader) staticTests() error {
 	for _, name := range l.tree.under("data").names() {
 		dir := path.Dir(name)
 		if top, _, _ := strings.Cut(dir, "/"); !isGroupFile(name) || top != "sample" && top != "secret" || strings.Contains(name, ".files/") {

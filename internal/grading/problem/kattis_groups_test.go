@@ -48,6 +48,13 @@ func TestGroupsOfTheCurrentFormat(t *testing.T) {
 	equal(t, scores, []string{"", "secret/a", "secret/b"})
 }
 
+func TestAGroupMayHoldOnlyStaticValidation(t *testing.T) {
+	content := maps.Clone(scoredPackage)
+	delete(content, "data/secret/a/1.in")
+	delete(content, "data/secret/a/1.ans")
+	equal(t, open(t, write(t, content), Settings{}).Scoring.Root.Groups[1].Groups[0], Group{Name: "secret/a", Tests: []int{1}, Aggregate: PassFail, Points: 30})
+}
+
 func TestGroupsOfTheLegacyFormatInheritTheirSettings(t *testing.T) {
 	p := openAsSaved(t, gradedPackage)
 	equal(t, p.Scoring.Root.Groups[1], Group{Name: "secret", Tests: []int{2}, Aggregate: DefaultGrader, Flags: []string{"max"}, Groups: []Group{
