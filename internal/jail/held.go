@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/jail/meter"
 )
 
 // StartClocks gives a Held program its limits on time, and counts its usage from now. Call it before Wait,
@@ -20,7 +22,11 @@ func (s *Sandbox) StartClocks(cpu, wall time.Duration) error {
 	if s.census != nil {
 		s.census.Give()
 	}
-	before, err := s.Read()
+	read := s.Read
+	if s.launch.spec.Cgroups.CPU() && s.census == nil {
+		read = s.readCPU
+	}
+	before, err := read()
 	if err != nil || s.ended != nil {
 		return &SetupError{Step: "start the clocks", Err: errors.Join(err, unix.ESRCH)}
 	}
@@ -37,4 +43,13 @@ func (s *Sandbox) StartClocks(cpu, wall time.Duration) error {
 		return &SetupError{Step: "start the clocks", Err: err}
 	}
 	return nil
+}
+
+// readCPU is Read without the memory, which is the dearest part.
+func (s *Sandbox) readCPU() (meter.Reading, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r, err := s.group.Totals()
+	r.CPU = max(0, r.CPU-s.setupCPU)
+	return r, err
 }

@@ -37,6 +37,7 @@ class Ending:
         """Notes what the operator's modules are, once for all forks."""
         atexit.register(id, self)
         self.modules = set(sys.modules)
+        self.last_module = next(reversed(sys.modules))
         ctypes = sys.modules.get("ctypes")
         self.flush_c_streams = ctypes.CDLL(None).fflush if ctypes else id
         self.notable = (*WEAK, ctypes.CDLL) if ctypes else WEAK  # NumPy loads ctypes, which few scripts then use
@@ -77,6 +78,8 @@ class Ending:
         made = gc.get_objects()  # all but the frozen, which were here before the script
         kinds = {kind for kind in set(map(type, made)) if hasattr(kind, "__del__") or issubclass(kind, self.notable)}
         spent = all(o is self or is_spent(o) for o in made if type(o) in kinds)
+        if len(sys.modules) == len(self.modules) and next(reversed(sys.modules)) is self.last_module:
+            return spent  # and no module's name has been touched
         return spent and only_hold_memory(sys.modules.keys() - self.modules)
 
 

@@ -1,10 +1,11 @@
 """Holds Python, in the last step of its start, until its script is there.
 
-The interpreter was started as a cold one is, with this file's folder first in PYTHONPATH. When the module has
-removed its traces and returned, the interpreter's own main function runs the script, and ends the process.
+The interpreter was started as a cold one is, with this file's folder first in PYTHONPATH. The module removes its
+traces, and leaves a path hook, which Python asks about the script just before it opens it. When that has returned, the
+interpreter's own main function runs the script, and ends the process.
 
 Beside this file, ending.py shortens that end, `preload` names the modules to load, `library` names files of brig's
-own to load too, and `fork`, if it is there, defines a fork() that returns only in copies. When it is ready the
+own to load too, and `fork`, if it is there, defines a fork() that returns in copies. When it is ready the
 interpreter writes one byte to descriptor 3, and reads the message of recipe.go.
 
 A copy pays for each page that it touches, so all that can be is done before fork().
@@ -14,6 +15,9 @@ import os
 import sys
 
 STDIN_PATIENCE_MS = 200
+PLAINEST = b"000000050\0\0\0\0"  # the message of a request that has only code
+# Freeing what is here would only copy its pages.
+kept: list = []
 
 
 def remove_traces() -> "dict[str, str]":
@@ -129,6 +133,17 @@ def rehearse() -> None:
         exec("def f(n):\n    return [n + 1, 'a']\nprint(f(1), file=sink)", {"sink": sink})
 
 
+def fill_holes() -> None:
+    """Takes the free blocks that lie scattered among Python's objects, so that a script's own share a few pages."""
+    for size in range(48, 513, 16):
+        last = in_a_row = 0
+        for _ in range(1 << 16):
+            kept.append(block := bytes(size - 40))
+            last, in_a_row = id(block), in_a_row + 1 if id(block) - last == size else 0
+            if in_a_row * size > 8192:
+                break
+
+
 def open_null() -> None:
     null = os.open(os.devnull, os.O_RDONLY)
     os.dup2(null, 0)
@@ -150,12 +165,22 @@ def empty_stdin() -> object:
 
 
 def receive() -> bytes:
-    os.write(3, b"R")
     data = os.read(3, 400)  # so small a buffer comes from a page that is in use already
-    while len(data) < 8 or len(data) < 8 + int(data[:8]):
+    while data != PLAINEST and (len(data) < 8 or len(data) < 8 + int(data[:8])):
         data += os.read(3, 1 << 16) or os._exit(0)
     os.close(3)
     return data
+
+
+def play_request() -> int:
+    """Gives a rehearsal a script, and returns the descriptor from which it can read a request."""
+    channel, supervisor = os.pipe()
+    os.write(supervisor, PLAINEST)
+    for fd in 1, 2:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), fd)
+    with open(sys.argv[0], "w") as script:
+        script.write("print(1)")
+    return channel
 
 
 def take_fields(fields: "list[bytes]", startup: bytes, sought: set) -> None:
@@ -178,10 +203,8 @@ def take_fields(fields: "list[bytes]", startup: bytes, sought: set) -> None:
     getattr(sys, "orig_argv", []).extend(args)
 
 
-def hold() -> bool:
-    """Returns once the script may run, and tells whether the installation has a sitecustomize of its own."""
-    files = remove_traces()
-    customized = import_own_sitecustomize()
+def hold(files: "dict[str, str]") -> None:
+    """Returns once the script may run."""
     startup = startup_text()
     copier: dict = {}
     with Hidden():
@@ -202,17 +225,23 @@ def hold() -> bool:
     rehearse()
     if files["preload"] or "fork" in copier:
         gc.collect()
+    kept.extend((files, startup, sought, copier, ending, generators, no_stdin, poll, sys.stdin))
+    if "fork" in copier:
+        fill_holes()
     gc.freeze()  # so that the collector does not copy, or even visit, what is here already
     renew_main()
     end.watch()
     end.left_nothing()  # a rehearsal too
+    channel = 3
     if "fork" in copier:
         if _thread._count() > 0:
             raise RuntimeError("a fork would lose threads")
-        copier["fork"]()
+        if rehearsal := copier["fork"](play_request):
+            end.exit, channel = rehearsal, 1
         for reseed in generators:
             reseed()
 
+    os.write(channel, b"R")
     data = receive()
     stdin = data[8:9]
     if stdin == b"0":
@@ -224,14 +253,25 @@ def hold() -> bool:
     if stdin not in b"0l":  # a cold interpreter starts slowly enough to find its input waiting
         poll.register(0, select.POLLHUP if stdin == b"s" else select.POLLIN)
         poll.poll(STDIN_PATIENCE_MS)
-    return customized
 
 
 def main() -> None:
+    def hook(path: str) -> None:
+        if os.path.basename(path) != os.path.basename(sys.argv[0]):
+            raise ImportError
+        sys.path_hooks.remove(hook)  # type: ignore[arg-type]
+        try:
+            hold(files)
+        except BaseException:
+            os._exit(1)
+
     try:
-        customized = hold()
+        files = remove_traces()
+        customized = import_own_sitecustomize()
     except BaseException:
         os._exit(1)  # site would only print it, and go on to a script that is not there
+    kept.append(hook)
+    sys.path_hooks.insert(0, hook)  # type: ignore[arg-type]
     if not customized:
         raise ModuleNotFoundError(name="sitecustomize")  # which site expects, and ignores
 

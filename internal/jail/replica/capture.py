@@ -11,11 +11,15 @@ import struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Callable
+
     BASE, HANDLER, ARMED, OWN = 0, 0, 0, b""
 
 CHANNEL = 3
 READ_WRITE, READ_EXECUTE, PRIVATE_ANONYMOUS_NOREPLACE = 3, 5, 0x100022
 PR_GET_TID_ADDRESS = 40
+PAGE = 4096
+PRESENT_FILE_EXCLUSIVE, PRESENT_EXCLUSIVE = 0xA1, 0x81  # the top byte of an entry in pagemap
 
 libc = ctypes.CDLL(None)
 word = ctypes.c_size_t
@@ -28,7 +32,7 @@ def prepare() -> None:
         raise OSError("the address is taken")
     ctypes.memmove(BASE, OWN, len(OWN))
     register = getattr(libc, "__register_atfork", None) or libc.pthread_atfork
-    if libc.mprotect(word(BASE), word(4096), READ_EXECUTE) or register(None, None, word(HANDLER), None):
+    if libc.mprotect(word(BASE), word(PAGE), READ_EXECUTE) or register(None, None, word(HANDLER), None):
         raise OSError("the handler was refused")
 
 
@@ -47,20 +51,54 @@ def openssl_reseeders() -> list:
     return [library.RAND_poll for library in (libc, *map(ctypes.CDLL, paths)) if hasattr(library, "RAND_poll")]
 
 
-def fork() -> None:
+def end_rehearsal(done: "tuple[int, int]") -> None:
+    """Takes the place of the end of a rehearsal, so that the pages which it has written to can be seen."""
+    os.write(done[1], b".")
+    select.select([], [], [])
+
+
+def written_pages(pid: int) -> "list[bytes]":
+    """Lists the stretches of a child's memory that are no longer shared."""
+    stretches: "list[list[int]]" = []
+    with open(f"/proc/{pid}/pagemap", "rb", 0) as pagemap:
+        for line in read(f"/proc/{pid}/maps").splitlines():
+            span, rights = line.split()[:2]
+            start, end = (int(n, 16) // PAGE for n in span.split(b"-"))
+            if rights == b"rw-p" and end - start < 1 << 14:
+                for page, top in enumerate(os.pread(pagemap.fileno(), 8 * (end - start), 8 * start)[7::8], start):
+                    if top & PRESENT_FILE_EXCLUSIVE != PRESENT_EXCLUSIVE:
+                        continue
+                    if page > start and stretches and sum(stretches[-1]) == page:
+                        stretches[-1][1] += 1
+                    else:
+                        stretches.append([page, 1])
+    return [b"%d %d" % (page * PAGE, count * PAGE) for page, count in stretches]
+
+
+def fork(play_request: "Callable[[], int]") -> "Callable[..., None] | None":
+    """Also returns in a rehearsal, whose channel is play_request's. That must run a script, and then call the result."""
     if len(os.listdir("/proc/self/fd")) > CHANNEL + 2:
         raise OSError("a replica would lose an open file")
     reseeders = openssl_reseeders()
     ended, alive = os.pipe()
     armed.value = 1
     child = os.fork()
-    if child:
-        os.close(alive)
-        if ended not in select.select([CHANNEL, ended], [], [])[0] and os.read(CHANNEL, 1):
-            serve(child)
-        os._exit(0)
-    for reseed in reseeders:
-        reseed()
+    if not child:
+        for reseed in reseeders:
+            reseed()
+        return None
+    os.close(alive)
+    armed.value = 0
+    done, request = os.pipe(), play_request()
+    rehearsal = os.fork()
+    if not rehearsal:
+        os.dup2(request, CHANNEL)
+        return lambda *_: end_rehearsal(done)
+    os.close(done[1])
+    busy = written_pages(rehearsal) if os.read(done[0], 1) else []
+    if ended not in select.select([CHANNEL, ended], [], [])[0] and os.read(CHANNEL, 1):
+        serve(child, busy)
+    os._exit(0)
 
 
 def describe(child: int, memory: int) -> "list[bytes]":
@@ -81,10 +119,10 @@ def describe(child: int, memory: int) -> "list[bytes]":
     return [numbers, stat, auxv.hex().encode(), b"\n".join(files), smaps]
 
 
-def serve(child: int) -> None:
+def serve(child: int, busy: "list[bytes]") -> None:
     memory = os.open(f"/proc/{child}/mem", os.O_RDONLY)
     with open(CHANNEL, "rb") as requests, open(CHANNEL, "wb", closefd=False) as replies:
-        description = b"\0".join(describe(child, memory))
+        description = b"\0".join([*describe(child, memory), b"\n".join(busy)])
         replies.write(struct.pack("Q", len(description)) + description)
         replies.flush()
         while request := requests.read(16):

@@ -21,6 +21,8 @@ const (
 	// poolBytes is the size and alignment of the pools of Python's own allocator, from 3.10 on.
 	poolBytes = 16 << 10
 	readBytes = 16 * poolBytes
+	// largestChunk keeps out of the image the blocks that are large enough to be mostly zero.
+	largestChunk = 8 << 20
 )
 
 // An Image is a captured process.
@@ -117,13 +119,13 @@ func (c *capture) copyMemory(to io.Writer, regions []region) error {
 		if !r.written || r.isKernels() || r.has("wf") { // MADV_WIPEONFORK
 			continue
 		}
-		for at := r.start; at < r.end; {
+		for at, chunkEnd := r.start, r.start; at < r.end; {
 			data := buffer[:min(r.end-at, readBytes-at%poolBytes)]
 			if err := c.readAt(data, at); err != nil {
 				return err
 			}
 			for len(data) > 0 {
-				size, keep, mapped := r.next(at, data)
+				size, keep, mapped := r.next(at, data, &chunkEnd)
 				if keep {
 					if _, err := to.Write(data[:size]); err != nil {
 						return err
@@ -143,14 +145,30 @@ func (c *capture) copyMemory(to io.Writer, regions []region) error {
 
 // next says what becomes of the first pages of data. A file's pages are not quite anonymous ones: MADV_DONTNEED
 // does not zero them, and mremap(2) would grow into the next piece. So only memory whose owner does neither is mapped.
-func (r *region) next(at uintptr, data []byte) (size uintptr, keep, mapped bool) {
+func (r *region) next(at uintptr, data []byte, chunkEnd *uintptr) (size uintptr, keep, mapped bool) {
 	switch {
-	case r.isFile() || r.name == "[heap]":
+	case r.isFile() || r.name == "[heap]" || r.isBSS:
 		return uintptr(len(data)), true, true
-	case r.name != "[stack]" && at%poolBytes == 0 && len(data) >= poolBytes && isPool(data):
+	case r.name == "[stack]":
+	case at < *chunkEnd:
+		return min(uintptr(len(data)), *chunkEnd-at), true, true
+	case at%poolBytes == 0 && len(data) >= poolBytes && isPool(data):
 		return poolBytes, true, true
+	default:
+		// With its first page copied, a chunk is two mappings, so mremap fails and realloc copies.
+		*chunkEnd = at + chunkSize(data, min(r.end-at, largestChunk))
 	}
 	return page, bytes.Count(data[:page], []byte{0}) < page, false
+}
+
+// chunkSize is zero unless data starts with the header of a block that glibc's malloc has mapped.
+func chunkSize(data []byte, most uintptr) uintptr {
+	const isMapped = 2
+	before, size := binary.NativeEndian.Uint64(data), uintptr(binary.NativeEndian.Uint64(data[8:]))
+	if before != 0 || size%page != isMapped || size-isMapped > most {
+		return 0
+	}
+	return size - isMapped
 }
 
 // isPool knows a pool of Python's by its header, whose last word follows from the size of its blocks.

@@ -18,7 +18,7 @@ Anonymous:             8 kB
 VmFlags: rd wr gd
 `
 
-var sound = strings.Join([]string{"4096 4096 0 0", "3 (py) S" + strings.Repeat(" 4096", 49), "0000", "7 8 9 /usr/bin/a python", smaps}, "\x00")
+var sound = strings.Join([]string{"4096 4096 0 0", "3 (py) S" + strings.Repeat(" 4096", 49), "0000", "7 8 9 /usr/bin/a python", smaps, "4202496 4096"}, "\x00")
 
 type ones struct{}
 

@@ -24,6 +24,8 @@ type description struct {
 	auxv    []byte
 	files   map[string]identity
 	regions []region
+	// busy are the stretches that a short script writes to.
+	busy []piece
 }
 
 // A layout is the start of the kernel's struct prctl_mm_map.
@@ -43,6 +45,8 @@ type region struct {
 	name string
 	// written says that it has pages of its own.
 	written bool
+	// isBSS says that it holds the executable's own variables.
+	isBSS bool
 	flags   []string
 	// pieces are its content in the image. The rest is the file's, or zero.
 	pieces []piece
@@ -54,9 +58,9 @@ func (r *region) isKernels() bool      { return r.name == "[vdso]" || strings.Ha
 func (r *region) has(flag string) bool { return slices.Contains(r.flags, flag) }
 
 func parseDescription(text string) (d *description, err error) {
-	parts := strings.SplitN(text, "\x00", 6)
-	if len(parts) != 5 {
-		return nil, errors.New("it does not have five parts")
+	parts := strings.SplitN(text, "\x00", 7)
+	if len(parts) != 6 {
+		return nil, errors.New("it does not have six parts")
 	}
 	d = &description{files: map[string]identity{}}
 	if _, err := fmt.Sscan(parts[0], &d.threadID, &d.clearedAtExit, &d.rseqOffset, &d.rseqSize); err != nil {
@@ -72,6 +76,13 @@ func parseDescription(text string) (d *description, err error) {
 			return nil, fmt.Errorf("the file %.80q", line)
 		}
 		d.files[strings.TrimSuffix(line[at:], "\n")] = id
+	}
+	for line := range strings.Lines(parts[5]) {
+		var p piece
+		if _, err := fmt.Sscan(line, &p.address, &p.size); err != nil || len(d.busy) == mostRegions {
+			return nil, fmt.Errorf("the stretch %.80q", line)
+		}
+		d.busy = append(d.busy, p)
 	}
 	if err := d.parseStat(parts[1]); err != nil {
 		return nil, err
@@ -117,7 +128,8 @@ func (d *description) parseRegions(smaps string) error {
 		}
 	}
 	d.regions = slices.DeleteFunc(d.regions, func(r region) bool { return r.start >= userEnd || r.start >= base && r.end <= stagingAt })
-	for _, r := range d.regions {
+	for i, r := range d.regions {
+		d.regions[i].isBSS = i > 0 && r.name == "" && r.start == d.regions[i-1].end && r.start-d.layout.endData < page
 		_, known := d.files[r.name]
 		switch {
 		case r.end > userEnd || r.start < ownEnd && r.end > base:

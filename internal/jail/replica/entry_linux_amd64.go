@@ -73,7 +73,7 @@ func codePage() []byte {
 var captureSource string
 
 // Source is Python that defines fork(). It must be executed before any library that handles forks is loaded.
-// fork() lets Capture, at the other end of the channel, copy the process, and returns only in replicas.
+// fork() lets Capture, at the other end of the channel, copy the process, and returns None only in replicas.
 var Source = sync.OnceValue(func() string {
 	var at state
 	s := script.New(scriptAt)

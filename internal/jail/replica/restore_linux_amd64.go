@@ -31,6 +31,10 @@ func restore(d *description, st state, robustList bool) (*script.Script, []byte)
 			r.mapOwn(region)
 		}
 	}
+	// A page that is read and then written would fault twice, and while the request waits.
+	for _, p := range d.busy {
+		r.Call("take memory", "", unix.SYS_MADVISE, p.address, p.size, unix.MADV_POPULATE_WRITE).OnError(script.Next)
+	}
 	r.Call("close descriptors", "", unix.SYS_CLOSE, MemoryFD)
 	r.restoreThread(&st, robustList)
 	r.restoreSignals(&st)

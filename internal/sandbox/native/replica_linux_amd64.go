@@ -18,7 +18,7 @@ import (
 )
 
 // What being copied takes beyond a run's limits.
-const captureMemory, captureDisk, captureProcesses = 32 << 20, 2 << 20, 1
+const captureMemory, captureDisk, captureProcesses = 32 << 20, 2 << 20, 2
 
 // A template is the memory of an interpreter that has ended.
 type template struct {

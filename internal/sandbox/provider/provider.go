@@ -38,7 +38,7 @@ type Provider interface {
 
 	// Template starts the Python that cmd names, with the files, and copies it. It adds one file at the path source,
 	// which the interpreter must execute before it loads its modules, and whose fork() it calls after. That returns
-	// only in a copy, which is confined as any program is, and has its channel on descriptor 3. With no source
+	// None only in a copy, which is confined as any program is, and has its channel on descriptor 3. With no source
 	// nothing is copied, and each box starts the command anew. An error means that there can be no such template here.
 	Template(ctx context.Context, spec Spec, cmd Command, files []brig.File, source string) (Template, error)
 
