@@ -135,12 +135,13 @@ def rehearse() -> None:
 
 def fill_holes() -> None:
     """Takes the free blocks that lie scattered among Python's objects, so that a script's own share a few pages."""
+    half_a_pool = 8192 if sys.version_info >= (3, 10) else 2048
     for size in range(48, 513, 16):
         last = in_a_row = 0
-        for _ in range(1 << 16):
+        for _ in range((128 << 10) // size):
             kept.append(block := bytes(size - 40))
             last, in_a_row = id(block), in_a_row + 1 if id(block) - last == size else 0
-            if in_a_row * size > 8192:
+            if in_a_row * size > half_a_pool:
                 break
 
 

@@ -19,6 +19,7 @@ CHANNEL = 3
 READ_WRITE, READ_EXECUTE, PRIVATE_ANONYMOUS_NOREPLACE = 3, 5, 0x100022
 PR_GET_TID_ADDRESS = 40
 PAGE = 4096
+REHEARSAL_SECONDS = 10
 PRESENT_FILE_EXCLUSIVE, PRESENT_EXCLUSIVE = 0xA1, 0x81  # the top byte of an entry in pagemap
 
 libc = ctypes.CDLL(None)
@@ -95,7 +96,8 @@ def fork(play_request: "Callable[[], int]") -> "Callable[..., None] | None":
         os.dup2(request, CHANNEL)
         return lambda *_: end_rehearsal(done)
     os.close(done[1])
-    busy = written_pages(rehearsal) if os.read(done[0], 1) else []
+    finished = select.select([done[0]], [], [], REHEARSAL_SECONDS)[0] and os.read(done[0], 1)
+    busy = written_pages(rehearsal) if finished else []
     if ended not in select.select([CHANNEL, ended], [], [])[0] and os.read(CHANNEL, 1):
         serve(child, busy)
     os._exit(0)

@@ -152,8 +152,10 @@ func (r *region) next(at uintptr, data []byte, chunkEnd *uintptr) (size uintptr,
 	case r.name == "[stack]":
 	case at < *chunkEnd:
 		return min(uintptr(len(data)), *chunkEnd-at), true, true
-	case at%poolBytes == 0 && len(data) >= poolBytes && isPool(data):
+	case at%poolBytes == 0 && len(data) >= poolBytes && isPool(data, poolBytes):
 		return poolBytes, true, true
+	case isPool(data, page): // before Python 3.10
+		return page, true, true
 	default:
 		// With its first page copied, a chunk is two mappings, so mremap fails and realloc copies.
 		*chunkEnd = at + chunkSize(data, min(r.end-at, largestChunk))
@@ -172,10 +174,10 @@ func chunkSize(data []byte, most uintptr) uintptr {
 }
 
 // isPool knows a pool of Python's by its header, whose last word follows from the size of its blocks.
-func isPool(data []byte) bool {
+func isPool(data []byte, size uint32) bool {
 	const classes, step = 32, 16
 	class, last := binary.NativeEndian.Uint32(data[36:]), binary.NativeEndian.Uint32(data[44:])
-	return class < classes && last == poolBytes-step*(class+1)
+	return class < classes && last == size-step*(class+1)
 }
 
 func (r *region) add(p piece) {

@@ -115,7 +115,6 @@ func (b *heldBox) Gone() <-chan struct{} {
 }
 
 func (b *heldBox) Close() error {
-	b.sandbox.Kill()
 	b.ends.close()
 	b.channel.Close()
 	return b.box.Close()
