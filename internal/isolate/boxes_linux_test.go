@@ -229,7 +229,7 @@ func TestTheCommandLinksNothingThatTakesOver(t *testing.T) {
 	t.Parallel()
 	out, err := exec.Command("go", "list", "-deps", "../../cmd/isolate").Output()
 	check(t, err)
-	audited := regexp.MustCompile(`^(|/cmd/isolate|/internal/(isolate|jail(/\w+)?|base/(home|sealed|version|boxpath|budget|dialogue|spool|strictjson)))$`)
+	audited := regexp.MustCompile(`^(|/cmd/isolate|/internal/(isolate|jail(/\w+)?|base/(home|quick|sealed|version|boxpath|budget|dialogue|spool|strictjson)))$`)
 	for name := range strings.FieldsSeq(string(out)) {
 		if ours, ok := strings.CutPrefix(name, "github.com/brig-sandbox/brig"); ok && !audited.MatchString(ours) || name == "net" {
 			t.Errorf("cmd/isolate links %s", name)
