@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/brig-sandbox/brig/internal/base/version"
+	"github.com/brig-sandbox/brig/internal/jail"
 	"golang.org/x/sys/unix"
 )
 
@@ -94,6 +95,9 @@ func dispatch(c caller, o *options) (report, error) {
 		return say(usageText)
 	case "version":
 		return say("isolate from brig " + version.String() + ", compatible with isolate 2.6\n")
+	}
+	if o.command == "run" && !o.shareNet {
+		jail.Expect()
 	}
 	cfg, err := loadConfig(c)
 	if err != nil {

@@ -55,6 +55,9 @@ func (s *Spares) parent(spec *Spec) *parent {
 // network returns a spare, or begins a new namespace.
 func (s *Spares) network() *network {
 	if s == nil {
+		if n := early.Swap(nil); n != nil {
+			return n
+		}
 		return makeNetwork(false)
 	}
 	s.mu.Lock()
