@@ -19,6 +19,7 @@ CHANNEL = 3
 READ_WRITE, READ_EXECUTE, PRIVATE_ANONYMOUS_NOREPLACE = 3, 5, 0x100022
 PR_GET_TID_ADDRESS = 40
 PAGE = 4096
+THREAD_BYTES = 768  # the part of the C library's record of a thread that holds its id
 REHEARSAL_SECONDS = 10
 PRESENT_FILE_EXCLUSIVE, PRESENT_EXCLUSIVE = 0xA1, 0x81  # the top byte of an entry in pagemap
 
@@ -77,7 +78,7 @@ def written_pages(pid: int) -> "list[bytes]":
 
 
 def fork(play_request: "Callable[[], int]") -> "Callable[..., None] | None":
-    """Also returns in a rehearsal, whose channel is play_request's. That must run a script, and then call the result."""
+    """Also returns in a rehearsal, whose channel is play_request's. That must run a script and call the result."""
     if len(os.listdir("/proc/self/fd")) > CHANNEL + 2:
         raise OSError("a replica would lose an open file")
     reseeders = openssl_reseeders()
@@ -105,7 +106,8 @@ def fork(play_request: "Callable[[], int]") -> "Callable[..., None] | None":
 
 def describe(child: int, memory: int) -> "list[bytes]":
     thread = libc.pthread_self()
-    ours, theirs = (memoryview(data).cast("i") for data in (ctypes.string_at(thread, 768), os.pread(memory, 768, thread)))
+    ours = memoryview(ctypes.string_at(thread, THREAD_BYTES)).cast("i")
+    theirs = memoryview(os.pread(memory, THREAD_BYTES, thread)).cast("i")
     (thread_id,) = (thread + 4 * i for i in range(len(ours)) if (ours[i], theirs[i]) == (os.getpid(), child))
     cleared = word()
     if libc.prctl(PR_GET_TID_ADDRESS, ctypes.byref(cleared), word(0), word(0), word(0)):
@@ -115,7 +117,8 @@ def describe(child: int, memory: int) -> "list[bytes]":
     except ValueError:
         rseq = 0, 0
     # These come before the mappings, which then show as deleted any file that has been replaced.
-    files = [b"%d %d %d %s" % (s.st_ino, *divmod(s.st_ctime_ns, 10**9), p) for p in mapped_files() for s in [os.stat(p)]]
+    stats = {path: os.stat(path) for path in mapped_files()}
+    files = [b"%d %d %d %s" % (s.st_ino, *divmod(s.st_ctime_ns, 10**9), path) for path, s in stats.items()]
     numbers = b"%d %d %d %d" % (thread_id, cleared.value, *rseq)
     stat, auxv, smaps = (read(f"/proc/{child}/{name}") for name in ("stat", "auxv", "smaps"))
     return [numbers, stat, auxv.hex().encode(), b"\n".join(files), smaps]
