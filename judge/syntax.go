@@ -12,13 +12,15 @@ import (
 // pythonRefusal ends the traceback of a module that does not parse.
 var pythonRefusal = lazy.Regexp(`(?s)^Traceback .*\n(Syntax|Indentation|Tab)Error: [^\n]*\n$`)
 
+func isPython(language string) bool { return language == "python" || language == "pypy" }
+
 // looksUnparsed reports whether an interpreter seems to have refused the code itself.
 func looksUnparsed(language string, res *brig.Result) bool {
 	has := func(text string) bool { return strings.Contains(res.Stderr, text) }
 	switch {
 	case res.Status != brig.Failed:
 		return false
-	case language == "python":
+	case isPython(language):
 		return !has("Traceback (most recent call last)") && (has("SyntaxError: ") || has("IndentationError: ") || has("TabError: "))
 	case language == "javascript":
 		return has("SyntaxError: ") && !has("JSON") && !has("BigInt")
@@ -31,7 +33,7 @@ func looksUnparsed(language string, res *brig.Result) bool {
 // that is given no test ends in the same words.
 func (j *judgement) withSyntaxErrors(ctx context.Context, res *brig.Result) (*brig.Result, error) {
 	driver := j.included.driver
-	imported := (driver != "" || len(j.Sources) > 1) && j.languageName == "python" && res.Status == brig.Failed && pythonRefusal().MatchString(res.Stderr)
+	imported := (driver != "" || len(j.Sources) > 1) && isPython(j.languageName) && res.Status == brig.Failed && pythonRefusal().MatchString(res.Stderr)
 	if !imported && !looksUnparsed(j.languageName, res) {
 		return res, nil
 	}
@@ -40,7 +42,7 @@ func (j *judgement) withSyntaxErrors(ctx context.Context, res *brig.Result) (*br
 		return res, err
 	}
 	// The driver is the request's code, and a refusal of that comes first, with no traceback.
-	if first := outerLines(bare.Stderr)[0]; driver != "" && !imported && (j.languageName == "python" || strings.Contains(first, "/"+cmp.Or(j.solution.Live.Peer.Source, "main."))) {
+	if first := outerLines(bare.Stderr)[0]; driver != "" && !imported && (isPython(j.languageName) || strings.Contains(first, "/"+cmp.Or(j.solution.Live.Peer.Source, "main."))) {
 		j.keep(bare)
 		return nil, judgeErrorf("the included file %s does not parse:\n%s", driver, excerpt(bare.Stderr))
 	}
