@@ -84,7 +84,7 @@ func serveCommand(a *app) *cobra.Command {
 }
 
 func (a *app) serve(ctx context.Context, o *serveOptions) (err error) {
-	collectSeldom()
+	defer collectSeldom()()
 	abort, release := abortSignal(o.withStdin || o.private)
 	defer release()
 	s, err := a.settings()

@@ -52,7 +52,7 @@ func workerCommand(a *app) *cobra.Command {
 }
 
 func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
-	collectSeldom()
+	defer collectSeldom()()
 	abort, release := abortSignal(o.withStdin)
 	defer release()
 	s, err := a.settings()
