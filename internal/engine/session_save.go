@@ -216,7 +216,7 @@ func (s *session) capture(ctx context.Context, box *sessionBox, draft *snapshot.
 }
 
 func explainExport(err error) error {
-	if errors.Is(err, layer.ErrPathTooLong) {
+	if errors.Is(err, layer.ErrPathTooLong) || errors.Is(err, layer.ErrAttrsTooLarge) {
 		return fault.New(brig.ErrTooLarge, "the session's files cannot be saved: %w", err)
 	}
 	return err

@@ -74,7 +74,7 @@ func (r *Writable) Export(ctx context.Context, w *layer.Writer, which provider.E
 	}
 	wholeBox := which == provider.WholeBox || which == provider.Written && r.workspace
 	for _, part := range r.Parts {
-		o := layer.PackOptions{Prefix: part.Path, Overlay: true, UIDBase: r.base, Skip: func(name string) bool {
+		o := layer.PackOptions{Prefix: part.Path, Overlay: true, Attrs: true, UIDBase: r.base, Skip: func(name string) bool {
 			return "/"+name == provider.SettingsDir || which != provider.Written && !rootfs.Within(name, "box")
 		}}
 		if which == provider.WholeBox || part.Path == "box" && wholeBox || part.Path != "" && o.Skip(part.Path) {
@@ -97,7 +97,7 @@ func (r *Writable) Export(ctx context.Context, w *layer.Writer, which provider.E
 	if !wholeBox {
 		return nil
 	}
-	return w.Pack(ctx, r.Box, layer.PackOptions{Prefix: "box", Opaque: true, UIDBase: r.base})
+	return w.Pack(ctx, r.Box, layer.PackOptions{Prefix: "box", Opaque: true, Attrs: true, UIDBase: r.base})
 }
 
 func isEmpty(dir *os.File) (bool, error) {

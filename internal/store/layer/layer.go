@@ -2,7 +2,7 @@
 //
 // A layer directory is in the format of overlayfs mounted with userxattr: a whiteout is the character
 // device 0:0, and an opaque directory has the attribute user.overlay.opaque=y. It holds directories,
-// files, links and FIFOs, and no other devices, sockets or attributes of the files' own.
+// files, links and FIFOs, and no other devices or sockets. Of the files' own attributes it can hold those named user.*.
 //
 // A layer stream is a PAX tar with clean relative paths. A whiteout is a character device there too and
 // opacity is a PAX record, so a file named .wh.x is only a file. A file that is large or has holes is
@@ -67,6 +67,8 @@ type Entry struct {
 	Target string
 	// Size is a File's length, holes included.
 	Size int64
+	// Attrs are those of a File or a Dir.
+	Attrs Attrs
 }
 
 // PackOptions adjust Pack.
@@ -80,6 +82,8 @@ type PackOptions struct {
 	UIDBase int
 	// Opaque marks the directory itself so.
 	Opaque bool
+	// Attrs keeps extended attributes.
+	Attrs bool
 	// Skip, if set, leaves out a path of the stream with all that is beneath it.
 	Skip func(path string) bool
 }
@@ -93,6 +97,8 @@ type UnpackOptions struct {
 	KeepAccess bool
 	// Owners gives files the stream's owners.
 	Owners bool
+	// Attrs gives them its extended attributes, where the file system has any.
+	Attrs bool
 	// MaxBytes, unless 0, bounds the count that Unpack returns.
 	MaxBytes int64
 }
@@ -122,6 +128,8 @@ func (e *Entry) check() error {
 		fault = "is opaque and no directory"
 	case e.Size < 0 || e.Size > 0 && e.Type != File:
 		fault = "has an impossible size"
+	case e.Attrs != "" && (e.Type != File && e.Type != Dir || !e.Attrs.valid()):
+		fault = "has impossible extended attributes"
 	case !validID(e.UID) || !validID(e.GID):
 		fault = "has an impossible owner"
 	case isLink != (e.Target != ""), len(e.Target) > MaxPath, strings.Contains(e.Target, "\x00"),

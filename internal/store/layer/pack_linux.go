@@ -110,7 +110,11 @@ func (p *packer) directory() error {
 	if len(p.path) > 0 {
 		e := p.entry(Dir, &p.top().stat)
 		e.Opaque = p.o.Overlay && isOpaque(p.fd()) || p.o.Opaque && len(p.path) == len(p.o.Prefix)
-		if err := p.w.add(p.ctx, e, source{}); err != nil {
+		var err error
+		if e.Attrs, err = p.attrs(p.fd(), &p.top().stat); err == nil {
+			err = p.w.add(p.ctx, e, source{})
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -218,6 +222,11 @@ func (p *packer) child(name string) error {
 	return nil
 }
 
+// isHidden reports whether something is not the sandbox's, and others may not read it.
+func (p *packer) isHidden(stat *unix.Stat_t) bool {
+	return int(stat.Uid) < p.o.UIDBase && stat.Mode&0o004 == 0
+}
+
 func (p *packer) file(name string) error {
 	var stat unix.Stat_t
 	fd, lent, err := p.openOwn(name, 0o400, &stat)
@@ -225,13 +234,12 @@ func (p *packer) file(name string) error {
 		return unlessGone(err)
 	}
 	defer unix.Close(fd)
+	attrs, err := p.attrs(fd, &stat)
 	if lent {
-		if err := unix.Fchmod(fd, stat.Mode&0o7777); err != nil {
-			return err
-		}
+		err = errors.Join(err, unix.Fchmod(fd, stat.Mode&0o7777))
 	}
-	if foreign := int(stat.Uid) < p.o.UIDBase; stat.Mode&unix.S_IFMT != unix.S_IFREG || foreign && stat.Mode&0o004 == 0 {
-		return nil
+	if err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || p.isHidden(&stat) {
+		return err
 	}
 	e := p.entry(File, &stat)
 	if e.Target, err = p.earlierName(e.Path, &stat); err != nil {
@@ -241,7 +249,7 @@ func (p *packer) file(name string) error {
 		e.Type = HardLink
 		return p.w.add(p.ctx, e, source{})
 	}
-	e.Size = stat.Size
+	e.Size, e.Attrs = stat.Size, attrs
 	return p.w.add(p.ctx, e, source{Reader: descriptor(fd), mayShrink: true,
 		skipHole: func(at int64) (int64, error) { return descriptor(fd).seekData(at, e.Size) }})
 }

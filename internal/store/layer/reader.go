@@ -85,6 +85,8 @@ func (r *Reader) begin(h *tar.Header) (Entry, error) {
 		case "path", "linkpath", "size", "uid", "gid", "mtime":
 		case opaqueRecord:
 			e.Opaque = value == "y"
+		case attrsRecord:
+			e.Attrs = Attrs(value)
 		case sizeRecord:
 			size, err := strconv.ParseInt(value, 10, 64)
 			if err != nil || h.Size != 0 || e.Type != File {

@@ -194,7 +194,7 @@ func (u *unpacker) finishDir(l *level) error {
 	}
 	err := setTime(l.fd, ".", modified)
 	if l.entry != nil {
-		err, l.lent = errors.Join(err, u.own(l.fd, l.entry)), false
+		err, l.lent = errors.Join(err, u.setAttrs(l.fd, l.entry, !l.made), u.own(l.fd, l.entry)), false
 	}
 	if !l.made { // it may be a mount point, or another user's
 		return nil
@@ -249,7 +249,7 @@ func (u *unpacker) file(name string, e *Entry) error {
 		err = u.spend(block)
 	}
 	if err == nil {
-		err = u.own(fd, e)
+		err = errors.Join(u.setAttrs(fd, e, false), u.own(fd, e))
 	}
 	if err = errors.Join(err, unix.Close(fd)); err != nil {
 		return err

@@ -86,8 +86,12 @@ func (w *Writer) add(ctx context.Context, e Entry, src source) error {
 	}
 	h := &tar.Header{Format: tar.FormatPAX, Typeflag: typeFlags[e.Type], Name: e.Path, Linkname: e.Target,
 		Mode: int64(unixMode(e.Mode)), Uid: e.UID, Gid: e.GID, ModTime: e.Modified}
+	h.PAXRecords = map[string]string{}
 	if e.Opaque {
-		h.PAXRecords = map[string]string{opaqueRecord: "y"}
+		h.PAXRecords[opaqueRecord] = "y"
+	}
+	if e.Attrs != "" {
+		h.PAXRecords[attrsRecord] = string(e.Attrs)
 	}
 	if e.Size == 0 {
 		return w.tar.WriteHeader(h)
@@ -130,7 +134,7 @@ func (w *Writer) addLarge(ctx context.Context, h *tar.Header, size int64, src so
 
 // announce writes the header of a file whose data follows in runs.
 func (w *Writer) announce(h *tar.Header, size int64) error {
-	h.PAXRecords = map[string]string{sizeRecord: strconv.FormatInt(size, 10)}
+	h.PAXRecords[sizeRecord] = strconv.FormatInt(size, 10)
 	return w.tar.WriteHeader(h)
 }
 

@@ -15,6 +15,7 @@ import (
 func squash(ctx context.Context, to io.Writer, streams []func() (io.ReadCloser, error)) error {
 	var entries []layer.Entry
 	err := eachEntry(ctx, streams, func(e layer.Entry, _ *layer.Reader) error {
+		e.Attrs = ""
 		entries = append(entries, e)
 		return nil
 	})

@@ -75,7 +75,7 @@ func (s *Store) unpack(ctx context.Context, name string, open func() (io.ReadClo
 		return err
 	}
 	defer stream.Close()
-	if _, err := layer.Unpack(ctx, layer.NewReader(stream), dir, layer.UnpackOptions{Overlay: true, Owners: os.Geteuid() == 0}); err != nil {
+	if _, err := layer.Unpack(ctx, layer.NewReader(stream), dir, layer.UnpackOptions{Overlay: true, Attrs: true, Owners: os.Geteuid() == 0}); err != nil {
 		return err
 	}
 	return os.Rename(root, s.folder.path(unpackedDir, name))

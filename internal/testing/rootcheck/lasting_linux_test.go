@@ -150,3 +150,17 @@ func TestASnapshotOfAHostileTreeHoldsNothingOfTheHosts(t *testing.T) {
 		wantFile(t, canary, "canary")
 	})
 }
+
+func TestAForkHasTheFilesExtendedAttributes(t *testing.T) {
+	runner := localRunner(t, `providers = ["native"]`)
+	for _, writable := range []bool{false, true} {
+		s := open(t, runner, brig.SessionRequest{Writable: writable})
+		s.prints("", `mkdir d; touch d/f /tmp/g; python3 -c 'import os; [os.setxattr(p, "user.k", p.encode()) for p in ("d", "d/f", "/tmp/g")]'`, "")
+		res, err := runner.Run(t.Context(), brig.Request{
+			Snapshot: s.snapshot().ID, Limits: patient, Language: "python", Code: `import os; print(*(os.getxattr(p, "user.k").decode() for p in ("d", "d/f", "/tmp/g")))`,
+		})
+		if testenv.Check(t, err); res.Stdout != "d d/f /tmp/g\n" {
+			t.Errorf("writable: %t gave %s", writable, conformance.Describe(res))
+		}
+	}
+}

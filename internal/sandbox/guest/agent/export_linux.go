@@ -21,7 +21,7 @@ func (a *agent) export(s io.ReadWriteCloser, top string) (err error) {
 		}
 		defer dir.Close()
 		w := layer.NewWriter(out)
-		if err = w.Pack(context.Background(), dir, layer.PackOptions{Prefix: top, Skip: func(name string) bool { return name == "tmp/.brig" }}); err == nil {
+		if err = w.Pack(context.Background(), dir, layer.PackOptions{Prefix: top, Attrs: true, Skip: func(name string) bool { return name == "tmp/.brig" }}); err == nil {
 			err = w.Close()
 		}
 	})
@@ -47,7 +47,7 @@ func (a *agent) importLayer(in io.Reader) (err error) {
 		var root *os.File
 		if root, err = os.Open("/"); err == nil {
 			defer root.Close()
-			_, err = layer.Unpack(context.Background(), layer.NewReader(in), root, layer.UnpackOptions{})
+			_, err = layer.Unpack(context.Background(), layer.NewReader(in), root, layer.UnpackOptions{Attrs: true})
 		}
 	})
 	if err == nil {
