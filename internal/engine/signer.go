@@ -74,8 +74,14 @@ func logTrouble(e *brig.Error) error {
 
 // ReadyToSign loads the key. It comes before anything runs, so that no code runs without a receipt.
 func (e *Engine) ReadyToSign() error {
-	_, err := e.signer()
-	return err
+	s, err := e.signer()
+	if err != nil || s.log == nil {
+		return err
+	}
+	if err := s.log.Ready(); err != nil {
+		return logTrouble(fault.Refuse(brig.ErrInternal, "the log of receipts takes no more: %w", err))
+	}
+	return nil
 }
 
 // sign returns no receipt that the log lacks.

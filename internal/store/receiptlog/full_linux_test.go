@@ -44,7 +44,10 @@ func TestAFullDiskFailsAnAppendAndSpoilsNothing(t *testing.T) {
 			if !errors.Is(err, unix.ENOSPC) {
 				t.Fatal(err)
 			}
-			testenv.Check(t, os.Remove(disk+"/ballast"))
+			if err := l.Ready(); !errors.Is(err, unix.ENOSPC) {
+				t.Errorf("it is ready for more: %v", err)
+			}
+			testenv.Check(t, errors.Join(os.Remove(disk+"/ballast"), l.Ready()))
 			f.add(l, n, n+1)
 			testenv.Check(t, l.Close())
 			f.holds(Findings{Size: int64(n), Signed: int64(n)}, f.read(""))

@@ -4,6 +4,7 @@ package receiptlog
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
@@ -15,6 +16,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -48,6 +50,8 @@ type Log struct {
 	// due is set while a checkpoint is owed.
 	due    *time.Timer
 	closed bool
+	// failing is set from an append that failed until Ready finds that the next could work.
+	failing atomic.Bool
 }
 
 // Open opens a log and its tree, which is by default beside it. A log with no tree gets one of the receipts that it has.
@@ -227,7 +231,12 @@ func (l *Log) followLines() (int64, error) {
 }
 
 // Append adds a receipt to the log and the tree, or to neither.
-func (l *Log) Append(r *brig.Receipt) error {
+func (l *Log) Append(r *brig.Receipt) (err error) {
+	defer func() {
+		if err != nil {
+			l.failing.Store(true)
+		}
+	}()
 	line, err := json.Marshal(r)
 	if err != nil {
 		return err
@@ -263,6 +272,34 @@ func (l *Log) Append(r *brig.Receipt) error {
 	l.edge = grown
 	l.owe(signDelay)
 	return nil
+}
+
+// Ready fails while appends do, so that code does not go on running with no receipt. It tries the room for one with a
+// blank line, and with hashes that are a byte short of a leaf's, which readers ignore.
+func (l *Log) Ready() error {
+	if !l.failing.Load() {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.hashes == nil || l.closed {
+		return nil
+	}
+	if err := l.enter(); err != nil {
+		return err
+	}
+	defer unlock(l.hashes)
+	size, err := l.followLines()
+	if err == nil {
+		err = l.lines.add(append(bytes.Repeat([]byte{' '}, 16<<10), '\n'), size)
+	}
+	if err != nil {
+		return err
+	}
+	l.lines.takeBack(size)
+	_, err = l.hashes.WriteAt(make([]byte, endOf(l.edge.size+1)-endOf(l.edge.size)-1), endOf(l.edge.size))
+	l.failing.Store(err != nil)
+	return err
 }
 
 // Close signs what is unsigned.
