@@ -5,11 +5,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/brig-sandbox/brig"
@@ -42,6 +44,8 @@ func (l *Language) OnHost(ctx context.Context) (*Toolchain, error) {
 		}
 		if with, err := other.ownOnHost(ctx); err == nil {
 			t.Mounts, t.Path = outermost(slices.Concat(t.Mounts, with.Mounts)), slices.Concat(t.Path, with.Path)
+		} else if errors.Is(err, brig.ErrAtCapacity) {
+			return nil, err
 		}
 	}
 	if err := cmp.Or(context.Cause(ctx), t.checkHelpers()); err != nil {
@@ -69,6 +73,8 @@ func (l *Language) ownOnHost(ctx context.Context) (*Toolchain, error) {
 		t, err := l.search(ctx)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
+		} else if errors.Is(err, brig.ErrAtCapacity) {
+			return nil, err
 		}
 		memo.toolchain, memo.err, memo.at = t, err, time.Now()
 	}
@@ -86,6 +92,12 @@ func (l *Language) search(ctx context.Context) (*Toolchain, error) {
 			found, err := l.cachedInspect(ctx, program)
 			if err == nil {
 				return l.hostToolchain(found)
+			}
+			// That says nothing of the program, and the next one, or a built-in engine, may give other results.
+			for _, scarce := range []error{syscall.EMFILE, syscall.ENFILE, syscall.EAGAIN, syscall.ENOMEM} {
+				if errors.Is(err, scarce) {
+					return nil, fault.Refuse(brig.ErrAtCapacity, "looking for %s: %w", l.Name, scarce)
+				}
 			}
 			broken = cmp.Or(broken, err)
 		}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/brig-sandbox/brig"
@@ -128,5 +129,22 @@ func TestMissingToolchainNamesTheFix(t *testing.T) {
 	}
 	if _, err := u.find("rust", Config{}); !errors.Is(err, brig.ErrUnsupported) || !strings.Contains(fault.From(err).Hint, "rustup") {
 		t.Errorf("with no Rust: %v", err)
+	}
+}
+
+func TestAShortageOfDescriptorsIsNotTakenForAMissingToolchain(t *testing.T) {
+	u := newUser(t)
+	t.Setenv("PATH", filepath.Dir(u.write("node/bin/node", "#!/bin/sh\necho ~/node/bin/node")))
+	js := lookup(t, nil, u.cache, "javascript")
+	var ample syscall.Rlimit
+	if err := errors.Join(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &ample), syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 3, Max: ample.Max})); err != nil {
+		t.Fatal(err)
+	}
+	starved, err := js.OnHost(t.Context())
+	if _ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &ample); !errors.Is(err, brig.ErrAtCapacity) {
+		t.Errorf("got %+v, %v", starved, err)
+	}
+	if found, err := js.OnHost(t.Context()); err != nil || found.Command != u.dir+"/node/bin/node" {
+		t.Errorf("afterwards: %+v, %v", found, err)
 	}
 }
