@@ -78,6 +78,9 @@ func (a *app) work(ctx context.Context, o *workerOptions) (err error) {
 		return err
 	default:
 		defer shared.Close()
+		if weakness := shared.Weakness(); weakness != "" {
+			c.Log.Warn(weakness)
+		}
 		s.SharedSnapshots, s.SaveSessions = shared, true
 	}
 	if c.Engine, err = daemonEngine(s, c.Log, true); err != nil {

@@ -100,6 +100,8 @@ type Fleet struct {
 	TLSKey       string `toml:"tls_key"`
 	// Patience is how long the other end of a call may be silent.
 	Patience units.Time `toml:"patience"`
+	// Replicas is how many servers of NATS hold a new bucket: by default three in a cluster.
+	Replicas int `toml:"replicas"`
 	// Callers, on a worker, are the only ones that it serves.
 	Callers *[]string `toml:"callers"`
 }

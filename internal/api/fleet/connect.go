@@ -30,6 +30,8 @@ func SettingsIn(f *config.File) (Settings, error) {
 	switch {
 	case s.Patience.Duration < 4*beat:
 		return s, f.Mistake("fleet.patience must be %s or more", 4*beat)
+	case s.Replicas < 0 || s.Replicas > 5:
+		return s, f.Mistake("fleet.replicas must be from 1 to 5")
 	case (s.User == "") != (s.PasswordFile == ""):
 		return s, f.Mistake("fleet.user and fleet.password_file go together")
 	case (s.TLSCert == "") != (s.TLSKey == ""):

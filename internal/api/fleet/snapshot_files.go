@@ -24,20 +24,26 @@ const (
 
 // count returns the messages under each of the files' subjects that match.
 func (b *SnapshotBackend) count(ctx context.Context, subjects string) (map[string]uint64, error) {
-	stream, err := b.js.Stream(ctx, "OBJ_"+filesBucket) // a handle of its own, since Info changes it
-	if err != nil {
-		return nil, fromJetStream(err)
-	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(subjects))
+	info, err := read(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		stream, err := b.js.Stream(ctx, "OBJ_"+filesBucket) // a handle of its own, since Info changes it
+		if err != nil {
+			return nil, err
+		}
+		return stream.Info(ctx, jetstream.WithSubjectFilter(subjects))
+	})
 	if err != nil {
 		return nil, fromJetStream(err)
 	}
 	return info.State.Subjects, nil
 }
 
+func (b *SnapshotBackend) describe(ctx context.Context, name string) (*jetstream.ObjectInfo, error) {
+	return read(ctx, func(ctx context.Context) (*jetstream.ObjectInfo, error) { return b.files.GetInfo(ctx, name) })
+}
+
 // has counts the pieces too: a JetStream that is nearly full may refuse one and take the description.
 func (b *SnapshotBackend) has(ctx context.Context, name, sum string) (bool, error) {
-	info, err := b.files.GetInfo(ctx, name)
+	info, err := b.describe(ctx, name)
 	if errors.Is(err, jetstream.ErrObjectNotFound) {
 		return false, nil
 	} else if err != nil {
@@ -79,7 +85,8 @@ func (b *SnapshotBackend) Download(ctx context.Context, who, sum string, to io.W
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	object, err := b.files.Get(ctx, who+"."+sum)
+	object, err := subscribe(ctx, func(ctx context.Context) (jetstream.ObjectResult, error) { return b.files.Get(ctx, who+"."+sum) },
+		func(late jetstream.ObjectResult) { late.Close() })
 	if err != nil {
 		return fromJetStream(err)
 	}
@@ -97,7 +104,7 @@ func (b *SnapshotBackend) Discard(ctx context.Context, who, sum string) error {
 		return err
 	}
 	defer release()
-	info, err := b.files.GetInfo(ctx, who+"."+sum)
+	info, err := b.describe(ctx, who+"."+sum)
 	if errors.Is(err, jetstream.ErrObjectNotFound) {
 		return nil
 	}
@@ -111,13 +118,9 @@ func (b *SnapshotBackend) Discard(ctx context.Context, who, sum string) error {
 }
 
 func (b *SnapshotBackend) objects(ctx context.Context) ([]*jetstream.ObjectInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	objects, err := b.files.List(ctx)
-	if errors.Is(err, jetstream.ErrNoObjectsFound) {
-		err = nil
-	}
-	return objects, fromJetStream(err)
+	return list(ctx, func(ctx context.Context) (watcher[*jetstream.ObjectInfo], error) {
+		return b.files.Watch(ctx, jetstream.IgnoreDeletes())
+	})
 }
 
 // Uploads implements snapshot.Backend.

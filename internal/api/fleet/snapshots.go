@@ -27,6 +27,8 @@ const (
 	locksBucket = "brig-snapshot-locks"
 )
 
+const requestTimeout = 30 * time.Second
+
 // ErrNoJetStream is in the error for a NATS that has no JetStream, or does not let this login use it.
 var ErrNoJetStream = errors.New("JetStream is not available")
 
@@ -38,16 +40,18 @@ type SnapshotBackend struct {
 	// The streams behind index and files.
 	indexStream, filesStream jetstream.Stream
 	lease                    time.Duration
+	// replicas is how many servers hold a new bucket.
+	replicas int
 }
 
-// ConnectSnapshots is Snapshots on a connection of its own, so that an upload delays no heartbeat.
+// ConnectSnapshots opens the buckets on a connection of its own, so that an upload delays no heartbeat.
 func ConnectSnapshots(ctx context.Context, address string, s Settings) (*SnapshotBackend, error) {
 	conn, err := connect(address, s, slog.New(slog.DiscardHandler), nats.Name("brig snapshots"),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})) // each call returns its own
 	if err != nil {
 		return nil, err
 	}
-	b, err := Snapshots(ctx, conn)
+	b, err := openSnapshots(ctx, conn, s.Replicas)
 	if err != nil {
 		conn.Close()
 	}
@@ -57,10 +61,13 @@ func ConnectSnapshots(ctx context.Context, address string, s Settings) (*Snapsho
 // Close closes the connection.
 func (b *SnapshotBackend) Close() { b.js.Conn().Close() }
 
-// Snapshots opens the buckets, and makes those that are missing.
-func Snapshots(ctx context.Context, conn *nats.Conn) (_ *SnapshotBackend, err error) {
-	b := &SnapshotBackend{}
-	if b.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(30*time.Second)); err == nil {
+// openSnapshots opens the buckets, and makes those that are missing.
+func openSnapshots(ctx context.Context, conn *nats.Conn, replicas int) (_ *SnapshotBackend, err error) {
+	b := &SnapshotBackend{replicas: cmp.Or(replicas, 1)}
+	if replicas == 0 && conn.ConnectedClusterName() != "" {
+		b.replicas = 3
+	}
+	if b.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(requestTimeout)); err == nil {
 		err = b.probe(ctx)
 	}
 	if err != nil {
@@ -70,9 +77,7 @@ func Snapshots(ctx context.Context, conn *nats.Conn) (_ *SnapshotBackend, err er
 		b.locks, err = b.lockBucket(ctx)
 	}
 	if err == nil {
-		if b.files, err = b.js.ObjectStore(ctx, filesBucket); errors.Is(err, jetstream.ErrBucketNotFound) {
-			b.files, err = b.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: filesBucket})
-		}
+		b.files, err = b.fileBucket(ctx)
 	}
 	if err == nil {
 		b.indexStream, err = b.js.Stream(ctx, "KV_"+indexBucket)
@@ -110,14 +115,6 @@ func (b *SnapshotBackend) probe(ctx context.Context) error {
 		"docs/reference/snapshots.md gives the configuration of NATS")
 }
 
-func (b *SnapshotBackend) bucket(ctx context.Context, c jetstream.KeyValueConfig) (jetstream.KeyValue, error) {
-	kv, err := b.js.KeyValue(ctx, c.Bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return b.js.CreateKeyValue(ctx, c)
-	}
-	return kv, err
-}
-
 func isFull(err error) bool {
 	e, ok := errors.AsType[*jetstream.APIError](err)
 	return ok && (strings.Contains(e.Description, "insufficient") || strings.Contains(e.Description, "exceeded"))
@@ -139,7 +136,7 @@ func fromJetStream(err error) error {
 
 // Get implements snapshot.Index.
 func (b *SnapshotBackend) Get(ctx context.Context, who, name string) ([]byte, error) {
-	entry, err := b.index.Get(ctx, who+"."+name)
+	entry, err := read(ctx, func(ctx context.Context) (jetstream.KeyValueEntry, error) { return b.index.Get(ctx, who+"."+name) })
 	if err != nil {
 		return nil, fromJetStream(err)
 	}
@@ -161,46 +158,45 @@ func (b *SnapshotBackend) Delete(ctx context.Context, who, name string) error {
 	return fromJetStream(err)
 }
 
-// watch visits the entries that match, and fails unless it has seen them all.
-func watch(ctx context.Context, bucket jetstream.KeyValue, keys string, visit func(jetstream.KeyValueEntry), options ...jetstream.WatchOpt) error {
+// Scan implements snapshot.Index.
+func (b *SnapshotBackend) Scan(ctx context.Context, who string) (map[string][]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	w, err := bucket.Watch(ctx, keys, options...)
-	if err != nil {
-		return fromJetStream(err)
-	}
-	defer func() {
-		_ = w.Stop()
-		go func() {
-			for range w.Updates() { //nolint:revive // the watcher ends only once these are taken
-			}
-		}()
-	}()
 	for {
-		select {
-		case entry, open := <-w.Updates():
-			if !open {
-				return fromJetStream(cmp.Or(context.Cause(ctx), nats.ErrConnectionClosed))
-			} else if entry == nil {
-				return nil
-			}
-			visit(entry)
-		case <-ctx.Done():
-			return fromJetStream(context.Cause(ctx))
+		// Any replica may serve a watch. If it lacked a record, that record's files would be discarded.
+		latest, err := b.latest(ctx, who+".*")
+		if err != nil {
+			return nil, err
 		}
+		values, seen := map[string][]byte{}, uint64(0)
+		err = watch(ctx, b.index, who+".*", func(e jetstream.KeyValueEntry) {
+			name := strings.TrimPrefix(e.Key(), who+".")
+			if values[name] = e.Value(); e.Operation() != jetstream.KeyValuePut {
+				delete(values, name)
+			}
+			seen = max(seen, e.Revision())
+		})
+		if err != nil || seen >= latest {
+			return values, err
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
-// Scan implements snapshot.Index.
-func (b *SnapshotBackend) Scan(ctx context.Context, who string) (map[string][]byte, error) {
-	values := map[string][]byte{}
-	err := watch(ctx, b.index, who+".*", func(e jetstream.KeyValueEntry) {
-		name := strings.TrimPrefix(e.Key(), who+".")
-		if values[name] = e.Value(); e.Operation() != jetstream.KeyValuePut {
-			delete(values, name)
-		}
+// latest returns the leader's last revision of the keys that match, or 0 where no replica can be behind it.
+func (b *SnapshotBackend) latest(ctx context.Context, keys string) (uint64, error) {
+	if b.indexStream.CachedInfo().Config.Replicas <= 1 {
+		return 0, nil
+	}
+	last, err := read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return b.indexStream.GetLastMsgForSubject(ctx, "$KV."+indexBucket+"."+keys)
 	})
-	return values, err
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, fromJetStream(err)
+	}
+	return last.Sequence, nil
 }
 
 // Callers implements snapshot.Index.

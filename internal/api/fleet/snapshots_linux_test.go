@@ -276,3 +276,21 @@ func TestANATSWithoutJetStreamIsNamed(t *testing.T) {
 		})
 	}
 }
+
+func TestInAClusterEachBucketIsOnThreeServers(t *testing.T) {
+	t.Parallel()
+	testenv.Tool(t, "nats-server", "apt install nats-server, which goes in /usr/sbin")
+	f, err := fleettest.LaunchCluster("")
+	check(t, err)
+	t.Cleanup(f.Stop)
+	settings, _ := fleet.SettingsIn(&config.File{Fleet: config.Fleet{Replicas: 5}})
+	if _, err := fleet.ConnectSnapshots(t.Context(), f.Login("worker"), settings); err == nil || !strings.Contains(err.Error(), "on 5 servers") {
+		t.Errorf("five replicas gave %v", err)
+	}
+	_, backend := vault{Fleet: f, t: t}.store(snapshot.Config{})
+	_, err = backend.JoinKeyRing(t.Context(), "key")
+	if check(t, err); backend.Weakness() != "" {
+		t.Error(backend.Weakness())
+	}
+	testenv.Eventually(t, "three current copies", func() bool { _, err := f.Leader(3); return err == nil })
+}

@@ -4,17 +4,13 @@ package fleettest
 import (
 	"crypto/rand"
 	_ "embed"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
+	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 )
 
@@ -23,11 +19,11 @@ import (
 //go:embed nats.conf
 var Permissions string
 
-// A Fleet is a NATS server and what has joined it. Its gateways share a home. Use it from one goroutine.
+// A Fleet is NATS and what has joined it. Its gateways share a home. Use it from one goroutine.
 type Fleet struct {
-	// URL is the NATS server's, with no login.
-	URL  string
-	NATS *os.Process
+	// Server is the first of Servers, and outside a cluster the only one.
+	*Server
+	Servers []*Server
 	// Token is the caller's on every gateway, and Keys are those of every worker so far.
 	Token, Keys string
 
@@ -36,58 +32,37 @@ type Fleet struct {
 }
 
 // Launch starts NATS with Permissions and more configuration. Members are made of the brig at binary.
-func Launch(binary, config string) (_ *Fleet, err error) {
+func Launch(binary, config string) (*Fleet, error) {
+	return launch(binary, "127.0.0.1", 1, func(int, string) string { return Permissions + config })
+}
+
+func launch(binary, host string, servers int, config func(i int, dir string) string) (_ *Fleet, err error) {
 	f := &Fleet{binary: binary, password: "p" + rand.Text()}
 	if f.dir, err = os.MkdirTemp("", "brig-fleet-"); err != nil {
 		return nil, err
 	}
-	if err = os.WriteFile(filepath.Join(f.dir, "nats.conf"), []byte(Permissions+config), 0o600); err == nil {
-		err = f.StartNATS()
+	for i := range servers {
+		v := &Server{host: host, dir: filepath.Join(f.dir, fmt.Sprint("nats-", i)), password: f.password}
+		f.Servers = append(f.Servers, v)
+		if err = home.WriteFile(filepath.Join(v.dir, "nats.conf"), []byte(config(i, v.dir))); err == nil {
+			err = v.StartNATS()
+		}
+		if err != nil {
+			f.Stop()
+			return nil, err
+		}
 	}
-	if err != nil {
-		f.Stop()
-		return nil, err
-	}
+	f.Server = f.Servers[0]
 	return f, nil
 }
 
-// StartNATS starts the server, on the port that it had before if it had one.
-func (f *Fleet) StartNATS() error {
-	port := "-1"
-	if f.URL != "" {
-		port = f.URL[strings.LastIndexByte(f.URL, ':')+1:]
-	}
-	log := filepath.Join(f.dir, "nats.log")
-	cmd := exec.Command("nats-server", "-c", filepath.Join(f.dir, "nats.conf"), "-a", "127.0.0.1", "-p", port, "--ports_file_dir", f.dir, "-l", log)
-	cmd.Env = append(os.Environ(), "GATEWAY_PASSWORD=gateway"+f.password, "WORKER_PASSWORD=worker"+f.password)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("%w: apt install nats-server", err)
-	}
-	f.NATS = cmd.Process
-	for start := time.Now(); time.Since(start) < time.Minute; time.Sleep(10 * time.Millisecond) {
-		var ports struct{ NATS []string }
-		data, _ := os.ReadFile(filepath.Join(f.dir, fmt.Sprintf("nats-server_%d.ports", f.NATS.Pid)))
-		if json.Unmarshal(data, &ports) == nil && len(ports.NATS) > 0 {
-			f.URL = ports.NATS[0]
-			return nil
-		}
-	}
-	text, _ := os.ReadFile(log)
-	return errors.New("NATS did not start:\n" + string(text))
-}
-
-// KillNATS sends the server SIGKILL.
-func (f *Fleet) KillNATS() {
-	if f.NATS != nil {
-		_ = f.NATS.Kill()
-		_, _ = f.NATS.Wait()
-	}
-}
-
-// Login returns the URL with the user "gateway" or "worker".
+// Login returns the servers' URLs with the user "gateway" or "worker".
 func (f *Fleet) Login(user string) string {
-	return strings.Replace(f.URL, "://", "://"+user+":"+user+f.password+"@", 1)
+	var urls []string
+	for _, v := range f.Servers {
+		urls = append(urls, strings.Replace(v.URL, "://", "://"+user+":"+user+f.password+"@", 1))
+	}
+	return strings.Join(urls, ",")
 }
 
 // Worker starts a worker.
@@ -102,13 +77,16 @@ func (f *Fleet) Worker(o daemontest.Options) (*daemontest.Daemon, error) {
 
 // Gateway starts a gateway. Its Client pins the keys of the workers that were started before it.
 func (f *Fleet) Gateway(o daemontest.Options) (*daemontest.Daemon, error) {
-	o.Home, o.Token = filepath.Join(f.dir, "gateways"), f.Token
+	o.Home, o.Token = f.GatewayHome(), f.Token
 	d, err := f.join("gateway", o)
 	if err == nil {
 		f.Token, d.PublicKey = d.Token, f.Keys
 	}
 	return d, err
 }
+
+// GatewayHome is the gateways' BRIG_HOME.
+func (f *Fleet) GatewayHome() string { return filepath.Join(f.dir, "gateways") }
 
 func (f *Fleet) join(user string, o daemontest.Options) (*daemontest.Daemon, error) {
 	o.Args = append([]string{"--nats", f.Login(user)}, o.Args...)
@@ -133,6 +111,8 @@ func (f *Fleet) Stop() {
 	for _, d := range slices.Backward(f.members) {
 		_ = d.Stop()
 	}
-	f.KillNATS()
+	for _, v := range f.Servers {
+		v.KillNATS()
+	}
 	os.RemoveAll(f.dir)
 }
