@@ -4,11 +4,12 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,54 +17,49 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/testing/fleettest"
 )
 
-// killInTurn sends SIGKILL to each part under load, and starts it again.
-func (s *soak) killInTurn(n int) error {
-	restart := func(v *server) func() error {
-		return func() error {
-			err := v.Load().Process.Kill()
-			_ = v.Load().Stop()
-			return errors.Join(err, v.start())
-		}
-	}
-	victims := []struct {
-		name    string
-		through *server
-		kill    func() error
-	}{
-		{s.daemon.name, s.daemon, restart(s.daemon)},
-		{s.gateways[1].name, s.gateways[1], restart(s.gateways[1])},
-		{s.workers[1].name, s.gateways[0], restart(s.workers[1])},
-		{"NATS", s.gateways[0], func() error { s.fleet.KillNATS(); return s.fleet.StartNATS() }},
-	}
-	return s.load(n, func() error {
-		for range *roundsFlag {
-			if err := s.killClient(); err != nil {
-				return fmt.Errorf("killing a batch: %w", err)
-			}
-			for _, victim := range victims {
-				if err := s.disturb(victim.through, victim.kill); err != nil {
-					return fmt.Errorf("killing %s: %w", victim.name, err)
-				}
-				log.Printf("killed %s, and it is back: %d answers so far", victim.name, s.answers.Load())
-			}
-		}
-		return unless(s.interrupted.Load() > 0, "no kill interrupted a run, so they prove nothing")
+// kill sends a server SIGKILL in the middle of its work, and starts it again.
+func (s *soak) kill(victim, through *server) error {
+	return s.amidWork(through, func() error {
+		err := victim.Load().Process.Kill()
+		_ = victim.Load().Stop()
+		return errors.Join(err, victim.start())
 	})
 }
 
-// disturb kills while witnessed runs are under way, and returns when every server answers again.
-func (s *soak) disturb(through *server, kill func() error) error {
-	c := s.client(through, callers[0])
-	defer c.Close()
+// loseNATS kills the server that leads the snapshots' records. While it is away, every snapshot must open and
+// new ones must be made.
+func (s *soak) loseNATS() error {
+	through := s.gateways[0]
+	var lost *fleettest.Server
+	whole := func() (err error) { lost, err = s.fleet.Leader(len(s.fleet.Servers)); return err }
+	if err := s.until(whole); err != nil {
+		return err
+	}
+	err := s.amidWork(through, func() error {
+		lost.KillNATS()
+		return s.until(func() error { _, err := s.fleet.Leader(len(s.fleet.Servers) - 1); return err })
+	})
+	if err == nil || errors.Is(err, errHarmless) { // its clients may all have been elsewhere
+		err = s.deposit(through)
+		s.audit(through, keptSnapshots)
+	}
+	return errors.Join(err, lost.StartNATS(), s.until(whole))
+}
+
+// amidWork strikes while witnessed runs and a burst are under way, and returns when the site answers again.
+func (s *soak) amidWork(through *server, strike func() error) error {
+	g := s.guest(through, callers[0])
+	defer g.Close()
 	var running sync.WaitGroup
 	defer running.Wait()
-	ids := make([]string, 8)
+	ids, errs := make([]string, 6), make([]error, 7)
 	for i := range ids {
 		ids[i] = s.newID()
 		running.Go(func() {
-			s.tolerate(through, func(ctx context.Context) error { return s.try(ctx, c.Run, ids[i], witnessed(ids[i], time.Second)) })
+			errs[i] = s.tolerate(through, "witnessed run", func(ctx context.Context) error { return g.try(ctx, g.Run, ids[i], witnessed(ids[i], time.Second)) })
 		})
 	}
 	for _, id := range ids {
@@ -71,32 +67,35 @@ func (s *soak) disturb(through *server, kill func() error) error {
 			return err
 		}
 	}
-	s.upset.Add(1)
-	defer s.upset.Add(1)
-	if err := kill(); err != nil {
+	running.Go(func() { errs[len(ids)] = s.burst(through, false) })
+	time.Sleep(rand.N(100 * time.Millisecond))
+	if err := strike(); err != nil {
 		return err
 	}
-	for _, v := range []*server{s.daemon, s.gateways[0], s.gateways[1]} {
-		c := s.client(v, callers[0])
-		defer c.Close()
-		err := s.until(func() error {
-			info, err := c.Info(s.ctx)
-			if err != nil {
+	for _, v := range s.fronts() {
+		if v.site == through.site {
+			if err := s.until(func() error { return s.answering(v) }); err != nil {
 				return err
 			}
-			keys := bytes.Count([]byte(info.PublicKey), []byte("BEGIN"))
-			return unless(v == s.daemon || keys == len(s.workers), "%s hears %d workers", v.name, keys)
-		})
-		if err != nil {
-			return err
 		}
+	}
+	if running.Wait(); errors.Join(errs...) == nil {
+		return errHarmless
 	}
 	return nil
 }
 
+// answering passes when a server is ready, and if it is a gateway, has heard a worker.
+func (s *soak) answering(v *server) error {
+	g := s.guest(v, callers[0])
+	defer g.Close()
+	id := s.newID()
+	return g.try(s.ctx, g.Run, id, flip(id))
+}
+
 // killClient kills "brig batch" twice in the middle of its work. In the end each id must have one right result.
 func (s *soak) killClient() error {
-	const lines = 150
+	const lines = 80
 	dir, err := os.MkdirTemp("", "batch-")
 	if err != nil {
 		return err
@@ -114,8 +113,8 @@ func (s *soak) killClient() error {
 		return err
 	}
 	var written []byte
-	for part, v := range []*server{s.gateways[0], s.daemon, s.gateways[1]} {
-		cmd := exec.CommandContext(s.ctx, s.binary, "batch", in, "--out", out, "--jobs", "4")
+	for part, v := range []*server{s.gateways[0], s.gateways[1], s.gateways[0]} {
+		cmd := exec.CommandContext(s.ctx, s.path("brig"), "batch", in, "--out", out, "--jobs", "4")
 		var complaints bytes.Buffer
 		cmd.Env, cmd.Stderr = append(os.Environ(), v.Load().Env()...), &complaints
 		if err := cmd.Start(); err != nil {
@@ -147,6 +146,21 @@ func (s *soak) killClient() error {
 		delete(owed, r.ID)
 	}
 	s.answers.Add(lines)
-	log.Printf("killed a batch twice, and resumed it: %d of its %d ids have one right result", lines-len(owed), lines)
 	return unless(len(owed) == 0, "%d results are lost", len(owed))
+}
+
+// keepCheckpoint saves the cramped daemon's reply to /v1/info, as an auditor would.
+func (s *soak) keepCheckpoint() error {
+	g := s.guest(s.cramped, callers[0])
+	defer g.Close()
+	return s.until(func() error {
+		info, err := g.Info(s.ctx)
+		if err != nil || len(info.Checkpoints) == 0 {
+			return cmp.Or(err, errors.New("it has no checkpoint"))
+		}
+		name := s.path(s.newID() + ".json")
+		reply, _ := json.Marshal(info)
+		s.keptCheckpoints = append(s.keptCheckpoints, "--checkpoint", name)
+		return os.WriteFile(name, reply, 0o600)
+	})
 }

@@ -3,7 +3,7 @@
 package main
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"io"
 	"io/fs"
@@ -11,8 +11,11 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/testing/daemontest"
@@ -24,10 +27,15 @@ const (
 	residentSlack = 24 << 20
 )
 
+const (
+	countedLoops   = "checked: loop devices, seen in use"
+	countedSampled = "checked: runs, held to their limits without cgroups"
+)
+
 // holdings are what sandboxes could leave on the machine.
 type holdings struct {
-	Processes, Cgroups, Files int
-	Mounts                    string
+	Processes, Cgroups, Files, LoopDevices int
+	Mounts                                 string
 }
 
 func (s *soak) survey() (h holdings) {
@@ -45,7 +53,38 @@ func (s *soak) survey() (h holdings) {
 	}
 	files, _ := os.ReadDir(os.TempDir())
 	h.Processes, h.Files, h.Mounts = len(pids), len(files), readFile("/proc/self/mountinfo")
+	h.LoopDevices = s.loopDevices()
 	return h
+}
+
+// loopDevices counts those that hold a file of the soak's, apart from its own disk.
+func (s *soak) loopDevices() (n int) {
+	names, _ := filepath.Glob("/sys/block/loop*/loop/backing_file")
+	for _, name := range names {
+		if file := readFile(name); strings.Contains(file, s.dir) && !strings.Contains(file, "disk.img") {
+			n++
+		}
+	}
+	return n
+}
+
+// checkFiles comes when every snapshot and session has been removed. A worker's copies of the fleet's snapshots may
+// stay for an hour.
+func (s *soak) checkFiles() {
+	lasting := regexp.MustCompile(`^(keys|tokens|images|usage|cache/(packages|toolchains)|snapshots/(locks|fleet))/[^.]|^images/[.]`)
+	for _, v := range s.servers() {
+		if v.home == "" {
+			continue
+		}
+		var left []string
+		_ = fs.WalkDir(os.DirFS(v.home), ".", func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() && !lasting.MatchString(name) {
+				left = append(left, name)
+			}
+			return nil
+		})
+		s.complain(unless(len(left) == 0, "the %s left %d files in its home: %.2000s", v.name, len(left), strings.Join(left, " ")))
+	}
 }
 
 func readFile(name string) string {
@@ -76,66 +115,76 @@ func metrics(d *daemontest.Daemon) string {
 	return string(text)
 }
 
-// descriptors leaves out the first of each sealed program, which a server makes when it first needs it.
-func descriptors(pid int) (n int) {
-	unseen := map[string]bool{"brig": true, "brig-init": true, "brig-loop": true}
+// descriptors leaves out the first of each sealed program and of the count of sockets, which a server opens when it first needs it.
+func descriptors(pid int) (targets []string) {
+	unseen := map[string]bool{"brig": true, "brig-init": true, "brig-loop": true, "brig-guest": true, fmt.Sprintf("/proc/%d/net/sockstat", pid): true}
 	links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	for _, link := range links {
 		target, _ := os.Readlink(link)
 		if name := strings.TrimSuffix(strings.TrimPrefix(target, "/memfd:"), " (deleted)"); unseen[name] {
 			delete(unseen, name)
 		} else {
-			n++
+			targets = append(targets, target)
 		}
 	}
-	return n
+	return targets
 }
 
-// calm runs a stretch with no kills and lets the servers come to rest. It keeps the reading of each that
-// has none yet, and with compare it holds each to that.
-func (s *soak) calm(n int, first map[*daemontest.Daemon]reading, compare bool) error {
-	n = max(n, 500) // enough for each server to collect its garbage a few times
-	heaps, residents := map[*server][]int{}, map[*server][]int{}
-	goal := s.answers.Load() + int64(n)
-	err := s.load(n, func() error {
-		for more := true; more; more = s.answers.Load() < goal && s.ctx.Err() == nil {
-			time.Sleep(50 * time.Millisecond)
-			for _, v := range s.servers() {
-				heap := figure(metrics(v.Load()), "go_memstats_heap_inuse_bytes ")
-				resident := figure(readFile(fmt.Sprintf("/proc/%d/status", v.Load().Process.Pid)), "RssAnon:") << 10
-				if heap == 0 || resident == 0 {
-					return fmt.Errorf("%s does not tell its memory", v.name)
-				}
-				heaps[v], residents[v] = append(heaps[v], heap), append(residents[v], resident)
+func resident(d *daemontest.Daemon) int {
+	return figure(readFile(fmt.Sprintf("/proc/%d/status", d.Process.Pid)), "RssAnon:") << 10
+}
+
+// calm sends every server ordinary runs with no faults, lets them come to rest, and reads them. Each that has a
+// reading in first is held to that.
+func (s *soak) calm(first map[*daemontest.Daemon]reading) (map[*daemontest.Daemon]reading, error) {
+	const runs = 80 // enough for each server to collect its garbage a few times
+	var senders sync.WaitGroup
+	var finished atomic.Int64
+	for _, v := range s.fronts() {
+		senders.Go(func() {
+			defer finished.Add(1)
+			g := s.guest(v, callers[0])
+			defer g.Close()
+			for i := 0; i < runs && s.ctx.Err() == nil; i++ {
+				_ = s.tolerate(v, "ordinary run", func(ctx context.Context) error { id := s.newID(); return g.try(ctx, g.Run, id, mix[i%len(mix)](id)) })
 			}
+		})
+	}
+	heaps, residents := map[*server][]int{}, map[*server][]int{}
+	for more := true; more; more = finished.Load() < int64(len(s.fronts())) {
+		time.Sleep(50 * time.Millisecond)
+		for _, v := range s.servers() {
+			heaps[v] = append(heaps[v], figure(metrics(v.Load()), "go_memstats_heap_inuse_bytes "))
+			residents[v] = append(residents[v], resident(v.Load()))
 		}
-		return nil
-	})
-	if err == nil {
-		err = s.until(s.atRest)
 	}
-	if err != nil {
-		return err
+	senders.Wait()
+	for _, v := range s.fronts() {
+		s.complain(s.tidy(v, first != nil))
 	}
+	if err := s.until(s.atRest); s.ctx.Err() != nil {
+		return nil, err
+	} else if s.complain(err); err == nil {
+		log.Printf("at rest after %d answers, with no sandbox's process, cgroup or loop device left", s.answers.Load())
+	}
+	readings := map[*daemontest.Daemon]reading{}
 	for _, v := range s.servers() {
 		d := v.Load()
 		now := reading{heap: slices.Min(heaps[v]), resident: slices.Sorted(slices.Values(residents[v]))[len(residents[v])/2]}
-		then, known := first[d]
-		leak := s.until(func() error {
-			now.descriptors, now.goroutines = descriptors(d.Process.Pid), figure(metrics(d), "go_goroutines ")
-			return unless(!compare || now.descriptors <= then.descriptors && now.goroutines <= then.goroutines, "%s holds more at rest than it did", v.name)
-		})
-		if !known {
-			first[d] = now
-		}
-		if compare {
+		s.complain(unless(now.heap > 0 && now.resident > 0, "the %s does not tell its memory", v.name))
+		then, compare := first[d]
+		s.complain(s.within(patience/6, func() error {
+			held := descriptors(d.Process.Pid)
+			now.descriptors, now.goroutines = len(held), figure(metrics(d), "go_goroutines ")
+			return unless(!compare || now.descriptors <= then.descriptors && now.goroutines <= then.goroutines, "the %s holds more at rest than it did: %s", v.name, held)
+		}))
+		if readings[d] = now; compare {
 			log.Printf("%s: heap %.1f to %.1f MiB, resident %.1f to %.1f MiB, descriptors %d to %d, goroutines %d to %d", v.name, mib(then.heap), mib(now.heap),
 				mib(then.resident), mib(now.resident), then.descriptors, now.descriptors, then.goroutines, now.goroutines)
-			err = errors.Join(err, leak, unless(now.heap <= then.heap+heapSlack && now.resident <= then.resident+residentSlack, "the memory of %s grew", v.name))
+			s.complain(unless(now.heap <= then.heap+heapSlack && now.resident <= then.resident+residentSlack, "the memory of the %s grew", v.name))
 		}
 	}
-	log.Printf("at rest after %d answers, with no sandbox's process or cgroup left", s.answers.Load())
-	return err
+	return readings, nil
 }
 
 func mib(bytes int) float64 { return float64(bytes) / (1 << 20) }
@@ -152,5 +201,6 @@ func (s *soak) atRest() error {
 		}
 	}
 	h := s.survey()
-	return unless(h.Processes == len(s.servers())+2 && h.Cgroups == len(s.cgroups), "%d processes and %d cgroups are left", h.Processes-len(s.servers())-2, h.Cgroups-len(s.cgroups))
+	processes, cgroups := h.Processes-len(s.servers())-len(s.fleet.Servers)-1, h.Cgroups-s.ownCgroups
+	return unless(processes == 0 && cgroups <= 0 && h.LoopDevices == 0, "%d processes, %d cgroups and %d loop devices are left", processes, cgroups, h.LoopDevices)
 }

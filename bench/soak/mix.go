@@ -22,7 +22,12 @@ type trial struct {
 	holds func(*brig.Result) bool
 	// witnessed code tells the soak's own server when it begins.
 	witnessed bool
+	// inSession leaves the memory limit to the session.
+	inSession bool
 }
+
+// modestMemory lets several sandboxes fit in the cramped daemon.
+const modestMemory = 48 << 20
 
 func (t trial) check(res *brig.Result) error {
 	if res.Status != t.status || t.holds != nil && !t.holds(res) || t.holds == nil && (res.Stdout != t.stdout || res.Stderr != t.stderr) {
@@ -39,71 +44,69 @@ func program(content []byte, limits brig.Limits) brig.Request {
 	return brig.Request{Argv: []string{"./a"}, Files: []brig.File{{Path: "a", Bytes: content, Executable: true}}, Limits: limits}
 }
 
-func echo(id string) trial {
-	return trial{req: brig.Request{Argv: []string{"echo", id}}, status: brig.OK, stdout: id + "\n"}
+func flipped(id string) string { return strings.Map(func(r rune) rune { return r ^ 1 }, id) }
+
+// flip is the cheapest run whose answer depends on its input.
+func flip(id string) trial {
+	req := program(tinyelf.Flip(), brig.Limits{})
+	req.Argv = append(req.Argv, id)
+	return trial{req: req, status: brig.OK, stdout: flipped(id)}
 }
+
+// tell is a script that tells the witness at $u that $0 began, stays for $1 seconds, and prints $0.
+const tell = `exec 3<>/dev/tcp/${u%%:*}/${u##*:} || exit
+printf 'POST /ran/%s HTTP/1.1\r\nHost: %s\r\nContent-Length: 0\r\n\r\n' "$0" "$u" >&3; read -r _ status _ <&3
+[ "$status" = 200 ] && sleep "$1" && echo "$0"`
 
 // witnessed stays for a while after it has told the witness, so that kills find it running.
 func witnessed(id string, stay time.Duration) trial {
-	const script = `u=${BRIG_GRANT_WITNESS_URL#http://}; exec 3<>/dev/tcp/${u%%:*}/${u##*:}
-printf 'POST /ran/%s HTTP/1.1\r\nHost: %s\r\nContent-Length: 0\r\n\r\n' "$0" "$u" >&3; read -r _ status _ <&3; sleep "$1"; echo "$status $0"`
-	req := brig.Request{Argv: []string{"bash", "-c", script, id, fmt.Sprint(stay.Seconds())}, Grants: []string{"witness"}}
-	return trial{req: req, status: brig.OK, stdout: "200 " + id + "\n", witnessed: true}
+	req := brig.Request{Argv: []string{"bash", "-c", "u=${BRIG_GRANT_WITNESS_URL#http://}; " + tell, id, fmt.Sprint(stay.Seconds())}, Grants: []string{"witness"}}
+	return trial{req: req, status: brig.OK, stdout: id + "\n", witnessed: true}
 }
 
-// mix gives each kind's share of 200. What is left over is echo, and one session.
-var mix = []struct {
-	share int
-	make  func(id string) trial
-}{
-	{16, func(id string) trial {
+// mix has the ordinary runs.
+var mix = []func(id string) trial{
+	flip,
+	func(id string) trial {
 		input := strings.Repeat(id, 100)
 		return trial{req: brig.Request{Argv: []string{"cat"}, Stdin: input}, status: brig.OK, stdout: input}
-	}},
-	{12, func(id string) trial {
+	},
+	func(id string) trial {
 		return trial{req: shell("echo "+id+" >&2; exit 3", brig.Limits{}), status: brig.Failed, stderr: id + "\n"}
-	}},
-	{8, func(id string) trial { // a file that an earlier run had left would show
+	},
+	func(id string) trial { // a file that an earlier run had left would show
 		req := shell("echo "+id+" >> out", brig.Limits{})
 		req.Collect = []string{"*"}
 		return trial{req: req, status: brig.OK, holds: func(r *brig.Result) bool { return len(r.Files) == 1 && string(r.Files[0].Bytes) == id+"\n" }}
-	}},
-	{8, func(id string) trial {
-		t, streamed := echo(id), new(bytes.Buffer)
-		t.req.Live.Stdout, t.holds = streamed, func(r *brig.Result) bool { return r.Stdout == id+"\n" && streamed.String() == r.Stdout }
+	},
+	func(id string) trial {
+		t, streamed := flip(id), new(bytes.Buffer)
+		t.req.Live.Stdout, t.holds = streamed, func(r *brig.Result) bool { return r.Stdout == flipped(id) && streamed.String() == r.Stdout }
 		return t
-	}},
-	{4, func(string) trial { return spin(2 * time.Millisecond) }},
-	{4, func(string) trial {
+	},
+	func(string) trial { return spin(2 * time.Millisecond) },
+	func(string) trial {
 		return trial{req: program(tinyelf.Touch(1<<30), brig.Limits{MemoryBytes: 8 << 20}), status: brig.MemoryLimit}
-	}},
-	{4, func(string) trial {
+	},
+	func(string) trial {
 		req := shell("i=0; while [ $((i += 1)) -lt 100 ]; do sleep 999 & done", brig.Limits{Processes: 4})
-		return trial{req: req, status: brig.Failed, holds: func(r *brig.Result) bool { return slices.Contains(r.LimitsHit, brig.LimitProcesses) }}
-	}},
-	{4, func(id string) trial {
+		return trial{req: req, status: brig.Failed, holds: func(r *brig.Result) bool {
+			return slices.Contains(r.LimitsHit, brig.LimitProcesses) || r.Enforced[brig.LimitProcesses] == brig.ByRlimit && strings.Contains(r.Stderr, "fork")
+		}}
+	},
+	func(id string) trial {
 		req := brig.Request{Argv: []string{"yes", id}, Limits: brig.Limits{OutputBytes: 256 << 10, KeepBytes: 4 << 10}}
 		return trial{req: req, status: brig.OutputLimit, holds: func(r *brig.Result) bool { return strings.HasPrefix(r.Stdout, id+"\n"+id) }}
-	}},
-	{2, func(string) trial {
+	},
+	func(string) trial {
 		return trial{req: brig.Request{Argv: []string{"sleep", "999"}, Limits: brig.Limits{Wall: 10 * time.Millisecond}}, status: brig.WallLimit}
-	}},
-	{2, func(id string) trial {
+	},
+	func(id string) trial {
 		return trial{req: brig.Request{Language: "python", Code: fmt.Sprintf("print(%q)", id)}, status: brig.OK, stdout: id + "\n"}
-	}},
-	{1, func(id string) trial { return witnessed(id, 0) }},
+	},
+	func(id string) trial { return witnessed(id, 0) },
 }
 
 func spin(cpu time.Duration) trial {
 	return trial{req: program(tinyelf.Spin(), brig.Limits{CPU: cpu}), status: brig.CPULimit}
-}
-
-// draw returns the trial in a place from 0 to 199.
-func draw(place int, id string) trial {
-	for _, kind := range mix {
-		if place -= kind.share; place < 0 {
-			return kind.make(id)
-		}
-	}
-	return echo(id)
 }

@@ -3,107 +3,146 @@
 package main
 
 import (
+	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path"
 	"sync"
 	"sync/atomic"
-	"syscall"
+	"time"
 
+	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/jail/cgroup"
-	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 	"github.com/brig-sandbox/brig/internal/testing/fleettest"
+	"github.com/brig-sandbox/brig/internal/testing/indextest"
+	"github.com/brig-sandbox/brig/receipt"
 )
-
-// The pool and ended sessions are let go quickly, so that a server at rest must hold what it held before.
-const config = `
-providers = ["native"]
-pool.idle = "1s"
-sessions = {keep_receipts = "1s", idle = "10s"}
-fleet.patience = "5s"
-grants.witness = {base_url = %q, routes = ["POST /ran/*"], callers = ["ada", "bob"]}
-[server]
-max_runs = 24
-max_queue = 24
-queue_wait = "1m"
-`
 
 type soak struct {
 	ctx context.Context
-	// fail ends the soak with its first wrong answer.
-	fail    context.CancelCauseFunc
-	binary  string
-	cgroups []string
-	fleet   *fleettest.Fleet
-	// Of each pair, the first is never killed.
-	daemon            *server
-	gateways, workers [2]*server
-	tokens            map[*server]map[string]string // by caller
+	// abort ends the soak at once. Once hurried is done, it begins no more faults and goes on to its last checks.
+	abort   context.CancelCauseFunc
+	hurried context.Context
 
-	// upset is odd from each kill until the recovery from it.
-	upset                                 atomic.Int64
-	serial, answers, refused, interrupted atomic.Int64
+	dir, witnessPort string
+	cgroups          []string
+	// cap holds the cramped daemon. ownCgroups counts those that are there with no sandbox.
+	cap        *cgroup.Group
+	ownCgroups int
+	fleet      *fleettest.Fleet
+	// The steady daemon takes most of the runs. It, the user's and the first of each pair are never killed, so
+	// that a leak can add up.
+	steady, cramped, user *server
+	gateways, workers     [2]*server
+
+	tally
+	serial atomic.Int64
 	// starts counts how often each witnessed run began: id → *atomic.Int64.
 	starts sync.Map
 	// unstarted are the witnessed runs whose error said that nothing ran.
 	unstarted sync.Map
+	// logged are the digests of the receipts that the cramped daemon gave out.
+	logged sync.Map
+	// keptCheckpoints are flags of "brig verify", for those that it signed before each kill.
+	keptCheckpoints []string
 }
 
-// A server is a daemon, gateway or worker, through its restarts.
-type server struct {
-	name   string
-	launch func() (*daemontest.Daemon, error)
-	atomic.Pointer[daemontest.Daemon]
-}
-
-func (v *server) start() error {
-	d, err := v.launch()
-	if err == nil {
-		v.Store(d)
-	}
-	return err
-}
-
-func (s *soak) servers() []*server {
-	return []*server{s.daemon, s.gateways[0], s.gateways[1], s.workers[0], s.workers[1]}
-}
-
-func run(ctx context.Context, binary string) error {
+func run(dir string, signals <-chan os.Signal) (err error) {
 	host := cgroup.Find("")
 	defer host.Close()
-	// In this namespace alone. A mount that a sandbox failed to keep to itself would now show.
-	if err := syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_SHARED, ""); err != nil {
+	s := &soak{dir: dir, cgroups: host.Parents(), tally: tally{began: time.Now(), counts: map[string]int{}}}
+	s.ctx, s.abort = context.WithCancelCause(context.Background())
+	var hurry context.CancelFunc
+	s.hurried, hurry = context.WithCancel(s.ctx)
+	defer hurry()
+	if *forFlag > 0 {
+		time.AfterFunc(*forFlag, hurry)
+	}
+	go func() {
+		<-signals
+		log.Print("going on to the last checks; another interrupt skips them")
+		hurry()
+		time.Sleep(time.Second) // sudo and go run may each pass on the same one
+		for len(signals) > 0 {
+			<-signals
+		}
+		<-signals
+		s.abort(errors.New("interrupted before the last checks"))
+	}()
+	if err := s.prepare(); err != nil {
 		return err
 	}
-	s := &soak{binary: binary, cgroups: host.Parents()}
-	s.ctx, s.fail = context.WithCancelCause(ctx)
 	witness := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { s.startsOf(path.Base(r.URL.Path)).Add(1) }))
 	defer witness.Close()
 	witness.Config.SetKeepAlivesEnabled(false) // a broker's idle connection would look like a leak
+	_, s.witnessPort, _ = net.SplitHostPort(witness.Listener.Addr().String())
+	indexes, err := indextest.Launch("pypi")
+	if err != nil {
+		return fmt.Errorf("%w: .ci/setup/packages.sh downloads the packages", err)
+	}
+	defer indexes.Close()
 
 	before := s.survey()
 	before.Processes = 1 // this one, though a probe of the cgroups may not have gone yet
-	err := s.start(fmt.Sprintf(config, witness.URL))
-	if err == nil {
+	if s.cap, err = host.New(cgroup.Limits{MemoryBytes: crampedMemory}); err != nil {
+		return err
+	}
+	if err = s.start(fmt.Sprintf(config, s.witnessPort, indexes.Config())); err == nil {
+		s.ownCgroups = 2 * len(s.cgroups)
+		if host.Version() == "v2" { // where the soak and the cramped daemon each move into a child
+			s.ownCgroups += 2
+		}
 		err = s.play()
+		s.checkWitness()
+		s.checkCoverage()
 	}
-	if err != nil && s.fleet != nil {
-		log.Print(s.fleet.Logs())
+	if s.complain(err); s.failed() {
+		s.printLogs()
 	}
-	s.stop()
+	s.complain(s.stop())
+	if err == nil {
+		s.complain(s.checkReceiptLog())
+	}
+	left := s.survey().Processes
+	s.complain(s.cap.Remove())
+	after := s.survey()
+	if after.Processes = left; after != before {
+		s.complain(fmt.Errorf("something is left after the servers stopped.\nbefore: %+v\nafter: %+v", before, after))
+	}
+	return s.report()
+}
+
+// play is the whole programme. Each server's memory and holdings at the end are compared with those after it has
+// done every kind of work once.
+func (s *soak) play() error {
+	var warming sync.WaitGroup
+	for _, v := range s.fronts() {
+		warming.Go(func() { s.burst(v, true) })
+	}
+	warming.Wait()
+	s.flood()
+	first, err := s.calm(nil)
 	if err != nil {
 		return err
 	}
-	if after := s.survey(); after != before {
-		return fmt.Errorf("something is left after the servers stopped.\nbefore: %+v\nafter: %+v", before, after)
+	stop := s.load()
+	s.inflict()
+	stop()
+	for _, v := range s.fronts() {
+		s.audit(v, 0)
 	}
-	log.Printf("PASS: %d answers checked; around the kills, %d calls were refused and %d may have run", s.answers.Load(), s.refused.Load(), s.interrupted.Load())
-	return nil
+	if _, err = s.calm(first); err == nil {
+		s.checkFiles()
+	}
+	return err
 }
 
 func (s *soak) startsOf(id string) *atomic.Int64 {
@@ -111,83 +150,47 @@ func (s *soak) startsOf(id string) *atomic.Int64 {
 	return count.(*atomic.Int64)
 }
 
-func (s *soak) start(config string) (err error) {
-	if s.fleet, err = fleettest.Launch(s.binary, ""); err != nil {
-		return err
-	}
-	options := func(name string) daemontest.Options {
-		return daemontest.Options{Config: config, Home: path.Join(os.Getenv("BRIG_HOME"), name), Args: []string{"--log-level", "warn"}}
-	}
-	named := func(name string, launch func(daemontest.Options) (*daemontest.Daemon, error)) *server {
-		v := &server{name: name, launch: func() (*daemontest.Daemon, error) { return launch(options(name)) }}
-		err = errors.Join(err, v.start())
-		return v
-	}
-	s.daemon = named("daemon", func(o daemontest.Options) (*daemontest.Daemon, error) { return daemontest.Launch(s.binary, o) })
-	s.workers = [2]*server{named("worker 1", s.fleet.Worker), named("worker 2", s.fleet.Worker)}
-	// A gateway admits more than its workers have room for, so that they decline under a flood.
-	gateway := func(o daemontest.Options) (*daemontest.Daemon, error) {
-		o.Config = "fleet.patience = \"5s\"\nserver = {max_runs = 64, max_queue = 24, queue_wait = \"1m\"}"
-		return s.fleet.Gateway(o)
-	}
-	s.gateways = [2]*server{named("gateway 1", gateway), named("gateway 2", gateway)}
-	if err != nil {
-		return err
-	}
-	own, shared := map[string]string{}, map[string]string{}
-	s.tokens = map[*server]map[string]string{s.daemon: own, s.gateways[0]: shared, s.gateways[1]: shared}
-	for _, name := range append([]string{flooder}, callers...) {
-		var ownErr, sharedErr error
-		own[name], ownErr = s.daemon.Load().AddToken(name)
-		shared[name], sharedErr = s.gateways[0].Load().AddToken(name)
-		err = errors.Join(err, ownErr, sharedErr)
-	}
-	return err
-}
-
-func (s *soak) stop() {
-	if s.daemon != nil && s.daemon.Load() != nil {
-		_ = s.daemon.Load().Stop()
-	}
-	if s.fleet != nil {
-		s.fleet.Stop()
-	}
-}
-
-// play is the whole programme. Each server's memory and holdings at the end are compared with those
-// after its first calm stretch.
-func (s *soak) play() error {
-	tenth := (*runsFlag + 9) / 10
-	first := map[*daemontest.Daemon]reading{}
-	steps := []func() error{
-		func() error { return s.calm(tenth, first, false) },
-		func() error { return s.killInTurn(4 * tenth) },
-		s.flood,
-		func() error { return s.calm(tenth, first, false) },
-		func() error { return s.load(3*tenth, nil) },
-		func() error { return s.calm(tenth, first, true) },
-		s.checkWitness,
-	}
-	for _, step := range steps {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // checkWitness comes last, so that a run which was started again late is counted too.
-func (s *soak) checkWitness() (err error) {
-	witnessed := 0
+func (s *soak) checkWitness() {
 	for id, count := range s.starts.Range {
 		n := count.(*atomic.Int64).Load()
 		if _, denied := s.unstarted.Load(id); n > 1 || denied && n > 0 {
-			err = errors.Join(err, fmt.Errorf("run %s began %d times (said not to have run: %t)", id, n, denied))
+			s.complain(fmt.Errorf("run %s began %d times (said not to have run: %t)", id, n, denied))
 		}
-		witnessed++
+		s.count("checked: witnessed runs, for a second start")
 	}
-	if err == nil {
-		log.Printf("none of %d witnessed runs began twice, or after an error that said that nothing ran", witnessed)
+}
+
+// checkReceiptLog requires that the log which kills and a full disk have torn has every receipt that was given out.
+func (s *soak) checkReceiptLog() error {
+	file, err := os.Open(s.receiptLog())
+	if err != nil {
+		return err
 	}
-	return err
+	defer file.Close()
+	lines := bufio.NewScanner(file)
+	for lines.Buffer(nil, 1<<20); lines.Scan(); {
+		var r brig.Receipt
+		if json.Unmarshal(lines.Bytes(), &r) == nil {
+			if _, given := s.logged.LoadAndDelete(receipt.Digest(&r)); given {
+				s.count("checked: receipts, found in the log")
+			}
+		}
+	}
+	for digest := range s.logged.Range {
+		return fmt.Errorf("the log lacks the receipt %s", digest)
+	}
+	if err := lines.Err(); err != nil {
+		return err
+	}
+	return command(exec.Command(s.path("brig"), append([]string{"verify", "--key", s.cramped.Load().PublicKey, "--log", s.receiptLog()}, s.keptCheckpoints...)...))
+}
+
+func (s *soak) printLogs() {
+	for _, v := range s.servers() {
+		if v != nil && v.Load() != nil {
+			text := v.Load().Log()
+			log.Printf("the end of the log of the %s:\n%s", v.name, text[max(0, len(text)-1500):])
+		}
+	}
 }

@@ -24,6 +24,7 @@ func TestMain(m *testing.M) {
 func TestAShortSoak(t *testing.T) {
 	testenv.Root(t)
 	testenv.Tool(t, "nats-server", "apt install nats-server, which goes in /usr/sbin")
+	testenv.Binary(t, "brig-guest")
 	cmd := exec.Command("/proc/self/exe", "-runs", "1000", "-rounds", "1", "-bin", filepath.Dir(testenv.Binary(t, "brig")))
 	cmd.Env = append(os.Environ(), asCommand+"=1")
 	out, err := cmd.CombinedOutput()
@@ -33,8 +34,8 @@ func TestAShortSoak(t *testing.T) {
 }
 
 func TestEachKindOfTrialRejectsAWrongAnswer(t *testing.T) {
-	for place := range 200 {
-		trial := draw(place, "mine")
+	for _, draw := range mix {
+		trial := draw("mine")
 		if trial.check(&brig.Result{Status: trial.status, Stdout: "another's\n"}) == nil || trial.check(&brig.Result{Status: brig.Signaled}) == nil {
 			t.Errorf("%q accepts a wrong answer", trial.req.Argv)
 		}

@@ -54,6 +54,38 @@ func Touch(size uint32) []byte {
 	return link(append(loop, exit()...), uint64(pages)*pageSize)
 }
 
+// Flip prints its first argument with the lowest bit of each byte flipped, and exits with 0.
+func Flip() []byte {
+	code := []byte{
+		0x48, 0x8b, 0x74, 0x24, 0x10, // mov rsi, [rsp+16]
+		0x31, 0xd2, // xor edx, edx
+		0x80, 0x3c, 0x16, 0x00, // again: cmp byte [rsi+rdx], 0
+		0x74, 0x08, // je done
+		0x80, 0x34, 0x16, 0x01, // xor byte [rsi+rdx], 1
+		0xff, 0xc2, // inc edx
+		0xeb, 0xf2, // jmp again
+		0xb8, 1, 0, 0, 0, // done: mov eax, 1
+		0x89, 0xc7, // mov edi, eax
+		0x0f, 0x05, // syscall
+	}
+	if arm64 {
+		code = words(
+			0xf9400be1, // ldr x1, [sp, 16]
+			0xd2800002, // mov x2, 0
+			0x38626823, // again: ldrb w3, [x1, x2]
+			0x340000a3, // cbz w3, done
+			0x52000063, // eor w3, w3, 1
+			0x38226823, // strb w3, [x1, x2]
+			0x91000442, // add x2, x2, 1
+			0x17fffffb, // b again
+			0xd2800020, // done: mov x0, 1
+			0xd2800808, // mov x8, 64
+			0xd4000001, // svc 0
+		)
+	}
+	return link(append(code, exit()...), 0)
+}
+
 // exit is exit_group(0).
 func exit() []byte {
 	if arm64 {
