@@ -60,10 +60,11 @@ type CallerUsage struct {
 	DiskByteSeconds   float64 `json:"disk_byte_seconds"`
 
 	// MemoryBytes and DiskBytes are the limits of its live sandboxes, added up. ResidentBytes is the memory that
-	// they are measured to have now.
+	// they are measured to have now, and WrittenBytes what the writable ones hold in their private layers.
 	MemoryBytes   int64 `json:"memory_bytes"`
 	DiskBytes     int64 `json:"disk_bytes"`
 	ResidentBytes int64 `json:"resident_bytes"`
+	WrittenBytes  int64 `json:"written_bytes"`
 	// Snapshots and SnapshotBytes include paused sessions.
 	Snapshots     int   `json:"snapshots"`
 	SnapshotBytes int64 `json:"snapshot_bytes"`

@@ -97,6 +97,8 @@ type Usage struct {
 	Source      UsageSource   `json:"source"`
 	// Background is the CPU time that a session used between its last run and this one.
 	Background time.Duration `json:"background_cpu_ms,omitempty"`
+	// WrittenBytes is what a live writable sandbox holds in its private layer. A result does not have it.
+	WrittenBytes int64 `json:"written_bytes,omitempty"`
 }
 
 // A UsageSource says whose consumption a Usage describes, and on whose word.
@@ -115,18 +117,19 @@ type usageJSON struct {
 	MemoryBytes int64       `json:"memory_bytes"`
 	Source      UsageSource `json:"source"`
 	Background  float64     `json:"background_cpu_ms,omitempty"`
+	Written     int64       `json:"written_bytes,omitempty"`
 }
 
 // MarshalJSON writes times in milliseconds.
 func (u Usage) MarshalJSON() ([]byte, error) {
-	return json.Marshal(usageJSON{millis(u.CPU), millis(u.Wall), u.MemoryBytes, u.Source, millis(u.Background)})
+	return json.Marshal(usageJSON{millis(u.CPU), millis(u.Wall), u.MemoryBytes, u.Source, millis(u.Background), u.WrittenBytes})
 }
 
 // UnmarshalJSON reads times in milliseconds.
 func (u *Usage) UnmarshalJSON(data []byte) error {
 	var j usageJSON
 	err := json.Unmarshal(data, &j)
-	*u = Usage{duration(j.CPU), duration(j.Wall), j.MemoryBytes, j.Source, duration(j.Background)}
+	*u = Usage{duration(j.CPU), duration(j.Wall), j.MemoryBytes, j.Source, duration(j.Background), j.Written}
 	return err
 }
 

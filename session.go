@@ -207,4 +207,7 @@ type Interpreter struct {
 	// Cwd and Env are where it starts, and with which variables.
 	Cwd string            `json:"cwd,omitempty"`
 	Env map[string]string `json:"env,omitempty"`
+	// Secrets names those of Env that a snapshot or a pause leaves out, unless it keeps the memory that holds them anyway.
+	// After one, the cell that starts the interpreter gives them again, in its own Env.
+	Secrets []string `json:"secrets,omitempty"`
 }

@@ -36,6 +36,7 @@ var linuxScenarios = []scenario{
 	{"pool-scale", "cost with many sessions, large requests and many runs; the idle daemon", 20000, pooledAtScale},
 	{"pool-tiers", "print(1) over HTTP under gVisor and in a microVM, from the pool", 8, pooledTiers},
 	{"port", "requests a second to a server in a sandbox, against the same server outside", 0, throughPort},
+	{"ps", "listing 256 sessions, against listing one", 300, listSessions},
 	{"qemu", "Python in a microVM that is restored, against one that is booted", 10, restoredQEMU},
 	{"session-first-cell", "opening a session and its first Python cell over HTTP, against python3", 50, firstCell},
 	{"throughput", "the same without a pause, on every core", 0, throughput},

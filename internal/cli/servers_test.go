@@ -1,15 +1,19 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 )
 
@@ -21,6 +25,18 @@ func init() {
 			name, value, _ := strings.Cut(variable, "=")
 			ts.Setenv(name, value)
 		}
+		ts.Setenv("DAEMON_HOME", d.Home)
+	}
+	// `session VARIABLE OWNER` opens one in that daemon, and sets the variable to its id. The owner may have Go's escapes.
+	scriptCommands["session"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		owner, err := strconv.Unquote(`"` + args[1] + `"`)
+		ts.Check(err)
+		c, err := client.New(ts.Getenv("BRIG_URL"), client.WithToken(ts.Getenv("BRIG_TOKEN")))
+		ts.Check(err)
+		defer c.Close()
+		session, err := c.OpenSession(context.Background(), brig.SessionRequest{Owner: owner})
+		ts.Check(err)
+		ts.Setenv(args[0], session.ID())
 	}
 	// `website VARIABLE` starts a server on loopback, and sets the variable to its port.
 	scriptCommands["website"] = func(ts *testscript.TestScript, _ bool, args []string) {

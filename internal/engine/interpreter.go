@@ -105,6 +105,7 @@ func (s *session) interpreterIn(ctx context.Context, box *sessionBox, j *job, c 
 	if interpreterOf(j) == python {
 		s.e.sessions.runPython.Store(true)
 	}
+	c.regainSecrets(j.req.Env)
 	cmd := s.interpreterStart(prog, c)
 	if c.running = box.takeSpare(cmd); c.running != nil {
 		c.running.preset = c.preset

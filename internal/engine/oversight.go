@@ -54,19 +54,20 @@ func (e *Engine) Report(ctx context.Context) (*wire.Report, error) {
 	for _, a := range accounts { // after the looks at the sandboxes, which charge them
 		r.Callers = append(r.Callers, a.Usage())
 	}
-	r.Callers = wire.SumByCaller(slices.DeleteFunc(r.Callers, func(u brig.CallerUsage) bool { return u.Caller == "" }))
-	resident := map[string]int64{}
-	for _, s := range r.Sessions {
-		if s.Usage != nil {
-			resident[s.Caller] += s.Usage.MemoryBytes
+	measured := func(name string, u *brig.Usage) {
+		if u != nil {
+			r.Callers = append(r.Callers, brig.CallerUsage{Caller: name, ResidentBytes: u.MemoryBytes, WrittenBytes: u.WrittenBytes})
 		}
 	}
-	for _, run := range r.Runs {
-		resident[run.Caller] += run.Usage.MemoryBytes
+	for _, s := range r.Sessions {
+		measured(s.Caller, s.Usage)
 	}
-	for i := range r.Callers {
-		u := &r.Callers[i]
-		u.ResidentBytes, u.Quota.SnapshotBytes = resident[u.Caller], e.config.Snapshots.QuotaOf(u.Caller)
+	for _, run := range r.Runs {
+		measured(run.Caller, &run.Usage)
+	}
+	r.Callers = wire.SumByCaller(slices.DeleteFunc(r.Callers, func(u brig.CallerUsage) bool { return u.Caller == "" }))
+	for i, u := range r.Callers {
+		r.Callers[i].Quota.SnapshotBytes = e.config.Snapshots.QuotaOf(u.Caller)
 	}
 	return r, nil
 }
@@ -102,7 +103,7 @@ func (all *runs) describe(ctx context.Context) (live, ended []brig.RunInfo) {
 		}
 		info := j.describe()
 		if now := j.tab.look(); now != nil {
-			info.Usage.MemoryBytes, info.Usage.Source = now.MemoryBytes, now.Source
+			info.Usage.MemoryBytes, info.Usage.WrittenBytes, info.Usage.Source = now.MemoryBytes, now.WrittenBytes, now.Source
 		}
 		_, info.Usage.CPU = j.tab.spent()
 		live = append(live, info)

@@ -24,6 +24,7 @@ type interpreterSlot struct {
 	kind, user string
 	dir        string
 	preset     map[string]string
+	secrets    []string
 	running    *interpreter
 	removed    bool
 }
@@ -36,6 +37,18 @@ func (c *interpreterSlot) stop() {
 		c.running.process.Kill()
 	}
 	c.running = nil
+}
+
+// regainSecrets takes from a cell's variables those that a snapshot left out. It needs mu.
+func (c *interpreterSlot) regainSecrets(env map[string]string) {
+	regained := map[string]string{}
+	for _, name := range c.secrets {
+		if value, given := env[name]; given {
+			regained[name] = value
+		}
+	}
+	maps.Copy(regained, c.preset)
+	c.preset = regained
 }
 
 // slot finds the slot of a name, or makes it.
@@ -93,6 +106,11 @@ func (s *session) Reset(ctx context.Context, next brig.Interpreter) (*brig.Recei
 	if err := cmp.Or(terms.Validate(), s.chain.room()); err != nil {
 		return nil, err
 	}
+	for _, name := range next.Secrets {
+		if _, ok := next.Env[name]; !ok {
+			return nil, fault.Refuse(brig.ErrInvalidRequest, "secrets names %.80q, which is not in env", name)
+		}
+	}
 	c, err := s.slot(next.Name)
 	if err != nil {
 		return nil, err
@@ -100,6 +118,7 @@ func (s *session) Reset(ctx context.Context, next brig.Interpreter) (*brig.Recei
 	forget := next.Cwd == "" && len(next.Env) == 0 && next.Name != python && next.Name != javascript
 	c.mu.Lock()
 	c.dir, c.preset, c.removed = workDir(next.Cwd), maps.Clone(next.Env), forget
+	c.secrets = slices.Compact(slices.Sorted(slices.Values(next.Secrets)))
 	c.mu.Unlock()
 	if c.stop(); forget {
 		s.mu.Lock()

@@ -70,7 +70,7 @@ func (p savedPrograms) running() bool {
 
 func (s *session) takeOverInterpreters(ctx context.Context, saved []savedInterpreter) (err error) {
 	for _, one := range saved {
-		c := &interpreterSlot{name: one.Name, kind: one.Kind, user: one.User, dir: one.Dir, preset: one.Env}
+		c := &interpreterSlot{name: one.Name, kind: one.Kind, user: one.User, dir: one.Dir, preset: one.Env, secrets: one.Secrets}
 		if s.interpreters = append(s.interpreters, c); one.Process == 0 || s.restored != brig.KeptMemory {
 			continue
 		}

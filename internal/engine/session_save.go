@@ -31,6 +31,7 @@ type savedInterpreter struct {
 	User     string            `json:"user,omitempty"`
 	Dir      string            `json:"dir,omitempty"`
 	Env      map[string]string `json:"env,omitempty"`
+	Secrets  []string          `json:"secrets,omitempty"`
 	Process  uint32            `json:"process,omitempty"`
 	LastCell int               `json:"last_cell,omitempty"`
 }
@@ -58,7 +59,7 @@ func (s *session) programs(box *sessionBox) (saved savedPrograms) {
 	s.mu.Unlock()
 	for _, c := range slots {
 		c.mu.Lock()
-		one := savedInterpreter{Name: c.name, Kind: c.kind, User: c.user, Dir: c.dir, Env: maps.Clone(c.preset)}
+		one := savedInterpreter{Name: c.name, Kind: c.kind, User: c.user, Dir: c.dir, Env: maps.Clone(c.preset), Secrets: c.secrets}
 		if in := c.running; in != nil && in.box == box && !closed(in.exited) {
 			one.Process, one.LastCell = in.process.ID(), in.lastID
 		}
@@ -224,6 +225,13 @@ func explainExport(err error) error {
 
 // publish signs a sealed draft into the chain, and commits it with that chain.
 func (s *session) publish(ctx context.Context, draft *snapshot.Draft, how saving, made snapshot.Sealed, programs savedPrograms) (*brig.Snapshot, error) {
+	for _, one := range programs.Interpreters {
+		for _, name := range one.Secrets {
+			if made.Kept != brig.KeptMemory {
+				delete(one.Env, name)
+			}
+		}
+	}
 	earlier, err := lineage(s.ground.held)
 	if err == nil {
 		err = errors.Join(attach(draft, earlierReceipts, earlier), attach(draft, programsFile, programs))

@@ -29,9 +29,9 @@ type tab struct {
 	mu  sync.Mutex
 	box provider.Box
 	// charged is for this sandbox, and total for all.
-	charged, total time.Duration
-	memory         int64
-	read           time.Time
+	charged, total  time.Duration
+	memory, written int64
+	read            time.Time
 	// The stretch that will next decide quiet began at marked, with mark charged.
 	quiet  bool
 	mark   time.Duration
@@ -66,7 +66,7 @@ func (t *tab) note(box provider.Box, r meter.Reading) {
 		return
 	}
 	t.reach(r.CPU)
-	t.memory, t.read = max(r.MemoryBytes, r.HeldBytes), time.Now()
+	t.memory, t.written, t.read = max(r.MemoryBytes, r.HeldBytes), r.WrittenBytes, time.Now()
 	if took := t.read.Sub(t.marked); took >= quietSpan {
 		t.quiet, t.mark, t.marked = !t.marked.IsZero() && t.charged-t.mark < took/100, t.charged, t.read
 	}
@@ -86,7 +86,7 @@ func (t *tab) look() *brig.Usage { return t.recent(time.Time{}) }
 // recent is look, but is content with the last reading of a quiet sandbox that has had no call since lastUse.
 func (t *tab) recent(lastUse time.Time) *brig.Usage {
 	t.mu.Lock()
-	box, last := t.box, brig.Usage{CPU: t.charged, MemoryBytes: t.memory}
+	box, last := t.box, brig.Usage{CPU: t.charged, MemoryBytes: t.memory, WrittenBytes: t.written}
 	fresh := t.quiet && !lastUse.IsZero() && t.read.After(lastUse) && time.Since(t.read) < quietAge
 	if t.mu.Unlock(); box == nil {
 		return nil
@@ -100,7 +100,7 @@ func (t *tab) recent(lastUse time.Time) *brig.Usage {
 			return nil
 		}
 		t.note(box, r)
-		last.CPU, last.MemoryBytes = r.CPU, max(r.MemoryBytes, r.HeldBytes)
+		last.CPU, last.MemoryBytes, last.WrittenBytes = r.CPU, max(r.MemoryBytes, r.HeldBytes), r.WrittenBytes
 	}
 	return &last
 }

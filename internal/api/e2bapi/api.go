@@ -139,7 +139,7 @@ func (a *api) inside(pattern string, handler sandboxHandler) {
 		a.server.Speak(dialect, w, r, "e2b "+pattern, func(c *server.Call) (any, error) {
 			s, err := a.find(c.Context(), id, p.owner)
 			if errors.Is(err, brig.ErrNotFound) {
-				return nil, errGone()
+				return nil, ended(errGone(), brig.SessionInfo{Detail: fault.From(err).Hint})
 			} else if err != nil {
 				return nil, err
 			}

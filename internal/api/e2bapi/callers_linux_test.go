@@ -107,7 +107,7 @@ var probes = []probe{
 
 func TestOneCallerCannotReachAnothersSandbox(t *testing.T) {
 	d := serve(t)
-	key, err := d.AddToken("stranger")
+	key, err := d.AddAdmin("stranger") // whose rights do not reach this API
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"maps"
 	"slices"
 	"strings"
 
@@ -87,7 +88,8 @@ func (s *sandbox) restart(ctx context.Context, c *codeContext) error {
 	s.mu.Lock()
 	c.Cells = 0
 	s.mu.Unlock()
-	_, err := s.Reset(ctx, brig.Interpreter{Name: s.interpreter(c), Cwd: cmp.Or(c.Dir, s.Place.actual("")), Env: env})
+	secrets := slices.DeleteFunc(slices.Collect(maps.Keys(s.Asked.EnvVars)), func(name string) bool { return name == "PATH" || name == "PWD" })
+	_, err := s.Reset(ctx, brig.Interpreter{Name: s.interpreter(c), Cwd: cmp.Or(c.Dir, s.Place.actual("")), Env: env, Secrets: secrets})
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/api/server"
+	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/strictjson"
 )
@@ -172,7 +173,9 @@ func (a *api) create(c *server.Call) (any, error) {
 	n := notes{Asked: in, Retention: in.Retention, Contexts: defaultContexts()}
 	if req.Image = from.image; from.snapshot != nil {
 		req.Snapshot = from.snapshot.ID
-		n.inherit(from.snapshot)
+		if err := a.inherit(ctx, &n, from.snapshot); err != nil {
+			return nil, err
+		}
 	} else if i := slices.IndexFunc(info.Providers, func(p brig.ProviderInfo) bool { return p.Tier >= req.MinimumIsolation }); i >= 0 {
 		// A later provider is not chosen for being writable, since its wall may be weaker.
 		req.Writable = info.Providers[i].Writable && !a.config.ReadOnly
@@ -185,15 +188,19 @@ func (a *api) create(c *server.Call) (any, error) {
 }
 
 // inherit takes what belongs to a snapshot's files and memory. The new sandbox's own variables win.
-func (n *notes) inherit(from *brig.Snapshot) {
+func (a *api) inherit(ctx context.Context, n *notes, from *brig.Snapshot) error {
 	old, ok := readNotes(from.Labels)
 	if !ok {
-		return
+		return nil
+	}
+	if err := a.sealer.openEnv(caller.Who(ctx), &old); err != nil {
+		return err
 	}
 	env := map[string]string{}
 	maps.Copy(env, old.Asked.EnvVars)
 	maps.Copy(env, n.Asked.EnvVars)
 	n.Asked.EnvVars, n.Place, n.Contexts, n.Preset, n.Commands = env, old.Place, old.Contexts, old.Preset, old.Commands
+	return nil
 }
 
 // open does without a writable root, and without networks that nobody asked for, where the provider has none.
@@ -205,7 +212,8 @@ func (a *api) open(ctx context.Context, req brig.SessionRequest, n notes, ceilin
 	defer leave()
 	// It is the SDK that ends a cell, by hanging up.
 	req.Limits.CPU, req.Limits.Wall = cmp.Or(req.Limits.CPU, ceilings.CPU), cmp.Or(req.Limits.Wall, ceilings.Wall)
-	if req.Labels = n.labels(); len(req.Labels[notesLabel]) > maxFirstNotesBytes {
+	a.sealer.sealEnv(caller.Who(ctx), &n)
+	if req.Labels = n.labels(); len(req.Labels[notesLabel])-len(n.SealedEnv)/4 > maxFirstNotesBytes { // as before base64
 		return nil, fault.Refuse(brig.ErrTooLarge, "the metadata and the variables are over 128 KiB together: upload data as a file")
 	}
 	session, err := a.runner.OpenSession(ctx, req)

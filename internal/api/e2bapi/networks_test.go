@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/testing/testenv"
@@ -97,5 +98,16 @@ func TestNotesOfTheFirstVersionAreRead(t *testing.T) {
 	n, ok := readNotes(map[string]string{notesLabel: string(data)})
 	if !ok || n.Asked.EnvVars["A"] != "1" || n.Asked.Network.Deny[0] != allTraffic || n.Place.home() != e2bHome || n.Contexts[0].Cells != 3 || n.Commands[0].Tag != "web" {
 		t.Errorf("got %+v", n)
+	}
+}
+
+func TestNotesOfTheSecondVersionAreRead(t *testing.T) {
+	data, err := os.ReadFile("testdata/notes-2.json")
+	testenv.Check(t, err)
+	s, err := newSealer("", "testdata/notes-2.secret")
+	testenv.Check(t, err)
+	n, ok := readNotes(map[string]string{notesLabel: string(data)})
+	if err := s.openEnv(caller.Identity{Name: "app", ID: "1"}, &n); !ok || err != nil || n.Asked.EnvVars["A"] != "1" {
+		t.Errorf("got %+v and %v", n, err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/base/fault"
+	"github.com/brig-sandbox/brig/internal/sandbox/guest/drivers"
 )
 
 // A sandbox is a session, with what E2B's API keeps beside it.
@@ -84,6 +85,11 @@ func (s *sandbox) alive() bool {
 	info, err := s.Info(s.own)
 	if errors.Is(err, brig.ErrNotFound) || err == nil && info.State == brig.Ended {
 		s.forget()
+		if err == nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.info.Detail = info.Detail
+		}
 		return false
 	}
 	if err == nil {
@@ -113,6 +119,14 @@ func notFound(id string) error {
 	return fault.Refuse(brig.ErrNotFound, "the sandbox %.80q was not found", id)
 }
 
+// ended adds to an error why a sandbox has ended, where that is known.
+func ended(err error, info brig.SessionInfo) error {
+	if info.Detail == "" {
+		return err
+	}
+	return fault.Hint(fault.From(err), "%s", info.Detail)
+}
+
 // met returns the caller's sandbox if this process has it.
 func (a *api) met(ctx context.Context, id string) *sandbox {
 	a.mu.Lock()
@@ -127,7 +141,7 @@ func (a *api) met(ctx context.Context, id string) *sandbox {
 func (a *api) find(ctx context.Context, id, owner string) (*sandbox, error) {
 	if s := a.met(ctx, id); s != nil {
 		if !s.alive() {
-			return nil, notFound(id)
+			return nil, ended(notFound(id), s.described())
 		}
 		return s, nil
 	}
@@ -146,8 +160,13 @@ func (a *api) takeOver(ctx context.Context, session brig.Session) (*sandbox, err
 		return nil, err
 	}
 	n, ok := readNotes(info.Labels)
-	if !ok || info.State == brig.Ended {
+	if info.State == brig.Ended {
+		return nil, ended(notFound(session.ID()), *info)
+	} else if !ok {
 		return nil, notFound(session.ID())
+	}
+	if err := a.sealer.openEnv(caller.Who(ctx), &n); err != nil {
+		return nil, err
 	}
 	return a.keep(&sandbox{Session: session, own: context.WithoutCancel(ctx), notes: n, info: *info, watchers: map[string]*watcher{}}), nil
 }
@@ -163,7 +182,7 @@ func (s *sandbox) blame(err error) error {
 	switch {
 	case err == nil:
 	case !s.alive():
-		return errGone()
+		return ended(errGone(), s.described())
 	case s.paused() && (errors.Is(err, brig.ErrDisabled) || errors.Is(err, brig.ErrNotFound)):
 		return errPaused()
 	}
@@ -181,11 +200,14 @@ func (s *sandbox) environment(user string, own map[string]string) map[string]str
 	return env
 }
 
-// cellEnvironment leaves out what a context began with, so that a shell's own exports last.
+// cellEnvironment is for a shell, which needs the sandbox's variables again if it starts after a pause. One that
+// began with them is not given them again, so its own exports last.
 func (s *sandbox) cellEnvironment(own map[string]string) map[string]string {
 	env := map[string]string{"E2B_SANDBOX_ID": s.ID()}
-	if path, ok := s.Asked.EnvVars["PATH"]; ok {
-		env["PATH"] = path
+	for name, value := range s.Asked.EnvVars {
+		if drivers.IsShellName(name) && name != "PWD" {
+			env[name] = value
+		}
 	}
 	maps.Copy(env, own)
 	return env

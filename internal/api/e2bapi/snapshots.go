@@ -154,7 +154,9 @@ func (a *api) fork(c *server.Call, s *sandbox) (any, error) {
 		return nil, err
 	}
 	defer func() { _ = a.runner.RemoveSnapshot(s.own, made.ID, made.Owner) }() // it expires otherwise
-	n.inherit(made)
+	if err := a.inherit(ctx, &n, made); err != nil {
+		return nil, err
+	}
 	req.Snapshot, req.Networks, req.MinimumIsolation, req.Persist = made.ID, source.Networks, source.Tier, source.Persist
 	results := make([]object, in.Count)
 	for i := range results {

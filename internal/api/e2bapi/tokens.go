@@ -27,7 +27,7 @@ import (
 )
 
 // What a token is for.
-const forAccess, forTraffic = "access", "traffic"
+const forAccess, forTraffic, forVariables = "access", "traffic", "variables"
 
 // A pass is what a sandbox's token holds. Tokens are stored nowhere, and end with the API key in them.
 type pass struct{ key, owner string }
@@ -81,20 +81,28 @@ func mac(key []byte, text string) []byte {
 }
 
 func (s *sealer) seal(purpose, id string, p pass) string {
-	about, plain := purpose+" "+id, p.key+"\n"+p.owner
+	return s.sealText(purpose+" "+id, p.key+"\n"+p.owner)
+}
+
+func (s *sealer) sealText(about, plain string) string {
 	nonce := mac(s.nonceKey, about+"\n"+plain)[:s.box.NonceSize()]
 	return base64.RawURLEncoding.EncodeToString(s.box.Seal(slices.Clone(nonce), nonce, []byte(plain), []byte(about)))
 }
 
 func (s *sealer) open(purpose, id, token string) (p pass, ok bool) {
+	plain, ok := s.openText(purpose+" "+id, token)
+	p.key, p.owner, _ = strings.Cut(string(plain), "\n")
+	return p, ok
+}
+
+func (s *sealer) openText(about, token string) (plain []byte, ok bool) {
 	data, err := base64.RawURLEncoding.Strict().DecodeString(token)
 	n := s.box.NonceSize()
 	if err != nil || len(data) < n {
-		return p, false
+		return nil, false
 	}
-	plain, err := s.box.Open(nil, data[:n], data[n:], []byte(purpose+" "+id))
-	p.key, p.owner, _ = strings.Cut(string(plain), "\n")
-	return p, err == nil
+	plain, err = s.box.Open(nil, data[:n], data[n:], []byte(about))
+	return plain, err == nil
 }
 
 // opened returns the sandbox that a request holds a token or a signature for.

@@ -67,12 +67,12 @@ func join(reports []wire.Report) *wire.Report {
 		}
 		all.Runs, all.Ended, all.Results = append(all.Runs, r.Runs...), append(all.Ended, r.Ended...), append(all.Results, r.Results...)
 		for _, u := range r.Callers {
-			held := brig.CallerUsage{Caller: u.Caller, MemoryBytes: u.MemoryBytes, DiskBytes: u.DiskBytes, ResidentBytes: u.ResidentBytes}
+			held := brig.CallerUsage{Caller: u.Caller, MemoryBytes: u.MemoryBytes, DiskBytes: u.DiskBytes, ResidentBytes: u.ResidentBytes, WrittenBytes: u.WrittenBytes}
 			if i == 0 {
 				held.Snapshots, held.SnapshotBytes = u.Snapshots, u.SnapshotBytes
 			}
 			all.Callers = append(all.Callers, held)
-			u.MemoryBytes, u.DiskBytes, u.ResidentBytes, u.Snapshots, u.SnapshotBytes, u.Quota = 0, 0, 0, 0, 0, brig.Quota{}
+			u.MemoryBytes, u.DiskBytes, u.ResidentBytes, u.WrittenBytes, u.Snapshots, u.SnapshotBytes, u.Quota = 0, 0, 0, 0, 0, 0, brig.Quota{}
 			if key := [2]string{r.Ledger, u.Caller}; u.CPUMillis >= totals[key].CPUMillis {
 				totals[key] = u
 			}

@@ -53,7 +53,7 @@ func TestForeignOriginsAndUnknownConnectionsAreRefused(t *testing.T) {
 	want(400, "POST", `{"jsonrpc":"2.0","id":2,"method":"ping","method":"tools/list"}`, headers{})
 
 	_, id, _ := send(t, d, "POST", initialize, headers{})
-	other, err := d.AddToken("other")
+	other, err := d.AddAdmin("other")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -122,7 +122,7 @@ func TestAClientWithoutConnectionsKeepsStateByAHandle(t *testing.T) {
 	m.call("read_file", args{"path": "n"}, true, `sandbox`)
 	m.call("execute_code", args{"language": "python", "code": "x", "Sandbox": one}, true, `Sandbox`)
 
-	other, err := d.AddToken("other")
+	other, err := d.AddAdmin("other")
 	if err != nil {
 		t.Fatal(err)
 	}

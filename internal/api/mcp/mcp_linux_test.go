@@ -144,7 +144,7 @@ func TestTheDaemonKeepsConversationsApart(t *testing.T) {
 	defer api.Close()
 	d := daemontest.Start(t, daemontest.Options{Args: []string{"--provider", "native"},
 		Config: "[grants.crm]\nbase_url = '" + api.URL + "'\nroutes = ['GET /accounts/{owner}']\ncallers = ['test']\n"})
-	other, err := d.AddToken("other")
+	other, err := d.AddAdmin("other")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -121,7 +121,7 @@ func TestAPortIsPrivateAndItsServerSeesNoSecret(t *testing.T) {
 	}
 
 	// A connection to the port is waiting by now, and none of these may have it.
-	s.get(404, origin, "Brig-Token", must(s.AddToken("stranger")), "Brig-Owner", "ann")
+	s.get(404, origin, "Brig-Token", must(s.AddAdmin("stranger")), "Brig-Owner", "ann")
 	s.get(404, origin, "Brig-Token", s.Token)
 	s.get(403, origin, "Cookie", cookie, "Origin", "http://80-other.localhost")
 	s.get(403, origin+"/a", "Cookie", cookie, "Sec-Fetch-Site", "same-site", "Sec-Fetch-Mode", "navigate")

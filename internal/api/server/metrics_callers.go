@@ -22,6 +22,7 @@ var callerFamilies = []struct {
 	{"memory_bytes", "gauge", "The memory limits of live sandboxes.", func(u brig.CallerUsage) float64 { return float64(u.MemoryBytes) }},
 	{"resident_bytes", "gauge", "The memory that they are measured to have.", func(u brig.CallerUsage) float64 { return float64(u.ResidentBytes) }},
 	{"disk_bytes", "gauge", "The disk limits of live sandboxes.", func(u brig.CallerUsage) float64 { return float64(u.DiskBytes) }},
+	{"written_bytes", "gauge", "What the writable ones hold in their private layers.", func(u brig.CallerUsage) float64 { return float64(u.WrittenBytes) }},
 	{"snapshots", "gauge", "Snapshots and paused sessions.", func(u brig.CallerUsage) float64 { return float64(u.Snapshots) }},
 	{"snapshot_bytes", "gauge", "Their size before compression.", func(u brig.CallerUsage) float64 { return float64(u.SnapshotBytes) }},
 }

@@ -35,7 +35,8 @@ func SumByCaller(entries []brig.CallerUsage) []brig.CallerUsage {
 		s.Caller, s.Runs, s.Sessions = u.Caller, s.Runs+u.Runs, s.Sessions+u.Sessions
 		s.CPUMillis, s.TrafficBytes = s.CPUMillis+u.CPUMillis, s.TrafficBytes+u.TrafficBytes
 		s.MemoryByteSeconds, s.DiskByteSeconds = s.MemoryByteSeconds+u.MemoryByteSeconds, s.DiskByteSeconds+u.DiskByteSeconds
-		s.MemoryBytes, s.DiskBytes, s.ResidentBytes = s.MemoryBytes+u.MemoryBytes, s.DiskBytes+u.DiskBytes, s.ResidentBytes+u.ResidentBytes
+		s.MemoryBytes, s.DiskBytes = s.MemoryBytes+u.MemoryBytes, s.DiskBytes+u.DiskBytes
+		s.ResidentBytes, s.WrittenBytes = s.ResidentBytes+u.ResidentBytes, s.WrittenBytes+u.WrittenBytes
 		s.Snapshots, s.SnapshotBytes = s.Snapshots+u.Snapshots, s.SnapshotBytes+u.SnapshotBytes
 		s.PeriodCPUMillis, s.PeriodTrafficBytes = s.PeriodCPUMillis+u.PeriodCPUMillis, s.PeriodTrafficBytes+u.PeriodTrafficBytes
 		if !u.PeriodEnds.IsZero() {

@@ -15,6 +15,8 @@ type Reading struct {
 	// HeldBytes is all the memory that the sandbox holds now and that the kernel cannot drop: anonymous and
 	// shared memory, its files on a tmpfs, and the kernel's own on its behalf.
 	HeldBytes int64
+	// WrittenBytes is what the private layer of a writable sandbox holds now.
+	WrittenBytes int64
 	// OutOfMemory counts the kills for passing the memory limit.
 	OutOfMemory int64
 	// Evicted counts the kernel's kills for want of memory around the sandbox: on the host, or in an

@@ -100,6 +100,16 @@ func (r *Root) Check() error {
 	return nil
 }
 
+// Free returns the room that is left in the private layer.
+func (r *Root) Free() (int64, error) {
+	var system unix.Statfs_t
+	if len(r.Parts) == 0 {
+		return 0, os.ErrClosed
+	}
+	err := control(r.Parts[0].Dir, func(fd int) error { return unix.Fstatfs(fd, &system) })
+	return int64(system.Bavail) * system.Bsize, err
+}
+
 // Close lets go of the root, whose sandbox must have ended.
 func (r *Root) Close() {
 	r.closing.Do(func() {

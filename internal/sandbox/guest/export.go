@@ -16,6 +16,7 @@ import (
 type Layer interface {
 	Export(ctx context.Context, w *layer.Writer, which provider.Export) error
 	Check() error
+	Free() (int64, error)
 }
 
 // CheckDisk has nothing to check where the files are in memory.

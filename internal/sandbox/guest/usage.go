@@ -98,6 +98,11 @@ func (b *Box) Read() (meter.Reading, error) {
 	r.MemoryBytes = max(0, r.MemoryBytes-g.unseen)
 	r.OutOfMemory += g.kills + g.inside.OutOfMemory
 	r.OutOfProcesses += g.inside.OutOfProcesses
+	if layer := b.options.Layer; layer != nil && !g.retired {
+		if free, err := layer.Free(); err == nil {
+			r.WrittenBytes = max(0, b.options.Spec.Limits.DiskBytes-free)
+		}
+	}
 	return r, nil
 }
 

@@ -72,3 +72,34 @@ func FuzzCheck(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyAFileOfVersion2MakesAnAdmin(t *testing.T) {
+	dir := t.TempDir()
+	if err := errors.Join(os.CopyFS(dir, os.DirFS("testdata/v1")), os.CopyFS(dir, os.DirFS("testdata/v2"))); err != nil {
+		t.Fatal(err)
+	}
+	s, _ := Open(home.Home(dir))
+	want := func(token string, admin bool) {
+		t.Helper()
+		if who, err := s.Check(token); err != nil || s.IsAdmin(who) != admin {
+			t.Errorf("%s: admin is not %t, or %v", token, admin, err)
+		}
+	}
+	want(fixtureToken, false)
+	want("brig_ops_AAAAAAAAAAAAAAAAAAAAAAAAAA", true)
+	first, _ := os.ReadFile(s.path("my_app"))
+	if err := os.WriteFile(s.path("my_app"), []byte(strings.Replace(string(first), "{", `{"admin":true,`, 1)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	want(fixtureToken, false)
+	for name, admin := range map[string]bool{"my_app": false, "ops": true} {
+		rotated, _ := s.Rotate(name)
+		want(rotated, admin)
+		earlier, _ := s.Check(rotated)
+		_ = s.Revoke(name)
+		successor, _ := s.AddAdmin(name)
+		if want(successor, true); s.IsAdmin(earlier) {
+			t.Errorf("the earlier %s is an admin", name)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 import { bodyOf } from "./content.ts";
 import { NotFoundError, VerificationError } from "./errors.ts";
 import { connectionOptions, Link, type ConnectionOptions } from "./link.ts";
+import { activity, sessions } from "./oversight.ts";
 import type { Address } from "./private.ts";
 import { checkRequest, compare, nonzero, pairs, sum } from "./receipts.ts";
 import { run, sending, stream, type Run } from "./run.ts";
@@ -96,6 +97,26 @@ export class Client {
   async session(id: string, owner?: string, { signal }: t.CallOptions = {}): Promise<Session> {
     const info = await this.#link.json({ method: "GET", path: `/v1/sessions/${wire.segment(id)}`, owner, signal });
     return new Session(this.#daemon, { ...info, id }, { owner, min_tier: this.#floor });
+  }
+
+  /** This caller's live and paused sessions, or with an admin's token every caller's. */
+  async sessions({ signal }: t.CallOptions = {}): Promise<t.SessionInfo[]> {
+    return sessions(await this.#link.json({ method: "GET", path: "/v1/sessions", signal }));
+  }
+
+  /** Sessions, runs, the latest results, the queue and usage: this caller's, or for an admin everyone's. */
+  async activity({ signal }: t.CallOptions = {}): Promise<t.Activity> {
+    return activity(await this.#link.json({ method: "GET", path: "/v1/activity", signal }));
+  }
+
+  /** Ends a live or paused session. An admin may end any caller's, and need not name its owner. */
+  async killSession(id: string, owner?: string, { signal }: t.CallOptions = {}): Promise<void> {
+    await this.#link.json({ method: "DELETE", path: `/v1/sessions/${wire.segment(id)}`, owner, signal });
+  }
+
+  /** Ends one of the runs that `activity` lists. */
+  async killRun(id: string, { signal }: t.CallOptions = {}): Promise<void> {
+    await this.#link.json({ method: "DELETE", path: `/v1/runs/${wire.segment(id)}`, signal });
   }
 
   /** This caller's snapshots that have this owner. */

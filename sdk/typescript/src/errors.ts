@@ -67,6 +67,11 @@ export class AtCapacityError extends BrigError {
   override code = "at_capacity";
 }
 
+/** This caller has reached a quota. The error says which, and when it is renewed. */
+export class OverQuotaError extends BrigError {
+  override code = "over_quota";
+}
+
 /** brig failed. */
 export class InternalError extends BrigError {
   override code = "internal";

@@ -6,6 +6,7 @@ import { copyIn, copyOut } from "./copy.ts";
 import { UnsupportedError, VerificationError } from "./errors.ts";
 import { Handle } from "./handle.ts";
 import type { Call, Link } from "./link.ts";
+import { sessionInfo } from "./oversight.ts";
 import { dial, forward } from "./ports.ts";
 import { checkRequest, compare, env, type Fields } from "./receipts.ts";
 import { run, sending, stream, type Run } from "./run.ts";
@@ -17,11 +18,6 @@ import * as wire from "./wire.ts";
 const plain = (path: string) => posix.resolve("/box", path);
 const file = (path: string, kind = "files") => `/${kind}/${path === "." ? "" : wire.segment(path)}`;
 const fileInfo = (entry: t.Json) => ({ ...entry, name: wire.name(entry, "name") }) as t.FileInfo;
-
-function sessionInfo(reply: t.Json): t.SessionInfo {
-  const absent: t.Json = { grants: [], networks: [], image: "", writable: false, persist: false };
-  return { ...absent, ...wire.having(reply, "state"), limits: wire.camel(reply.limits) } as t.SessionInfo;
-}
 
 /** @internal */
 export interface Daemon {

@@ -97,10 +97,14 @@ export interface Interpreter {
   name: string;
   cwd?: string;
   env?: Record<string, string>;
+  /** Names those of `env` that a snapshot or a pause leaves out, unless it keeps memory. */
+  secrets?: string[];
 }
 
 export interface SessionInfo {
   id: string;
+  caller: string;
+  owner: string;
   tier: Tier;
   state: Open<"running" | "paused" | "ended">;
   limits: Limits;
@@ -113,6 +117,69 @@ export interface SessionInfo {
   persist: boolean;
   /** What it got back from a snapshot or a pause, or if it is paused, what is saved. */
   restored?: Kept;
+  /** Its sandbox's CPU time so far and memory now, where that is measured from outside. */
+  usage?: Usage;
+  /** Why it is paused or has ended, in a word and in a clause. */
+  reason: string;
+  detail: string;
+  ended?: string;
+}
+
+/** What a daemon is doing: for an admin all of it, and for anyone else that caller's own part. */
+export interface Activity {
+  caller: string;
+  admin: boolean;
+  sessions: SessionInfo[];
+  runs: RunInfo[];
+  ended: SessionInfo[];
+  results: RunInfo[];
+  queue: Queue;
+  callers: CallerUsage[];
+  /** Those of a fleet. One with an error did not answer. */
+  workers: { id: string; queue: Queue; callers: CallerUsage[]; error?: string }[];
+}
+
+export interface RunInfo {
+  id: string;
+  caller: string;
+  owner?: string;
+  session?: string;
+  language?: string;
+  provider: string;
+  tier: Tier;
+  started: string;
+  ended?: string;
+  usage: Usage;
+  /** Once it has ended, it has its result's status or its error's code. */
+  status?: Result["status"];
+  error?: string;
+}
+
+export interface Queue {
+  running: number;
+  waiting: number;
+  capacity: number;
+}
+
+export interface CallerUsage {
+  caller: string;
+  runs: number;
+  sessions: number;
+  cpuMs: number;
+  trafficBytes: number;
+  memoryByteSeconds: number;
+  diskByteSeconds: number;
+  /** The limits of its live sandboxes, added up. */
+  memoryBytes: number;
+  diskBytes: number;
+  residentBytes: number;
+  writtenBytes: number;
+  snapshots: number;
+  snapshotBytes: number;
+  periodCpuMs: number;
+  periodTrafficBytes: number;
+  periodEnds?: string;
+  quota: { cpuMs?: number; trafficBytes?: number; memoryBytes?: number; diskBytes?: number; snapshotBytes?: number };
 }
 
 interface Tenure {
@@ -219,6 +286,8 @@ export interface Usage {
   wallMs: number;
   memoryBytes: number;
   source: string;
+  /** What a live writable sandbox holds in its private layer. */
+  writtenBytes?: number;
 }
 
 /** Rich output. Untrusted code wrote it: do not render its HTML or SVG with your page's privileges. */
@@ -284,6 +353,8 @@ export interface FileInfo {
   size: number;
   mode: number;
   modified: string;
+  /** "UID:GID", in a session that has Linux. */
+  owner?: string;
   /** From `stat`, where a link leads. */
   target?: string;
 }

@@ -11,6 +11,7 @@ const byCode = new Map([
   ["too_large", errors.TooLargeError],
   ["unsupported", errors.UnsupportedError],
   ["at_capacity", errors.AtCapacityError],
+  ["over_quota", errors.OverQuotaError],
   ["internal", errors.InternalError],
   ["disabled", errors.DisabledError],
   ["port_closed", errors.PortClosedError],

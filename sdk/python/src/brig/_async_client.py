@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
-from . import _http
+from . import _http, _oversight
 from ._copy import CopyIn, CopyOut, Exclude
 from ._handle import AsyncHandle
 from ._ports import AsyncSocket, Forwarder
 from ._protocol import Chain, ClientOptions, Daemon, Run
 from ._watch import AsyncWatcher
 from .types import (
+    Activity,
     CellOptions,
     Content,
     Copied,
@@ -98,6 +99,22 @@ class AsyncClient:
     async def session(self, id: str, owner: str | None = None) -> AsyncSession:
         """Finds a session by its id."""
         return AsyncSession(self, await self._link.drive(self._daemon.session(id, owner)))
+
+    async def sessions(self) -> list[SessionInfo]:
+        """This caller's live and paused sessions, or with an admin's token every caller's."""
+        return await self._link.drive(_oversight.sessions())
+
+    async def activity(self) -> Activity:
+        """Sessions, runs, the latest results, the queue and usage: this caller's, or for an admin everyone's."""
+        return await self._link.drive(_oversight.activity())
+
+    async def kill_session(self, id: str, owner: str | None = None) -> None:
+        """Ends a live or paused session. An admin may end any caller's, and need not name its owner."""
+        await self._link.drive(_oversight.kill_session(id, owner))
+
+    async def kill_run(self, id: str) -> None:
+        """Ends one of the runs that `activity` lists."""
+        await self._link.drive(_oversight.kill_run(id))
 
     async def snapshots(self, owner: str | None = None) -> list[Snapshot]:
         """This caller's snapshots that have this owner."""
@@ -205,9 +222,14 @@ class AsyncSession:
         """Makes the session end so long from now, within the operator's ceiling."""
         return await self._link.drive(self._chain.set_lifetime(lifetime_ms))
 
-    async def reset(self, name: str, *, cwd: str | None = None, env: Mapping[str, str] | None = None) -> None:
-        """Ends an interpreter, and says how the next of its name starts. The default ones: "python", "javascript"."""
-        await self._link.drive(self._chain.reset(name, cwd, env))
+    async def reset(
+        self, name: str, *, cwd: str | None = None, env: Mapping[str, str] | None = None, secrets: Sequence[str] = ()
+    ) -> None:
+        """Ends an interpreter, and says how the next of its name starts. The default ones: "python", "javascript".
+
+        `secrets` names those of `env` that a snapshot or a pause leaves out, unless it keeps memory.
+        """
+        await self._link.drive(self._chain.reset(name, cwd, env, secrets))
 
     async def write_file(self, path: str, content: Content, *, executable: bool = False) -> None:
         """Creates or replaces a file, and makes its directories. All but text and bytes is streamed."""

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from . import _http
+from . import _http, _oversight
 from ._copy import CopyIn, CopyOut, Exclude
 from ._handle import Handle
 from ._ports import Forwarder, Socket
 from ._protocol import Chain, ClientOptions, Daemon, Run
 from ._watch import Watcher
 from .types import (
+    Activity,
     CellOptions,
     Content,
     Copied,
@@ -95,6 +96,22 @@ class Client:
     def session(self, id: str, owner: str | None = None) -> Session:
         """Finds a session by its id."""
         return Session(self, self._link.drive(self._daemon.session(id, owner)))
+
+    def sessions(self) -> list[SessionInfo]:
+        """This caller's live and paused sessions, or with an admin's token every caller's."""
+        return self._link.drive(_oversight.sessions())
+
+    def activity(self) -> Activity:
+        """Sessions, runs, the latest results, the queue and usage: this caller's, or for an admin everyone's."""
+        return self._link.drive(_oversight.activity())
+
+    def kill_session(self, id: str, owner: str | None = None) -> None:
+        """Ends a live or paused session. An admin may end any caller's, and need not name its owner."""
+        self._link.drive(_oversight.kill_session(id, owner))
+
+    def kill_run(self, id: str) -> None:
+        """Ends one of the runs that `activity` lists."""
+        self._link.drive(_oversight.kill_run(id))
 
     def snapshots(self, owner: str | None = None) -> list[Snapshot]:
         """This caller's snapshots that have this owner."""
@@ -202,9 +219,14 @@ class Session:
         """Makes the session end so long from now, within the operator's ceiling."""
         return self._link.drive(self._chain.set_lifetime(lifetime_ms))
 
-    def reset(self, name: str, *, cwd: str | None = None, env: Mapping[str, str] | None = None) -> None:
-        """Ends an interpreter, and says how the next of its name starts. The default ones: "python", "javascript"."""
-        self._link.drive(self._chain.reset(name, cwd, env))
+    def reset(
+        self, name: str, *, cwd: str | None = None, env: Mapping[str, str] | None = None, secrets: Sequence[str] = ()
+    ) -> None:
+        """Ends an interpreter, and says how the next of its name starts. The default ones: "python", "javascript".
+
+        `secrets` names those of `env` that a snapshot or a pause leaves out, unless it keeps memory.
+        """
+        self._link.drive(self._chain.reset(name, cwd, env, secrets))
 
     def write_file(self, path: str, content: Content, *, executable: bool = False) -> None:
         """Creates or replaces a file, and makes its directories. All but text and bytes is streamed."""

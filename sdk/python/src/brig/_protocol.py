@@ -20,6 +20,7 @@ from . import _wire
 from ._content import WHOLE, Body
 from ._http import EVENTS, Call, Operation, followed_by
 from ._line import DEFAULT_WAIT
+from ._oversight import session_info
 from ._private import ALLOWED, PrivateDaemon
 from ._snapshots import Snapshots, described
 from ._wire import refuse
@@ -80,11 +81,6 @@ def _plain(path: str) -> str:
 
 def _file_info(entry: Json) -> FileInfo:
     return cast(FileInfo, {**entry, "name": _wire.name(entry, "name")})
-
-
-def _session_info(reply: Json) -> SessionInfo:
-    absent: Json = {"grants": [], "networks": [], "image": "", "writable": False, "persist": False, "restored": None}
-    return cast(SessionInfo, absent | reply)
 
 
 def names(option: str, given: Any) -> list[str]:
@@ -438,18 +434,18 @@ class Chain:
         return forks
 
     def pause(self) -> Operation[SessionInfo]:
-        return _session_info((yield self._call("POST", "/pause")))
+        return session_info((yield self._call("POST", "/pause")))
 
     def info(self) -> Operation[SessionInfo]:
-        return _session_info((yield self._call("GET", "")))
+        return session_info((yield self._call("GET", "")))
 
     def set_lifetime(self, lifetime_ms: float) -> Operation[SessionInfo]:
         if not isinstance(lifetime_ms, (int, float)) or not 0 < lifetime_ms < float("inf"):
             raise refuse("lifetime_ms must be a number above zero")
-        return _session_info((yield self._call("PUT", "/lifetime", {"lifetime_ms": math.ceil(lifetime_ms)})))
+        return session_info((yield self._call("PUT", "/lifetime", {"lifetime_ms": math.ceil(lifetime_ms)})))
 
-    def reset(self, name: str, cwd: str | None, env: Mapping[str, str] | None) -> Operation[None]:
-        body = _wire.request({"name": name, "cwd": cwd, "env": env}, None)
+    def reset(self, name: str, cwd: str | None, env: Mapping[str, str] | None, secrets: Any) -> Operation[None]:
+        body = _wire.request({"name": name, "cwd": cwd, "env": env, "secrets": names("secrets", secrets) or None}, None)
         _, record = yield from self._signed(self._call("POST", "/interpreters", body), "reset")
         if record:
             signed = record["request"]

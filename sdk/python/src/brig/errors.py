@@ -70,6 +70,12 @@ class AtCapacityError(BrigError):
     code = "at_capacity"
 
 
+class OverQuotaError(BrigError):
+    """This caller has reached a quota. The error says which, and when it is renewed."""
+
+    code = "over_quota"
+
+
 class InternalError(BrigError):
     """brig failed."""
 

@@ -145,7 +145,12 @@ class JudgeOptions(_Terms, total=False):
     outputs: Mapping[str, str | bytes] | Sequence[File]
 
 
-class Usage(TypedDict):
+class _LiveUsage(TypedDict, total=False):
+    # What a live writable sandbox holds in its private layer.
+    written_bytes: int
+
+
+class Usage(_LiveUsage):
     cpu_ms: float
     wall_ms: float
     memory_bytes: int
@@ -271,6 +276,8 @@ Event = Output | Display | Result
 
 class _Link(TypedDict, total=False):
     target: str
+    # "UID:GID", in a session that has Linux.
+    owner: str
 
 
 class FileInfo(_Link):
@@ -318,6 +325,8 @@ class Copied:
 
 class SessionInfo(TypedDict):
     id: str
+    caller: str
+    owner: str
     tier: Tier
     state: str
     limits: Limits
@@ -329,6 +338,91 @@ class SessionInfo(TypedDict):
     writable: bool
     persist: bool
     restored: Kept | None
+    # Its sandbox's CPU time so far and memory now, where that is measured from outside.
+    usage: Usage | None
+    # Why it is paused or has ended, in a word and in a clause.
+    reason: str
+    detail: str
+    ended: str | None
+
+
+class _RunOutcome(TypedDict, total=False):
+    owner: str
+    session: str
+    language: str
+    ended: str
+    status: str
+    error: str
+
+
+class RunInfo(_RunOutcome):
+    id: str
+    caller: str
+    provider: str
+    tier: Tier
+    started: str
+    usage: Usage
+
+
+class Queue(TypedDict):
+    running: int
+    waiting: int
+    capacity: int
+
+
+class Quota(TypedDict, total=False):
+    cpu_ms: float
+    traffic_bytes: int
+    memory_bytes: int
+    disk_bytes: int
+    snapshot_bytes: int
+
+
+class _Period(TypedDict, total=False):
+    period_ends: str
+    quota: Quota
+
+
+class CallerUsage(_Period):
+    """`memory_bytes` and `disk_bytes` are the limits of its live sandboxes, added up."""
+
+    caller: str
+    runs: int
+    sessions: int
+    cpu_ms: float
+    traffic_bytes: int
+    memory_byte_seconds: float
+    disk_byte_seconds: float
+    memory_bytes: int
+    disk_bytes: int
+    resident_bytes: int
+    written_bytes: int
+    snapshots: int
+    snapshot_bytes: int
+    period_cpu_ms: float
+    period_traffic_bytes: int
+
+
+class _WorkerAnswer(TypedDict, total=False):
+    callers: list[CallerUsage]
+    error: str
+
+
+class WorkerInfo(_WorkerAnswer):
+    id: str
+    queue: Queue
+
+
+class Activity(TypedDict):
+    caller: str
+    admin: bool
+    sessions: list[SessionInfo]
+    runs: list[RunInfo]
+    ended: list[SessionInfo]
+    results: list[RunInfo]
+    queue: Queue
+    callers: list[CallerUsage]
+    workers: list[WorkerInfo]
 
 
 class Process(TypedDict, total=False):
