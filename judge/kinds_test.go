@@ -152,8 +152,18 @@ func TestASubmissionMayHaveSeveralFiles(t *testing.T) {
 	if second := judged(t, runner, p, s, "AC"); second.FilesSHA256 == "" || second.FilesSHA256 == first.FilesSHA256 {
 		t.Errorf("the files' digests are %q and %q", first.FilesSHA256, second.FilesSHA256)
 	}
+	judged(t, runner, p, sources("bash", "main.sh", `. "${0%/*}/lib.sh"`, "lib.sh", "cat"), "AC")
 	refusedWith(t, runner, p, sources("python", "a.py", "", "b.py", ""), "cannot tell which python file")
 	refusedWith(t, runner, p, sources("python", "../a.py", ""), "relative path")
+}
+
+func TestTheCrashOfACheckerOfSeveralFilesIsAJudgeError(t *testing.T) {
+	runner, p := native(t, ""), load(t, files{
+		"1.in": "", "1.out": "", "judge.toml": `checker = "check"`, "check/lib.sh": "",
+		"check/main.sh": `grep -q crash "$2" && : ${unset?}; exit 1`,
+	})
+	judged(t, runner, p, prints("wrong"), "WA")
+	judged(t, runner, p, prints("crash"), "JE")
 }
 
 func TestInputAndOutputMayBeFiles(t *testing.T) {

@@ -189,7 +189,8 @@ func assemble(req brig.Request, language string, files []brig.File, main string)
 	taken := slices.ContainsFunc(req.Files, func(f brig.File) bool { return strings.EqualFold(stem(f.Path), "main") })
 	// A C compiler goes by the ending, and its messages should have the real name.
 	known := isC(language) && isC(problem.LanguageOf(main)) && path.Ext(main) == strings.ToLower(path.Ext(main))
-	if taken || known || language != "java" && strings.Contains(main, "/") {
+	// A shell script finds the files beside it by the folder in its own path.
+	if taken || known || language == "bash" && len(req.Files) > 0 || language != "java" && strings.Contains(main, "/") {
 		req.Live.Peer.Source = main
 	}
 	return req

@@ -137,6 +137,9 @@ var crashSigns = map[string][]string{
 }
 
 func (v *validator) crashed(stderr string) bool {
+	if source := v.req.Live.Peer.Source; v.Language == "bash" && source != "" {
+		return strings.Contains("\n"+stderr, "\n./"+source+": line ")
+	}
 	for language, signs := range crashSigns {
 		// A script may start any runtime.
 		if (v.Language == language || v.Language == "") && slices.ContainsFunc(signs, func(s string) bool { return strings.Contains("\n"+stderr, s) }) {

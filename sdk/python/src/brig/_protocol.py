@@ -279,7 +279,8 @@ class Daemon:
             texts = t.get("message", ""), t.get("stderr", ""), t.get("feedback", "")
             tests.append(JudgedTest(t["name"], t["verdict"], t.get("usage"), *texts, marked.get("score")))
         more = raw.get("feedback", ""), raw.get("total_tests", 0), raw.get("message", "")
-        groups = [_wire.known(JudgedGroup, group) for group in signed.get("groups", [])]
+        listed = signed.get("groups", [])
+        groups = [JudgedGroup(g["name"], g["verdict"], g["score"], g.get("max_score")) for g in listed]
         scores = signed.get("score"), signed.get("max_score"), groups
         return Judgement(raw["verdict"], tests, raw["tier"], raw["compile_output"], raw["receipt"], raw, *more, *scores)
 
