@@ -6,6 +6,7 @@ var linuxScenarios = []scenario{
 	{"cell-http", "a warm cell over HTTP, with its receipt", 1000, cellOverHTTP},
 	{"collect-http", "12 runs at once that each collect 250 MiB", 1, collectOverHTTP},
 	{"command", "the whole brig run command", 300, wholeCommand},
+	{"compile", "a new C++ solution that includes everything, against bare g++", 15, compileEverything},
 	{"console", "the rate of runs with an admin's console open, against none", 20, openConsole},
 	{"dialogue", "100,000 round trips with an interactor, against two processes joined by pipes", 10, longDialogue},
 	{"docker", "a docker run against docker run --rm, on an engine of its own", 30, coldDocker},

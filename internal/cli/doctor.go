@@ -43,6 +43,8 @@ type providerState struct {
 	// Fixes would make the provider ready, or stronger.
 	Fixes            []string          `json:"fixes,omitempty"`
 	MissingLanguages map[string]string `json:"missing_languages,omitempty"`
+	// LanguagesTried says that a program ran in each of Languages. Otherwise their toolchains were only found.
+	LanguagesTried bool `json:"languages_tried"`
 	// Layer says where a writable sandbox keeps its files, and Users who can run code in it.
 	Layer           string `json:"writable_layer,omitempty"`
 	Users           string `json:"writable_users,omitempty"`
@@ -56,6 +58,9 @@ func doctorCommand(a *app) *cobra.Command {
 		Short: "Show what this machine can run, at which tier, and how to get the rest",
 		Long: `Make a real run on each provider, and show its tier, its limits and its languages, or what it lacks.
 A paid provider is tried only if the configuration or --provider names it.
+
+It runs a program in each language on the first provider that "brig run" would use, or on each that --provider
+names. Another provider's languages are "untried": their toolchains were found, and no more.
 
 The exit code is 0 if "brig run" has a provider that meets the floor, and otherwise 1.`,
 		Args: cobra.NoArgs,
@@ -106,14 +111,17 @@ func (a *app) examine(ctx context.Context, where *runnerFlags) (*checkup, error)
 	}
 
 	for _, r := range e.Survey(ctx) {
+		isSelected := len(selected) == 0 || slices.ContainsFunc(selected, func(name string) bool {
+			name = strings.ToLower(strings.TrimSpace(name))
+			return name == r.Name || name == setup.Auto
+		})
+		// Every compiler on every provider could take minutes.
+		isUsed := r.Err == nil && isSelected && r.Tier >= c.MinTier && (!c.Ready || len(where.providers) > 0)
+		tried := isUsed && e.TryLanguages(ctx, &r)
 		p := stateOf(r)
-		if p.Writable {
+		if p.Selected, p.LanguagesTried = isSelected, tried; p.Writable {
 			p.addWritable(ctx, e)
 		}
-		p.Selected = len(selected) == 0 || slices.ContainsFunc(selected, func(name string) bool {
-			name = strings.ToLower(strings.TrimSpace(name))
-			return name == p.Name || name == setup.Auto
-		})
 		c.Tier = max(c.Tier, p.Tier)
 		c.Ready = c.Ready || p.Ready && p.Selected && p.Tier >= c.MinTier
 		c.Providers = append(c.Providers, p)
@@ -221,7 +229,7 @@ func (p providerState) write(b *strings.Builder, floor brig.Tier) {
 		}
 		row("snapshots", map[brig.Kept]string{brig.KeptFiles: "keep files", brig.KeptMemory: "keep files and memory", "": "none"}[p.Keeps])
 	}
-	row("languages", strings.Join(p.Languages, ", "))
+	row(map[bool]string{true: "languages", false: "untried"}[p.LanguagesTried], strings.Join(p.Languages, ", "))
 	// No toolchain can be installed at the process tier, so listing them there would only be noise.
 	if p.Tier > brig.TierProcess {
 		row("missing", pairs(p.MissingLanguages)...)

@@ -17,6 +17,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/home"
+	"github.com/brig-sandbox/brig/internal/base/units"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 )
 
@@ -42,6 +43,9 @@ type File struct {
 	Networks  map[string]Network         `toml:"networks"`
 	Images    map[string]Image           `toml:"images"`
 	Egress    Egress                     `toml:"egress"`
+
+	// CompileCache bounds the compiled programs on disk. Zero keeps none.
+	CompileCache *units.Size `toml:"compile_cache"`
 
 	Native      Native      `toml:"native"`
 	GVisor      GVisor      `toml:"gvisor"`

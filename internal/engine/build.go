@@ -42,7 +42,8 @@ func (e *Engine) build(ctx context.Context, j *job) (*program, error) {
 		plan.Build.Limits.CPU = min(plan.Build.Limits.CPU, most)
 	}
 	plan.Build.Argv = append(plan.Build.Argv, j.req.Live.Peer.CompileArgs...)
-	made, err := e.builds.once(ctx, buildKey(j, plan, inputs), func() (*compilation, error) { return e.compile(ctx, j, plan, inputs) })
+	key := buildKey(j, plan, inputs)
+	made, err := e.builds.once(ctx, key, func() (*compilation, error) { return e.loadOrCompile(ctx, j, plan, inputs, key) })
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +74,7 @@ func (e *Engine) buildCommand(ctx context.Context, j *job) *program {
 func buildKey(j *job, plan language.Plan, inputs []brig.File) (key [sha256.Size]byte) {
 	h, b := sha256.New(), plan.Build
 	fmt.Fprintf(h, "%q %q %q %q %q %q %q", []string{j.caller, j.callerID}, j.req.Owner, []string{j.provider.Name(), j.rootIdentity()}, b.Version, b.Argv, b.Env, b.Artifacts)
-	fmt.Fprintf(h, " %d", b.Limits.CPU)
+	fmt.Fprintf(h, " %d %d %q", b.Limits.CPU, b.Limits.MemoryBytes, b.Mounts)
 	for _, f := range append([]brig.File{plan.Source}, inputs...) {
 		fmt.Fprintf(h, " %q %t %x", f.Path, f.Executable, digestOfFile(f).sum)
 	}

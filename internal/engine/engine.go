@@ -21,6 +21,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/engine/pool"
 	"github.com/brig-sandbox/brig/internal/sandbox/language"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
+	"github.com/brig-sandbox/brig/internal/store/compiled"
 	"github.com/brig-sandbox/brig/internal/store/image"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
 	"github.com/brig-sandbox/brig/internal/store/usage"
@@ -38,6 +39,10 @@ type Config struct {
 	Home home.Home
 	// EvidenceDir, if set, keeps probes' evidence from one process to the next.
 	EvidenceDir string
+	// Compiled, if set, keeps compiled programs and headers from one process to the next.
+	Compiled compiled.Store
+	// OneShot is set where the process is about to exit, so that work in the background would be lost.
+	OneShot bool
 	// Pool, if set, prepares boxes ahead. The engine closes it.
 	Pool *pool.Pool
 	// Budget is what all sandboxes together may hold; the default is the machine's.

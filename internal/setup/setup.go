@@ -9,6 +9,7 @@ import (
 	"github.com/brig-sandbox/brig"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/home"
+	"github.com/brig-sandbox/brig/internal/base/units"
 	"github.com/brig-sandbox/brig/internal/config"
 	"github.com/brig-sandbox/brig/internal/egress/broker/grantfile"
 	"github.com/brig-sandbox/brig/internal/egress/network"
@@ -100,7 +101,9 @@ func engineConfig(s Settings) (c engine.Config, err error) {
 	if c.Providers, err = providers(names, made); err != nil {
 		return c, err
 	}
-	if s.OneShot {
+	c.Compiled.Dir, _ = s.Home.Cache("compiled") // without a home, nothing is kept
+	c.Compiled.Bytes = int64(*cmp.Or(s.File.CompileCache, new(units.Size(1<<30))))
+	if c.OneShot = s.OneShot; s.OneShot {
 		if c.EvidenceDir, err = s.Home.Cache("evidence"); err != nil {
 			return c, err
 		}

@@ -24,7 +24,7 @@ func further() map[string]recipe {
 				// The nursery would otherwise follow the processor's cache, which may be larger than the limit.
 				Env: vars{"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1", "PYPY_GC_NURSERY": "4MB", "PYPY_GC_MAX": "{heap_mib}MB"},
 			},
-			programs: list{"pypy3"}, install: apt("PyPy", "pypy3"), locate: unlessInSystem(locatePython), outOfMemory: "\nMemoryError\n",
+			programs: list{"pypy3"}, install: apt("PyPy", "pypy3"), locate: unlessInSystem(locatePython), outOfMemory: list{"\nMemoryError\n"},
 		},
 		"kotlin": {
 			Config: Config{
@@ -34,7 +34,7 @@ func further() map[string]recipe {
 			},
 			programs: list{"kotlinc"}, helpers: list{"java"}, install: apt("Kotlin", "kotlin"),
 			compileEnv:  vars{"JAVA_OPTS": "-XX:-PrintWarnings -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -Xmx{heap_mib}m -Xss16m"},
-			outOfMemory: jvmOutOfMemory, judgedRun: list{"-DONLINE_JUDGE=true"},
+			outOfMemory: list{jvmOutOfMemory}, judgedRun: list{"-DONLINE_JUDGE=true"},
 		},
 		"csharp": {
 			Config: Config{
@@ -44,7 +44,7 @@ func further() map[string]recipe {
 				Env:     vars{"MONO_GC_PARAMS": "soft-heap-limit={heap_mib}m"},
 			},
 			programs: list{"mcs"}, helpers: list{"mono"}, install: apt("Mono", "mono-mcs"),
-			outOfMemory: "System.OutOfMemoryException", judgedCompile: list{"-define:ONLINE_JUDGE"},
+			outOfMemory: list{"System.OutOfMemoryException"}, judgedCompile: list{"-define:ONLINE_JUDGE"},
 		},
 		"pascal": {
 			Config: Config{
@@ -52,7 +52,7 @@ func further() map[string]recipe {
 				Compile: list{"{command}", "-O2", "-Sg", "-XS", "-l-", "-v0ew", "-omain", "{file}"},
 			},
 			programs: list{"fpc"}, helpers: list{"ld"}, install: apt("Free Pascal", "fp-compiler"),
-			outOfMemory: "Runtime error 203 ", judgedCompile: list{"-dONLINE_JUDGE"},
+			outOfMemory: list{"Runtime error 203 ", "EOutOfMemory: "}, judgedCompile: list{"-dONLINE_JUDGE"},
 		},
 		"haskell": {
 			Config: Config{
@@ -60,7 +60,7 @@ func further() map[string]recipe {
 				Compile: list{"{command}", "-O2", "-v0", "-rtsopts=ignoreAll", "-optl-s", "-outputdir", "/tmp/ghc", "-o", "main", "{file}"},
 			},
 			programs: list{"ghc"}, install: apt("GHC", "ghc"),
-			outOfMemory: ": Unable to commit ", judgedCompile: list{"-DONLINE_JUDGE"},
+			outOfMemory: list{": Unable to commit "}, judgedCompile: list{"-DONLINE_JUDGE"},
 		},
 		"ocaml": {
 			Config: Config{
@@ -68,7 +68,7 @@ func further() map[string]recipe {
 				Compile: list{"bash", "-c", compileOCaml, "{command}", "{bin}", "{sources}", "{file}"},
 			},
 			programs: list{"ocamlopt"}, helpers: list{"ocamldep"}, install: apt("OCaml", "ocaml"),
-			alsoCompiles: list{".mli"}, outOfMemory: "Fatal error: exception Out_of_memory",
+			alsoCompiles: list{".mli"}, outOfMemory: list{"Fatal error: exception Out_of_memory", "Fatal error: exception Out of memory"},
 		},
 		"ruby": {
 			Config: Config{
@@ -76,7 +76,7 @@ func further() map[string]recipe {
 				Env: vars{"RUBY_THREAD_VM_STACK_SIZE": "{frames_kib}000"},
 			},
 			programs: list{"ruby"}, install: apt("Ruby", "ruby"), locate: unlessInSystem(locateBy("-e", "print RbConfig.ruby")),
-			needsLF: true, outOfMemory: "failed to allocate memory (NoMemoryError)",
+			needsLF: true, outOfMemory: list{"failed to allocate memory (NoMemoryError)"},
 		},
 		"php": {
 			Config: Config{
@@ -84,23 +84,23 @@ func further() map[string]recipe {
 				Run: list{"{command}", "-d", "memory_limit=-1", "-d", "display_errors=stderr", "-d", "log_errors=0", "{file}"},
 			},
 			programs: list{"php"}, install: apt("PHP", "php-cli"), locate: unlessInSystem(locateBy("-r", "echo PHP_BINARY;")),
-			outOfMemory: "Fatal error: Out of memory",
+			outOfMemory: list{"Fatal error: Out of memory", "\nOut of memory\n"},
 		},
 		"lua": {
 			Config:   Config{Extensions: list{".lua"}, File: "main.lua", Run: list{"{command}", "{file}"}},
-			programs: list{"lua5.4", "lua", "lua5.3"}, install: apt("Lua", "lua5.4"), outOfMemory: ": not enough memory\n",
+			programs: list{"lua5.4", "lua", "lua5.3"}, install: apt("Lua", "lua5.4"), outOfMemory: list{": not enough memory\n"},
 		},
 		"perl": {
 			Config:   Config{Aliases: list{"pl"}, Extensions: list{".pl"}, File: "main.pl", Run: list{"{command}", "-I.", "{file}"}},
 			programs: list{"perl"}, install: apt("Perl", "perl"), locate: unlessInSystem(locateBy("-e", "print $^X")),
-			needsLF: true, outOfMemory: "Out of memory",
+			needsLF: true, outOfMemory: list{"Out of memory!\n", "Out of memory in perl:"},
 		},
 		"r": {
 			Config: Config{
 				Aliases: list{"rscript"}, Extensions: list{".r"}, File: "main.R", Run: list{"{command}", "--vanilla", "{file}"},
 				Env: vars{"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "TZ": "UTC"},
 			},
-			programs: list{"Rscript"}, install: apt("R", "r-base-core"), needsLF: true, outOfMemory: "cannot allocate vector of size",
+			programs: list{"Rscript"}, install: apt("R", "r-base-core"), needsLF: true, outOfMemory: list{"cannot allocate vector of size"},
 		},
 		"sql": {
 			Config: Config{

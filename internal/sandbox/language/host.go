@@ -44,6 +44,9 @@ func (l *Language) OnHost(ctx context.Context) (*Toolchain, error) {
 		}
 		if with, err := other.ownOnHost(ctx); err == nil {
 			t.Mounts, t.Path = outermost(slices.Concat(t.Mounts, with.Mounts)), slices.Concat(t.Path, with.Path)
+			if t.version != "" {
+				t.version += with.version
+			}
 		} else if errors.Is(err, brig.ErrAtCapacity) {
 			return nil, err
 		}

@@ -42,6 +42,9 @@ type Build struct {
 	// Version changes when the compiler is replaced.
 	Version string
 
+	toolchain *Toolchain
+	// gcc is the recipe's own command, where that is one for which a header can be precompiled.
+	gcc     []string
 	prepare func(context.Context, *Build) error
 }
 
@@ -82,7 +85,7 @@ func (t *Toolchain) Plan(code string, limits brig.Limits, beside ...string) Plan
 	fill = t.filler(file, class, limits)
 	plan.Build = &Build{
 		Argv: fill.list(compile, l.sourcesAmong(beside)...), Builtin: l.Compile[0] == RoleTypeScript, Env: fill.vars(l.Env),
-		Mounts: t.Mounts, Limits: limits, Artifacts: l.Artifacts, Version: t.version,
+		Mounts: t.Mounts, Limits: limits, Artifacts: l.Artifacts, Version: t.version, toolchain: t, gcc: t.gccWords(compile, fill),
 	}
 	maps.Copy(plan.Build.Env, fill.vars(l.compileEnv))
 	if t.judged {
@@ -108,7 +111,7 @@ func (l *Language) sourcesAmong(names []string) (sources []string) {
 
 // RanOutOfMemory reports whether a failed program's stderr says that it reached the heap size in its plan.
 func (l *Language) RanOutOfMemory(stderr string) bool {
-	return l.outOfMemory != "" && strings.Contains(stderr, l.outOfMemory)
+	return slices.ContainsFunc(l.outOfMemory, func(text string) bool { return strings.Contains(stderr, text) })
 }
 
 func (l *Language) compileLimits() brig.Limits {

@@ -36,7 +36,7 @@ type recipe struct {
 	judgedCompile, judgedRun []string
 	// outOfMemory is what the runtime prints when it reaches a heap limit that Run derived from the run's,
 	// or is refused a block that is larger than the machine.
-	outOfMemory string
+	outOfMemory []string
 }
 
 type (
@@ -65,7 +65,7 @@ func builtins() map[string]recipe {
 				Aliases: list{"js", "node", "nodejs"}, Extensions: list{".js", ".mjs", ".cjs"}, File: "main.js",
 				Run: append(node(), "{file}"),
 			},
-			programs: list{"node", "nodejs"}, install: installNode, locate: locateNode, outOfMemory: nodeOutOfMemory, name: nameScript,
+			programs: list{"node", "nodejs"}, install: installNode, locate: locateNode, outOfMemory: list{nodeOutOfMemory}, name: nameScript,
 			builtin: list{RoleJavaScript, "{file}"},
 		},
 		"typescript": {
@@ -74,7 +74,7 @@ func builtins() map[string]recipe {
 				Compile: list{RoleTypeScript, "{file}"}, Artifacts: list{"main.[cm]js"},
 				Run: append(node(), "--enable-source-maps", "main.cjs"),
 			},
-			programs: list{"node", "nodejs"}, install: installNode, locate: locateNode, outOfMemory: nodeOutOfMemory,
+			programs: list{"node", "nodejs"}, install: installNode, locate: locateNode, outOfMemory: list{nodeOutOfMemory},
 			builtin: list{RoleJavaScript, "main.cjs"},
 		},
 		"bash": {
@@ -130,7 +130,7 @@ func builtins() map[string]recipe {
 				Run: slices.Concat(list{"{bin}/java"}, jvmFlags(), list{"-cp", ".classes:.:*", "{class}"}),
 			},
 			programs: list{"javac"}, install: "install a JDK (Debian: apt install default-jdk-headless)",
-			locate: locateJava, name: nameJava, outOfMemory: jvmOutOfMemory,
+			locate: locateJava, name: nameJava, outOfMemory: list{jvmOutOfMemory},
 			judgedRun: list{"-DONLINE_JUDGE=true"},
 		},
 	}
