@@ -161,6 +161,7 @@ func (s *soak) starve(v *server) error {
 		time.Sleep(25 * time.Millisecond)
 	}
 	done.Store(true)
+	s.count(countedStarved + v.name)
 	err = errors.Join(err, s.limitFiles(v, &ample, nil))
 	working.Wait()
 	return cmp.Or(err, noticed(errors.Join(errs...), "too many open files"))

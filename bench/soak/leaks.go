@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 )
 
@@ -28,6 +29,7 @@ const (
 )
 
 const (
+	countedStarved = "during faults: shortages of descriptors @"
 	countedLoops   = "checked: loop devices, seen in use"
 	countedSampled = "checked: runs, held to their limits without cgroups"
 )
@@ -75,6 +77,14 @@ func (s *soak) checkFiles() {
 	for _, v := range s.servers() {
 		if v.home == "" {
 			continue
+		}
+		// Without descriptors, a daemon cannot delete a snapshot's directory either, and leaves it to its next sweep.
+		store := filepath.Join(v.home, "snapshots")
+		if dirs, _ := os.ReadDir(store + "/data"); len(dirs) > 0 && len(dirs) <= 2*s.counted(countedStarved+v.name) {
+			sweeper := snapshot.New(snapshot.Config{Dir: store})
+			s.complain(sweeper.Sweep(s.ctx))
+			sweeper.Close()
+			s.count("checked: stores that needed a sweep after a shortage of descriptors")
 		}
 		var left []string
 		_ = fs.WalkDir(os.DirFS(v.home), ".", func(name string, entry fs.DirEntry, err error) error {

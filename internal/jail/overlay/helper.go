@@ -55,6 +55,33 @@ func unshare(attr *syscall.SysProcAttr) *syscall.SysProcAttr {
 	return attr
 }
 
+// runBuilder does without os/exec, which asks for a pidfd. If there is no descriptor left for that, Go leaks the
+// pipe that it made for the uid map.
+func runBuilder(spec []byte, socket int) (status syscall.WaitStatus, said []byte, err error) {
+	var files [2]int // its input, and its output
+	for i := range files {
+		if files[i], err = unix.MemfdCreate("brig-builder", unix.MFD_CLOEXEC); err != nil {
+			return 0, nil, err
+		}
+		defer unix.Close(files[i])
+	}
+	if _, err := unix.Pwrite(files[0], spec, 0); err != nil {
+		return 0, nil, err
+	}
+	pid, err := syscall.ForkExec("/proc/self/exe", []string{buildRole}, &syscall.ProcAttr{
+		Files: []uintptr{uintptr(files[0]), uintptr(files[1]), uintptr(files[1]), uintptr(socket)}, Sys: unshare(&syscall.SysProcAttr{Setsid: true}),
+	})
+	if err != nil {
+		return 0, nil, err
+	}
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		_, err = syscall.Wait4(pid, &status, 0, nil)
+	}
+	said = make([]byte, 8<<10)
+	n, _ := unix.Pread(files[1], said, 0)
+	return status, bytes.TrimSpace(said[:max(n, 0)]), err
+}
+
 func buildAsUser(spec Spec) (*Root, error) {
 	text, err := json.Marshal(spec)
 	if err != nil {
@@ -65,17 +92,16 @@ func buildAsUser(spec Spec) (*Root, error) {
 		return nil, err
 	}
 	defer unix.Close(pair[0])
-	theirs := os.NewFile(uintptr(pair[1]), "socket")
-	defer theirs.Close()
-	var said bytes.Buffer
-	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{buildRole}, Env: []string{}, Stdin: bytes.NewReader(text), Stderr: &said,
-		ExtraFiles: []*os.File{theirs}, SysProcAttr: unshare(&syscall.SysProcAttr{Setsid: true}),
-	}
-	if err := cmd.Run(); cmd.ProcessState.ExitCode() == workspaceExit {
+	defer unix.Close(pair[1])
+	switch status, said, err := runBuilder(text, pair[1]); {
+	case err != nil:
+		return nil, fmt.Errorf("building a writable root: %w", err)
+	case status.ExitStatus() == workspaceExit:
 		return nil, ErrWorkspace
-	} else if err != nil {
-		return nil, fmt.Errorf("building a writable root: %w: %s", err, bytes.TrimSpace(said.Bytes()))
+	case status.Signaled():
+		return nil, fmt.Errorf("building a writable root: signal: %s: %s", status.Signal(), said)
+	case status.ExitStatus() != 0:
+		return nil, fmt.Errorf("building a writable root: exit status %d: %s", status.ExitStatus(), said)
 	}
 
 	names, rights := make([]byte, 256), make([]byte, 256)

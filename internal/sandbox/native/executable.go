@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"sync"
 
 	"github.com/brig-sandbox/brig/internal/jail/script"
 	"github.com/brig-sandbox/brig/internal/sandbox/runtimes"
@@ -36,7 +35,19 @@ func (p *Provider) executable(root *image.Image) (int, error) {
 	return int(sealed.Fd()), nil
 }
 
-var hostAgent = sync.OnceValues(func() (int, error) { return sealProgram(runtimes.HostAgent()) })
+// sealedHostAgent keeps no failure, which may be a passing shortage of descriptors.
+var sealedHostAgent runtimes.Once[int]
+
+func hostAgent() (int, error) {
+	fd, err := sealedHostAgent.Get(func() (*int, error) {
+		fd, err := sealProgram(runtimes.HostAgent())
+		return &fd, err
+	})
+	if err != nil {
+		return -1, err
+	}
+	return *fd, nil
+}
 
 // sealProgram returns a copy that code in a sandbox can neither change nor, under root, read.
 func sealProgram(path string) (int, error) {

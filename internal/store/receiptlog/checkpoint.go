@@ -3,6 +3,7 @@ package receiptlog
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"time"
 
@@ -75,6 +76,10 @@ func (l *Log) store(c receipt.Checkpoint) error {
 	defer turn.Close()
 	if last, err := l.stored(); err == nil && last != nil && last.Size > c.Size {
 		return nil
+	}
+	drafts, _ := fs.Glob(os.DirFS(l.dir), ".new-*") // of a writer that was killed
+	for _, name := range drafts {
+		os.Remove(l.path(name))
 	}
 	return home.WriteFile(l.path(checkpointName), signed)
 }

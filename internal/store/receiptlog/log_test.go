@@ -222,7 +222,11 @@ func TestACrashInAnAppendLeavesALogThatGoesOn(t *testing.T) {
 		f.put("", moreLines[:c.lines])
 		f.put(".tree/hashes", moreHashes[:c.hashes])
 		f.put(".tree/checkpoint", early)
+		f.put(".tree/.new-1", early[:9])
 		f.write(7, 8)
+		if _, err := os.Stat(f.name + ".tree/.new-1"); err == nil {
+			t.Error("half a checkpoint was left")
+		}
 		c.want.Signed, c.want.Kept = c.want.Size, 3
 		f.holds(c.want, f.read(""), early)
 	}

@@ -98,6 +98,10 @@ func (f folder) change(edit func(*contents)) error {
 	if err != nil {
 		return err
 	}
+	drafts, _ := fs.Glob(os.DirFS(string(f)), ".new-*") // of a writer that was killed
+	for _, name := range drafts {
+		os.Remove(f.path(name))
+	}
 	return home.WriteFile(f.path(totalsFile), append(data, '\n'))
 }
 
