@@ -144,10 +144,22 @@ func resident(d *daemontest.Daemon) int {
 	return figure(readFile(fmt.Sprintf("/proc/%d/status", d.Process.Pid)), "RssAnon:") << 10
 }
 
+func heap(d *daemontest.Daemon) int { return figure(metrics(d), "go_memstats_heap_inuse_bytes ") }
+
+// watchHeap widens the last reading, since a server that collects seldom may not do so in a calm stretch.
+func (v *server) watchHeap(ctx context.Context) {
+	const interval = 500 * time.Millisecond
+	for sleep(ctx, interval) {
+		if now := heap(v.Load()); now > 0 {
+			v.heaps = append(v.heaps[max(0, len(v.heaps)-int(time.Minute/interval)):], now)
+		}
+	}
+}
+
 // calm sends every server ordinary runs with no faults, lets them come to rest, and reads them. Each that has a
 // reading in first is held to that.
 func (s *soak) calm(first map[*daemontest.Daemon]reading) (map[*daemontest.Daemon]reading, error) {
-	const runs = 80 // enough for each server to collect its garbage a few times
+	const runs = 80
 	var senders sync.WaitGroup
 	var finished atomic.Int64
 	for _, v := range s.fronts() {
@@ -164,7 +176,7 @@ func (s *soak) calm(first map[*daemontest.Daemon]reading) (map[*daemontest.Daemo
 	for more := true; more; more = finished.Load() < int64(len(s.fronts())) {
 		time.Sleep(50 * time.Millisecond)
 		for _, v := range s.servers() {
-			heaps[v] = append(heaps[v], figure(metrics(v.Load()), "go_memstats_heap_inuse_bytes "))
+			heaps[v] = append(heaps[v], heap(v.Load()))
 			residents[v] = append(residents[v], resident(v.Load()))
 		}
 	}
@@ -180,7 +192,7 @@ func (s *soak) calm(first map[*daemontest.Daemon]reading) (map[*daemontest.Daemo
 	readings := map[*daemontest.Daemon]reading{}
 	for _, v := range s.servers() {
 		d := v.Load()
-		now := reading{heap: slices.Min(heaps[v]), resident: slices.Sorted(slices.Values(residents[v]))[len(residents[v])/2]}
+		now := reading{heap: slices.Min(slices.Concat(heaps[v], v.heaps)), resident: slices.Sorted(slices.Values(residents[v]))[len(residents[v])/2]}
 		s.complain(unless(now.heap > 0 && now.resident > 0, "the %s does not tell its memory", v.name))
 		then, compare := first[d]
 		s.complain(s.within(patience/6, func() error {

@@ -137,6 +137,9 @@ func (s *soak) load() (stop func()) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	var senders sync.WaitGroup
 	senders.Go(func() { s.progress(ctx.Done()) })
+	for _, v := range s.servers() {
+		senders.Go(func() { v.watchHeap(ctx) })
+	}
 	for i := range leanSenders {
 		senders.Go(func() {
 			c := s.lean(s.steady, callers[i%len(callers)])

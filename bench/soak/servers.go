@@ -58,6 +58,8 @@ type server struct {
 	launch     func() (*daemontest.Daemon, error)
 	atomic.Pointer[daemontest.Daemon]
 	*site
+	// heaps are the last minute's readings under load.
+	heaps []int
 }
 
 // A site is a daemon, or the fleet: servers that share their tokens, their snapshots and their troubles.
