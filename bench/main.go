@@ -28,7 +28,7 @@ type scenario struct {
 }
 
 var scenarios = append([]scenario{
-	{"compile", "a compiled program's first run, and a repeated one", 5, compileCache},
+	{"compile-again", "a compiled program's first run, and a repeated one", 5, compileCache},
 	{"javascript", "a one-line script and a loop on each JavaScript engine", 30, javaScriptEngines},
 }, linuxScenarios...)
 
