@@ -125,7 +125,7 @@ func run(dir string, signals <-chan os.Signal) (err error) {
 func (s *soak) play() error {
 	var warming sync.WaitGroup
 	for _, v := range s.fronts() {
-		warming.Go(func() { s.burst(v, true) })
+		warming.Go(func() { _ = s.burst(v, true) }) // a wrong answer is counted where it is seen
 	}
 	warming.Wait()
 	s.flood()

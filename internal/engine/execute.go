@@ -108,7 +108,9 @@ func execute(ctx context.Context, box provider.Box, j *job, prog *program) (*out
 }
 
 // environ is the program's whole environment. Nothing of brig's own is in it.
-func environ(j *job, prog *program) []string {
+func environ(j *job, prog *program) []string { return environWith(j, prog, j.req.Env) }
+
+func environWith(j *job, prog *program, requested map[string]string) []string {
 	env := map[string]string{
 		"HOME": "/tmp",
 		"LANG": "C.UTF-8",
@@ -128,7 +130,7 @@ func environ(j *job, prog *program) []string {
 	first := strings.FieldsFunc(env["PATH"], func(r rune) bool { return r == ':' })
 	env["PATH"] = strings.Join(union(first, slices.Concat(prog.path, strings.Split(provider.Path, ":"), prog.latePath)), ":")
 	maps.Copy(env, prog.env)
-	maps.Copy(env, j.req.Env)
+	maps.Copy(env, requested)
 	keepClients(env, prog)
 	list := make([]string, 0, len(env))
 	for name, value := range env {

@@ -121,9 +121,7 @@ func heldByBox(l brig.Limits) brig.Limits {
 func coldStart(j *job, prog *program, hasEgress bool) warm.Cold {
 	cold := warm.Cold{Toolchain: j.toolchain, Argv: prog.argv[:len(prog.argv)-len(j.req.Args)], Env: environ(j, prog)}
 	if cold.Base = cold.Env; len(j.req.Env) > 0 {
-		bare := *j
-		bare.req.Env = nil
-		cold.Base = environ(&bare, prog)
+		cold.Base = environWith(j, prog, nil)
 	}
 	if hasEgress {
 		cold.Settings = slices.DeleteFunc(slices.Concat(j.networks.files, prog.files), func(f brig.File) bool { return !path.IsAbs(f.Path) })

@@ -215,7 +215,9 @@ func TestSubmissionsOutliveTheirDaemon(t *testing.T) {
 	loud := object{"language_id": 46, "source_code": "head -c 200000 /dev/zero"}
 	tokens = c.submit(loud, loud)
 	c.outputs(tokens[:1])
-	testenv.Eventually(t, "the second has no room", func() bool { return bytes.Contains(c.want("GET /submissions/"+tokens[1], nil, 200), []byte("max_stored")) })
+	testenv.Eventually(t, "the second has no room", func() bool {
+		return bytes.Contains(c.want("GET /submissions/"+tokens[1], nil, 200), []byte("max_stored"))
+	})
 	c.want("POST /submissions", loud, 503, "max_stored")
 }
 

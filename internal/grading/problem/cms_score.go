@@ -142,14 +142,14 @@ func (c *cmsTask) members(node yaml.Node, next *int) (tests []int, _ error) {
 		return nil, err
 	}
 	var count int
-	switch {
-	case node.Tag == "!!int":
+	switch node.Tag {
+	case "!!int":
 		if node.Decode(&count) != nil || count < 1 || count > len(c.Tests)-*next {
 			return nil, fmt.Errorf("it takes %s tests, and %d are left", node.Value, len(c.Tests)-*next)
 		}
 		*next += count
 		return c.everyTest()[*next-count : *next], nil
-	case node.Tag == "!!str":
+	case "!!str":
 		like, err := regexp.Compile("^(?:" + node.Value + ")")
 		if err != nil {
 			return nil, err

@@ -47,7 +47,7 @@ type region struct {
 	written bool
 	// isBSS says that it holds the executable's own variables.
 	isBSS bool
-	flags   []string
+	flags []string
 	// pieces are its content in the image. The rest is the file's, or zero.
 	pieces []piece
 }

@@ -40,7 +40,7 @@ const (
 // A state is what the entries read and write. The assembly file takes its offsets from go_asm.h.
 type state struct {
 	armed     uint64
-	registers [8]uint64
+	registers [8]uint64 //nolint:unused // the entries save and load them
 
 	// threadID is where the C library keeps it. The other two point to lists that end with zero: of words to which
 	// the vDSO's address must be added, and of words with the value that each must have after the script.

@@ -182,10 +182,10 @@ func (c *Check) Read(name string, lines io.Reader, visit func(line []byte, recor
 
 // Finish requires that the files had every receipt of the tree, in its order.
 func (c *Check) Finish() error {
-	switch {
-	case c.matched == c.Size:
+	switch c.matched {
+	case c.Size:
 		return nil
-	case c.matched == c.From:
+	case c.From:
 		return invalid("receipt %d of the log's %d is missing. If the log was rotated, give all its files, the oldest first, or with --from the number of receipts that you have discarded",
 			c.matched+1, c.Size)
 	}
