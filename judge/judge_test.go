@@ -118,6 +118,18 @@ func TestAnInputCannotLeaveAsACompileError(t *testing.T) {
 	contains(t, judged(t, runner, p, python("if"), "CE").CompileOutput, "SyntaxError")
 }
 
+func TestCodeThatDoesNotParseIsACompileError(t *testing.T) {
+	runner, p := native(t, ""), load(t, files{"1.in": "1", "1.out": ""})
+	for language, tool := range map[string]string{"ruby": "ruby", "php": "php", "lua": "lua5.4", "perl": "perl", "r": "Rscript"} {
+		t.Run(language, func(t *testing.T) {
+			testenv.Tool(t, tool, "see .ci/setup/languages.sh")
+			start := map[string]string{"php": "<?php "}[language]
+			judged(t, runner, p, judge.Submission{Language: language, Code: start + "x = = ) (;"}, "CE")
+			judged(t, runner, p, judge.Submission{Language: language, Code: start + "absent();"}, "RE")
+		})
+	}
+}
+
 func TestOrderDoesNotDependOnJobs(t *testing.T) {
 	runner := native(t, "")
 	p := load(t, files{"1.in": "0.3", "1.out": "ok", "2.in": "0.2", "2.out": "no", "3.in": "0", "3.out": "no", "10.in": "0", "10.out": "ok"})

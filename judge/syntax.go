@@ -3,6 +3,7 @@ package judge
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/brig-sandbox/brig"
@@ -11,6 +12,12 @@ import (
 
 // pythonRefusal ends the traceback of a module that does not parse.
 var pythonRefusal = lazy.Regexp(`(?s)^Traceback .*\n(Syntax|Indentation|Tab)Error: [^\n]*\n$`)
+
+// refusals are the words of the other interpreters for code that does not parse.
+var refusals = map[string][]string{
+	"ruby": {": syntax error", "(SyntaxError)"}, "php": {"Parse error: "}, "lua": {" near "},
+	"perl": {" compilation errors."}, "r": {"Error: unexpected "},
+}
 
 func isPython(language string) bool { return language == "python" || language == "pypy" }
 
@@ -25,7 +32,7 @@ func looksUnparsed(language string, res *brig.Result) bool {
 	case language == "javascript":
 		return has("SyntaxError: ") && !has("JSON") && !has("BigInt")
 	}
-	return false
+	return slices.ContainsFunc(refusals[language], has)
 }
 
 // withSyntaxErrors makes a compile error of an interpreter's refusal. The compiler's output is shown to

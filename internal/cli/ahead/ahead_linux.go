@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,9 @@ import (
 func init() {
 	if len(os.Args) < 2 || os.Args[1] != "run" || runtime.GOMAXPROCS(0) == 1 {
 		return
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300) // a short run then ends before the first collection
 	}
 	listRoot := rootfs.Expect()
 	go func() { // in the order in which a run needs them
