@@ -192,7 +192,7 @@ class Inside(unittest.TestCase):
         self.assertEqual(run("import os; os.environ['C']", envs={"C": "3"}).text, "3")
         self.assertEqual(run("const y: number = 4; y + 1", language="ts").text, "5")
         self.assertEqual(run("echo $((6 * 7))", language="bash").logs.stdout, ["42\n"])
-        self.assertEqual(run("1", language="r").error.name, "BrigError")
+        self.assertEqual(run("1", language="cobol").error.name, "BrigError")
         self.assertRaises(e2b.TimeoutException, run, "import time; time.sleep(999)", timeout=1)
         self.assertEqual(run("x").text, "6")
         self.assertEqual(run("os.kill(os.getpid(), 9)").error.name, "signal")
