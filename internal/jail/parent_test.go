@@ -60,9 +60,10 @@ func TestACopyCannotBeToldFromASandboxBuiltWhole(t *testing.T) {
 	testenv.Check(t, errors.Join(os.Chmod(dir, 0o755), os.WriteFile(dir+"/f", []byte("marker\n"), 0o644)))
 	spec := inheriting(t, nil, Mount{Kind: Bind, Target: "/tmp/tool", Source: dir})
 	const describe = `cut -d' ' -f4- /proc/self/mountinfo | sort; cat /tmp/tool/f /proc/cmdline /proc/self/limits /proc/self/oom_score_adj
-		grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs|Seccomp|Umask|Sig(Blk|Ign)|NSpid|PPid|NSsid)' /proc/$$/status; cut -d: -f3 /proc/self/cgroup
+		cut -d: -f3 /proc/self/cgroup
 		ls -Ap / /dev /dev/pts /etc /proc/$$/fd; stat -c '%n %a %u' /box /tmp /dev /dev/*; uname -n; stat -f -c '%b %c' / /box
-		for d in / /dev /dev/shm /tmp /box /etc; do touch $d/x 2>&1; done; unshare -m true; echo /proc/[0-9]*`
+		for d in / /dev /dev/shm /tmp /box /etc; do touch $d/x 2>&1; done; unshare -m true; echo /proc/[0-9]*
+		exec grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs|Seccomp|Umask|Sig(Blk|Ign)|NSpid|PPid|NSsid)' /proc/self/status`
 	copied := inherited(t, spec, describe)
 	spec.Spares = nil
 	prints(t, spec, describe, copied)
