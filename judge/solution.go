@@ -3,9 +3,7 @@ package judge
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -194,24 +192,4 @@ func assemble(req brig.Request, language string, files []brig.File, main string)
 		req.Live.Peer.Source = main
 	}
 	return req
-}
-
-// blameIncluded is for a solution that does not compile. It gives a judgeError if the problem's own C or C++ has
-// an error without the solution, other than the want of it.
-func (j *judgement) blameIncluded(ctx context.Context) error {
-	linked := linkable(j.languageName, j.included.files)
-	if !isC(j.languageName) || len(linked) == 0 {
-		return nil
-	}
-	res, err := j.run(ctx, onlyCompile(assemble(j.solution, j.languageName, j.included.files, linked[0])))
-	if err != nil || res.Status != brig.CompileError || strings.Contains(res.CompileOutput, "fatal error: ") {
-		return err
-	}
-	for _, f := range j.included.files {
-		if regexp.MustCompile(`(?m)^(\./)*` + regexp.QuoteMeta(strings.ToValidUTF8(f.Path, "?")) + `:\d+:\d+: error: `).MatchString(res.CompileOutput) {
-			j.result.CompileOutput = ""
-			return judgeErrorf("the included file %s does not compile:\n%s", f.Path, excerpt(res.CompileOutput))
-		}
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package judge
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -39,19 +38,13 @@ func looksUnparsed(language string, res *brig.Result) bool {
 // contestants, and a solution could dress a secret input up as such a refusal; so it counts only if a run
 // that is given no test ends in the same words.
 func (j *judgement) withSyntaxErrors(ctx context.Context, res *brig.Result) (*brig.Result, error) {
-	driver := j.included.driver
-	imported := (driver != "" || len(j.Sources) > 1) && isPython(j.languageName) && res.Status == brig.Failed && pythonRefusal().MatchString(res.Stderr)
+	imported := (len(j.included.files) > 0 || len(j.Sources) > 1) && isPython(j.languageName) && res.Status == brig.Failed && pythonRefusal().MatchString(res.Stderr)
 	if !imported && !looksUnparsed(j.languageName, res) {
 		return res, nil
 	}
 	bare, err := j.run(ctx, j.solution)
 	if err != nil || bare.Stderr != res.Stderr {
 		return res, err
-	}
-	// The driver is the request's code, and a refusal of that comes first, with no traceback.
-	if first := outerLines(bare.Stderr)[0]; driver != "" && !imported && (isPython(j.languageName) || strings.Contains(first, "/"+cmp.Or(j.solution.Live.Peer.Source, "main."))) {
-		j.keep(bare)
-		return nil, judgeErrorf("the included file %s does not parse:\n%s", driver, excerpt(bare.Stderr))
 	}
 	bare.Status, bare.CompileOutput = brig.CompileError, bare.Stderr
 	return bare, nil
