@@ -40,9 +40,7 @@ func request(language, title, code string) brig.Request {
 func sameAsCold(t *testing.T, language, file, config string, forks ...bool) {
 	cold, warm := newEngine(t, false, noPool+config), map[bool]*engine.Engine{}
 	for _, forks := range forks {
-		if !forks || os.Geteuid() == 0 {
-			warm[forks] = newEngine(t, forks, config)
-		}
+		warm[forks] = newEngine(t, forks, config)
 	}
 	for title, code := range scripts(t, file) {
 		t.Run(title, func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/store/image"
 	"github.com/brig-sandbox/brig/internal/testing/daemontest"
 	"github.com/brig-sandbox/brig/internal/testing/testenv"
@@ -178,6 +179,20 @@ func TestTemplateServesAnOrdinaryUser(t *testing.T) {
 	hoard.Limits.MemoryBytes = 64 << 20
 	if res := runCopy(t, client, hoard); res.Status != brig.MemoryLimit {
 		t.Error(describe(res))
+	}
+}
+
+func TestTemplatesAreKeptApartByCallerAndOwner(t *testing.T) {
+	e := newEngine(t, true, "")
+	seed := func(name, owner string) string {
+		req := python(`print(hash("x"))`)
+		req.Owner = owner
+		return runWarm(caller.With(t.Context(), name), t, e, req).Stdout
+	}
+	if first := seed("a", "1"); first != seed("a", "1") {
+		t.Error("two forks of one template differ, so the hash seed shows nothing")
+	} else if first == seed("a", "2") || first == seed("b", "1") {
+		t.Error("a template is shared")
 	}
 }
 

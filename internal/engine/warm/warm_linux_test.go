@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
-	"github.com/brig-sandbox/brig/internal/base/caller"
 	"github.com/brig-sandbox/brig/internal/config"
 	"github.com/brig-sandbox/brig/internal/engine"
 	"github.com/brig-sandbox/brig/internal/sandbox/provider"
@@ -40,9 +39,6 @@ func (w withoutForks) Capabilities() provider.Capabilities {
 
 func newEngine(t *testing.T, forks bool, text string) *engine.Engine {
 	t.Helper()
-	if forks {
-		testenv.Root(t)
-	}
 	file, err := config.Parse("test.toml", []byte(text))
 	if err != nil {
 		t.Fatal(err)
@@ -145,20 +141,6 @@ func TestNothingOfOneRunReachesTheNext(t *testing.T) {
 	})
 }
 
-func TestTemplatesAreKeptApartByCallerAndOwner(t *testing.T) {
-	e := newEngine(t, true, "")
-	seed := func(name, owner string) string {
-		req := python(`print(hash("x"))`)
-		req.Owner = owner
-		return runWarm(caller.With(t.Context(), name), t, e, req).Stdout
-	}
-	if first := seed("a", "1"); first != seed("a", "1") {
-		t.Error("two forks of one template differ, so the hash seed shows nothing")
-	} else if first == seed("a", "2") || first == seed("b", "1") {
-		t.Error("a template is shared")
-	}
-}
-
 func TestWhatATemplateCannotHonourRunsCold(t *testing.T) {
 	e := newEngine(t, false, "")
 	runWarm(t.Context(), t, e, python("pass"))
@@ -245,7 +227,7 @@ func (p primed) Run(ctx context.Context, req brig.Request) (*brig.Result, error)
 func TestConformanceWithPoolsAndTemplates(t *testing.T) {
 	var first *engine.Engine
 	conformance.Run(t, conformance.Target{Provider: "native", New: func(t *testing.T, config string) brig.Runner {
-		e := newEngine(t, os.Geteuid() == 0, config)
+		e := newEngine(t, true, config)
 		if first == nil {
 			first = e
 		}
