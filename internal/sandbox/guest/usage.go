@@ -26,8 +26,9 @@ type gauge struct {
 	kills int64
 	// inside holds the limits met inside the sandbox, as Inspect last found them.
 	inside wire.Usage
-	// inspectedAt is the CPU time used by then.
+	// inspectedAt is the CPU time used by then, and wasQuiet says that none was used before that look either.
 	inspectedAt time.Duration
+	wasQuiet    bool
 }
 
 // note takes in a reading, of which only the memory may fall. It needs mu.
@@ -132,11 +133,14 @@ func (b *Box) Inspect(final bool) {
 	if o := b.options; !o.LimitProcesses && !o.SampleDisk && (o.Cgroup == "" || !final) {
 		return
 	}
-	// Looking costs CPU time that counts against the code, and code that sleeps changes nothing.
+	// Looking costs CPU time that counts against the code, and code that sleeps changes nothing. But what it did
+	// during the last look is taken for that look's own work, so it gets one more after it has stirred.
 	const stirred = 4 * time.Millisecond
 	g := &b.gauge
 	g.mu.Lock()
-	asleep := g.last.CPU-g.inspectedAt < stirred
+	quiet := g.last.CPU-g.inspectedAt < stirred
+	asleep := quiet && g.wasQuiet
+	g.wasQuiet = quiet
 	g.mu.Unlock()
 	if asleep && !final && b.outside() {
 		return

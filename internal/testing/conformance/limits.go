@@ -130,7 +130,7 @@ func processLimit(t *T) {
 		t.Equal("the limits hit", control.LimitsHit, []brig.Limit{})
 	}
 
-	req.Args = []string{"60", "0.3"} // the pause is for providers that learn of a full table by looking
+	req.Args = []string{"60", fmt.Sprint(t.Scale(300 * time.Millisecond).Seconds())} // the pause is for providers that learn of a full table by looking
 	if t.sampled(brig.LimitProcesses) {
 		req.Args[1] = "60"
 	}
