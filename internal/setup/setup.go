@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig"
+	"github.com/brig-sandbox/brig/internal/base/budget"
 	"github.com/brig-sandbox/brig/internal/base/fault"
 	"github.com/brig-sandbox/brig/internal/base/home"
 	"github.com/brig-sandbox/brig/internal/base/units"
@@ -179,5 +180,6 @@ func newPool(s Settings) (*pool.Pool, error) {
 	if enabled := cmp.Or(t.Enabled, &s.Daemon); !*enabled || s.OneShot {
 		return nil, nil
 	}
-	return pool.New(pool.Config{MemoryBytes: int64(cmp.Or(t.Memory, 1<<30)), Idle: cmp.Or(t.Idle.Duration, 2*time.Minute), OwnersShare: t.OwnersShare}), nil
+	memory := cmp.Or(int64(t.Memory), max(1<<30, budget.Machine().Memory/4))
+	return pool.New(pool.Config{MemoryBytes: memory, Idle: cmp.Or(t.Idle.Duration, 2*time.Minute), OwnersShare: t.OwnersShare}), nil
 }
