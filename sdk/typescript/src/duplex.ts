@@ -1,3 +1,5 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+
 /** Live stdin, which goes up while the reply comes down: the body is the request's JSON on one line, and then the input. */
 export class Duplex {
   readonly #stdin: AsyncIterable<Uint8Array>;
@@ -24,6 +26,7 @@ export class Duplex {
       for await (const chunk of this.#stdin) {
         if (signal.aborted) return;
         yield chunk;
+        await nextTurn(); // otherwise input that never waits, to a daemon that keeps up, leaves no turn to read the reply
       }
     } catch (error) {
       // This stops the run, so that input which broke off does not pass for whole.
