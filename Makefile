@@ -8,7 +8,7 @@ TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/brig-tools
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 
-.PHONY: build test lint cross vulncheck bench install clean
+.PHONY: build test race-deps lint cross vulncheck bench install clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -23,6 +23,10 @@ else
 	go test -timeout 30m ./...
 endif
 	@for script in $(wildcard .ci/test/*.sh); do echo "$$script"; bash "$$script" || exit; done
+
+# Fills the build cache for `make test RACE=1`, so that CI can compile while it still downloads.
+race-deps:
+	@CGO_ENABLED=1 go list -race -export -deps -test $$(go list ./... | grep -vE '$(NO_RACE)') >/dev/null
 
 # Each checkout has its own cache. golangci-lint finds entries by content but stores absolute paths in them,
 # so with a shared one it looks for nolint comments in another checkout, which may have changed or gone.

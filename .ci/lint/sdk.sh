@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Type-checks both SDKs, with their tests and examples, against the real frameworks.
+# Type-checks both SDKs, with their examples, against the real frameworks.
 set -euo pipefail
 . sdk/testenv.sh
 sdk_stage

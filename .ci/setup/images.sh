@@ -11,7 +11,7 @@ make_test_debian() (
 	trap 'rm -rf "$work"' EXIT
 	# shellcheck disable=SC2016 # apt's own placeholder
 	mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | sed -n 1p)
-	nice unshare --mount debootstrap --variant=minbase --include=python3-pip bookworm "$work/root" "$mirror" >"$work/log" || { tail "$work/log"; exit 1; }
+	unshare --mount debootstrap --variant=minbase --include=python3-pip bookworm "$work/root" "$mirror" >"$work/log" || { tail "$work/log"; exit 1; }
 	rm -rf "$work"/root/var/cache/apt/{archives/*.deb,*.bin} "$work"/root/var/lib/apt/lists/*_* "$work"/root/usr/share/{doc,info,locale,man}/*
 	: >"$work/root/etc/resolv.conf"
 	echo debian >"$work/root/etc/hostname"

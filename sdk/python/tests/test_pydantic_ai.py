@@ -36,6 +36,9 @@ async def make() -> AsyncIterator[Make]:
 
 
 class TestPydanticAIsOwnSuite(WorkspaceBackendSuite):
+    # It is for backends with a realpath of their own. PydanticAI gives this one its own, through commands.
+    test_native_realpath_keeps_the_working_dir_and_missing_names = None
+
     @pytest.fixture
     def backend(self, make: Make) -> Any:
         return make()
