@@ -34,7 +34,7 @@ func (j *judgement) derive(ctx context.Context) (limit grading.TimeLimit, _ erro
 		if len(e.Lower) == 0 {
 			continue
 		}
-		worst, err := j.timeExample(ctx, e, e.Lower, min(time.Minute, j.bench.Ceilings.CPU))
+		worst, err := j.timeExample(ctx, e, e.Lower, min(time.Minute, j.bench.Ceilings.CPU), 0)
 		if fail, ok := errors.AsType[unfit](err); ok {
 			why = e.Name + " " + string(fail)
 			limit.Notes = append(limit.Notes, "the time limit takes no account of a submission: "+why)
@@ -62,7 +62,10 @@ func (j *judgement) checkTooSlow(ctx context.Context, examples []problem.Example
 	for _, e := range examples {
 		e.Right = false
 		for _, tests := range e.Upper {
-			worst, err := j.timeExample(ctx, e, tests, least)
+			worst, err := j.timeExample(ctx, e, tests, least, least)
+			if errors.Is(err, errWaits) { // then the wall limit that goes with the limit must stop it
+				worst, err = j.timeExample(ctx, e, tests, limit, 0)
+			}
 			if err == nil {
 				return judgeErrorf("no time limit fits the package here: it must be at least %v, and %s, which should need %g times that, ends in %v: set a CPU limit",
 					limit, e.Name, margin, worst.Round(time.Millisecond))
@@ -79,8 +82,11 @@ type unfit string
 
 func (u unfit) Error() string { return string(u) }
 
-// timeExample returns the slowest run of one of the jury's submissions on some tests.
-func (j *judgement) timeExample(ctx context.Context, e problem.Example, tests []int, cpu time.Duration) (worst time.Duration, _ error) {
+var errWaits = errors.New("the submission is slow by the clock alone")
+
+// timeExample returns the slowest run of one of the jury's submissions on some tests. If long is set, it stops
+// with errWaits at a run that lasts so long and passes no limit.
+func (j *judgement) timeExample(ctx context.Context, e problem.Example, tests []int, cpu, long time.Duration) (worst time.Duration, _ error) {
 	req, err := j.exampleRequest(ctx, e.Program, cpu)
 	if _, ok := errors.AsType[judgeError](err); ctx.Err() == nil && (ok || errors.Is(err, brig.ErrUnsupported) || errors.Is(err, brig.ErrInvalidRequest)) {
 		return 0, unfit("cannot be built")
@@ -98,6 +104,8 @@ func (j *judgement) timeExample(ctx context.Context, e problem.Example, tests []
 		worst = max(worst, t.Usage.CPU)
 		if t.Verdict == TimeLimit || t.Verdict == JudgeError || e.Right && t.Verdict != Accepted && t.Verdict != PartlyCorrect || len(e.Upper) > 0 && crashed(t.Verdict) {
 			failure = unfit(fmt.Sprintf("gets %s on test %s", t.Verdict, t.Name))
+		} else if long > 0 && t.Usage.Wall >= long {
+			failure = errWaits
 		}
 		return failure == nil
 	})

@@ -97,7 +97,7 @@ func (j *judgement) converse(ctx context.Context, p *pass, d *doubt, limits brig
 		close(t.ended)
 		t.interactor.EndOutput()
 		// Nothing that the solution does can now change the verdict. Most end by themselves, with a stderr worth having.
-		if found, _ := v.finding(p.Test, t.res, t.err); found.verdict != Accepted {
+		if found, _ := v.finding(p.Test, t.res, t.err); found.verdict != Accepted && !t.rejectedTheEnd(found) {
 			time.AfterFunc(2*lastWord, t.solution.Kill)
 		}
 	}()
@@ -135,6 +135,13 @@ func (d *doubt) overCPU(res *brig.Result, limits brig.Limits, trips int64, their
 	d.doubted = true
 	return finding{}, judgeErrorf("on provider %s the carrying of a dialogue adds to the solution's CPU time, and %d round trips may be why it passed %v: use native without strict, or raise the limit",
 		res.Provider, trips, limits.CPU)
+}
+
+// rejectedTheEnd reports whether the interactor rejected only once it was shown the end of the solution's output.
+// A solution that closes its stdout and then fails is judged by that failure, as where the end is never shown.
+func (t *talk) rejectedTheEnd(found finding) bool {
+	closed := t.solution.State().Closed
+	return found.verdict == WrongAnswer && !closed.IsZero() && t.interactor.State().Exited.After(closed)
 }
 
 func (t *talk) trips() int64 { return min(t.solution.State().Writes, t.interactor.State().Writes) }
@@ -177,7 +184,7 @@ func (t *talk) blame(ctx context.Context, v *validator, res *brig.Result, limits
 	}
 	// An interactor that was shown the solution's end a moment before brig learnt of it did not end first.
 	if shown := said.Exited.Sub(said.Closed) < lastWord; !shown && t.endsWithin(ctx, wait) {
-		if found, err := t.interactorsFinding(v); found.verdict != Accepted {
+		if found, err := t.interactorsFinding(v); found.verdict != Accepted && !t.rejectedTheEnd(found) {
 			return found, err
 		}
 		return failure(res, limits), nil

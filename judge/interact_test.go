@@ -35,6 +35,23 @@ func TestASolutionThatNeverEndsADialogueGetsTLE(t *testing.T) {
 	}
 }
 
+func TestASolutionThatClosesItsOutputIsJudgedByItsEnd(t *testing.T) {
+	runner := native(t, "")
+	p := load(t, files{"1.in": "", "interactor.sh": "read answer || exit 1"})
+	for then, verdict := range map[string]string{"sleep 2.5": "WA", "sleep 2.5; exit 3": "RE", "sleep 60": "TLE"} {
+		t.Run(then, func(t *testing.T) {
+			t.Parallel()
+			s := judge.Submission{Language: "bash", Code: "exec >&-; " + then, Limits: patient}
+			if verdict == "TLE" {
+				s.Limits.Wall = 3 * time.Second
+			}
+			judged(t, runner, p, s, verdict)
+		})
+	}
+	broken := load(t, files{"1.in": "", "interactor.sh": "read answer || kill -SEGV $$"})
+	judged(t, runner, broken, judge.Submission{Language: "bash", Code: "exec >&-; sleep 2.5; exit 3"}, "JE")
+}
+
 func TestASlowInteractorIsNotTheSolutionsFault(t *testing.T) {
 	runner := native(t, "")
 	const asks = "import time\nfor i in range(%d):\n  %s\n  print(i, flush=True); input()\nprint(-1)"

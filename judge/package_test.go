@@ -37,6 +37,15 @@ func TestWhatBoundsADerivedTimeLimit(t *testing.T) {
 	contains(t, judged(t, runner, load(t, content), s, "JE").Message, "quick.sh, which should need 1.5 times that")
 }
 
+func TestASubmissionMayBeTooSlowBySleeping(t *testing.T) {
+	// The sleeper outlasts the wall limit that goes with 1 second of CPU, but not the one that goes with 4.
+	content := files{"problem.yaml": current + "limits: {time_multipliers: {time_limit_to_tle: 4}}", "data/secret/1.in": "", "data/secret/1.ans": "1",
+		"submissions/accepted/a.sh": "echo 1", "submissions/time_limit_exceeded/t.sh": "sleep 6; echo 1"}
+	if limit := judged(t, native(t, ""), load(t, content), judge.Submission{Language: "bash", Code: "echo 1"}, "AC").Limits.CPU; limit != time.Second {
+		t.Errorf("the limit is %v", limit)
+	}
+}
+
 func TestADerivedTimeLimitIsKept(t *testing.T) {
 	native(t, "")
 	// At this resolution no two derivations agree.
