@@ -83,16 +83,7 @@ func (b *SnapshotBackend) Download(ctx context.Context, who, sum string, to io.W
 	if has, err := b.has(ctx, who+"."+sum, sum); !has {
 		return cmp.Or(err, fs.ErrNotExist)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	object, err := subscribe(ctx, func(ctx context.Context) (jetstream.ObjectResult, error) { return b.files.Get(ctx, who+"."+sum) },
-		func(late jetstream.ObjectResult) { late.Close() })
-	if err != nil {
-		return fromJetStream(err)
-	}
-	defer object.Close()
-	_, err = io.CopyBuffer(struct{ io.Writer }{to}, object, make([]byte, 128<<10))
-	return fromJetStream(err)
+	return fromJetStream(download(ctx, to, func(ctx context.Context) (jetstream.ObjectResult, error) { return b.files.Get(ctx, who+"."+sum) }))
 }
 
 // Discard implements snapshot.Backend. It purges, because a deletion leaves a mark for ever and needs room for it.
