@@ -71,6 +71,9 @@ func runBuilder(spec []byte, socket int) (status syscall.WaitStatus, said []byte
 	pid, err := syscall.ForkExec("/proc/self/exe", []string{buildRole}, &syscall.ProcAttr{
 		Files: []uintptr{uintptr(files[0]), uintptr(files[1]), uintptr(files[1]), uintptr(socket)}, Sys: unshare(&syscall.SysProcAttr{Setsid: true}),
 	})
+	if errors.Is(err, unix.EBADF) { // the child moves its descriptors above the others, and so past the limit
+		err = unix.EMFILE
+	}
 	if err != nil {
 		return 0, nil, err
 	}

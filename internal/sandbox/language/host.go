@@ -97,7 +97,8 @@ func (l *Language) search(ctx context.Context) (*Toolchain, error) {
 				return l.hostToolchain(found)
 			}
 			// That says nothing of the program, and the next one, or a built-in engine, may give other results.
-			for _, scarce := range []error{syscall.EMFILE, syscall.ENFILE, syscall.EAGAIN, syscall.ENOMEM} {
+			// EBADF is from a child that moves its descriptors past the limit.
+			for _, scarce := range []error{syscall.EBADF, syscall.EMFILE, syscall.ENFILE, syscall.EAGAIN, syscall.ENOMEM} {
 				if errors.Is(err, scarce) {
 					return nil, fault.Refuse(brig.ErrAtCapacity, "looking for %s: %w", l.Name, scarce)
 				}
