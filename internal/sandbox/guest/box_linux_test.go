@@ -314,10 +314,6 @@ func TestAgentOutlastsItsNeighbour(t *testing.T) {
 	uid := uint32(3_000_000 + os.Getpid())
 	options := Options{Spec: provider.Spec{Kept: true, Limits: brig.Limits{Processes: 8}}, LimitProcesses: true, Patience: time.Minute}
 	l := startLocal(t, options, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}})
-	threads := func() int {
-		tasks, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", l.agent.Pid))
-		return len(tasks)
-	}
 	if _, got := l.run(shell("ls /proc/$$/fd >/dev/null && ! ls /proc/$PPID/fd 2>/dev/null && kill -TERM $PPID && echo closed")); got != "closed\n" {
 		t.Errorf("the agent's descriptors: %q", got)
 	}
@@ -327,9 +323,27 @@ func TestAgentOutlastsItsNeighbour(t *testing.T) {
 		t.Errorf("too many processes: %+v, %q", exit, output)
 	}
 	must(t, l.WriteFile(t.Context(), "big", bytes.NewReader(make([]byte, 4<<20)), 0o644))
-	if n := threads(); n != Tasks {
-		t.Errorf("the agent has %d threads, and providers allow for %d", n, Tasks)
+	l.wantThreads()
+}
+
+// With a thread too few the agent can die of a full process table, and with one too many the code is a process short.
+func TestEveryAgentHasItsThreads(t *testing.T) {
+	options := Options{Spec: provider.Spec{Kept: true, Limits: brig.Limits{Processes: 8}}, LimitProcesses: true, Patience: time.Minute}
+	for i := range 100 {
+		t.Run(fmt.Sprint(i), func(t *testing.T) {
+			t.Parallel()
+			startLocal(t, options, nil).wantThreads()
+		})
 	}
+}
+
+// wantThreads waits, as the kernel lists a new or an ended thread a moment after the runtime counts it.
+func (l *local) wantThreads() {
+	l.t.Helper()
+	testenv.Eventually(l.t, fmt.Sprintf("the agent has the %d threads that providers allow for", Tasks), func() bool {
+		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", l.agent.Pid))
+		return len(threads) == Tasks
+	})
 }
 
 func TestStoppedAgentLosesItsBox(t *testing.T) {

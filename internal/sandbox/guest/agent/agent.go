@@ -7,6 +7,7 @@ package agent
 import (
 	"fmt"
 	"os"
+	"runtime"
 )
 
 // Role is the argv[0] that makes a program the agent.
@@ -33,7 +34,9 @@ func init() {
 
 // Main is the agent. It does not return.
 func Main() {
-	// Package initialisation is tied to the main thread, where every wake-up would cost a thread switch.
+	// The main thread is kept idle. It cannot end as the others can, so startThreads would miscount it, and during
+	// package initialisation every wake-up there would cost a thread switch.
+	runtime.LockOSThread()
 	go func() {
 		if err := run(); err != nil {
 			fmt.Fprintf(os.Stderr, "%s: %v\n", Role, err)

@@ -187,38 +187,6 @@ func (a *agent) prepare(setup *wire.Setup) error {
 	return nil
 }
 
-// startThreads leaves the runtime with Tasks threads, so that the rest of a process limit is the code's. The
-// runtime never ends an idle thread, and dies if it cannot start one that it wants.
-func startThreads() {
-	// The runtime's count is higher with cgo. The loops go by it, as a system call could add a thread.
-	counted, _ := runtime.ThreadCreateProfile(nil)
-	threads, _ := os.ReadDir("/proc/self/task")
-	surplus := min(max(counted-len(threads), 0), 1)
-	missing := func() int {
-		n, _ := runtime.ThreadCreateProfile(nil)
-		return Tasks - (n - surplus)
-	}
-	release := make(chan struct{})
-	var holders sync.WaitGroup
-	for missing() > 0 {
-		held := make(chan struct{})
-		holders.Go(func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			close(held)
-			<-release
-		})
-		<-held
-	}
-	close(release)
-	holders.Wait()
-	// A round may have added two. A goroutine that ends while locked takes its thread with it.
-	for range -missing() {
-		holders.Go(runtime.LockOSThread)
-		holders.Wait()
-	}
-}
-
 func (a *agent) serve(s *smux.Stream) {
 	defer s.Close()
 	in := wire.NewReader(lasting{s})
