@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/brig-sandbox/brig"
@@ -18,9 +19,28 @@ import (
 // but for the provider that runs it.
 func (j *judgement) derivedTimeLimit(ctx context.Context) (time.Duration, error) {
 	key := sha256Of(fmt.Sprintf("%s %s %q", j.problem.Digest, j.result.Provider, caller.From(ctx)))
-	limit, err := grading.KeptLimit(ctx, j.bench.Home, key, func() (grading.TimeLimit, error) { return j.derive(ctx) })
+	limit, err := grading.KeptLimit(ctx, j.bench.Home, key, func() (grading.TimeLimit, error) { return j.deriveSparingly(ctx, key) })
 	j.result.Notes = append(j.result.Notes, limit.Notes...)
 	return limit.CPU, err
+}
+
+// underived holds the judgeError of each derivation that failed a short while ago.
+var underived sync.Map
+
+// deriveSparingly repeats a failure for ten times as long as it took to find. Otherwise each submission of a
+// folder would time all of the jury's again. It is not kept for good, since a busy machine may be the cause.
+func (j *judgement) deriveSparingly(ctx context.Context, key string) (grading.TimeLimit, error) {
+	attempt := fmt.Sprint(key, j.bench.Home, j.bench.Ceilings)
+	if failure, ok := underived.Load(attempt); ok {
+		return grading.TimeLimit{}, failure.(judgeError)
+	}
+	started := time.Now()
+	limit, err := j.derive(ctx)
+	if failure, ok := errors.AsType[judgeError](err); ok && ctx.Err() == nil {
+		underived.Store(attempt, failure)
+		time.AfterFunc(10*time.Since(started), func() { underived.Delete(attempt) })
+	}
+	return limit, err
 }
 
 // derive follows the package format: the limit is the least that leaves the jury's solutions their margin.

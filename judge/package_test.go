@@ -46,6 +46,20 @@ func TestASubmissionMayBeTooSlowBySleeping(t *testing.T) {
 	}
 }
 
+func TestAFailedDerivationIsNotRepeatedForEachSubmission(t *testing.T) {
+	// The message names how long t.sh took, in milliseconds, and it takes another time in each run.
+	runner, p := native(t, ""), load(t, files{"problem.yaml": current, "data/secret/1.in": "", "data/secret/1.ans": "1",
+		"submissions/accepted/a.sh": "sleep 1; echo 1", "submissions/time_limit_exceeded/t.sh": "for ((i = RANDOM; i > 0; i--)); do :; done; echo 1"})
+	s := judge.Submission{Language: "bash", Code: "echo 1"}
+	first := judged(t, runner, p, s, "JE").Message
+	contains(t, first, "no time limit fits")
+	for range 3 {
+		if again := judged(t, runner, p, s, "JE").Message; again != first {
+			t.Errorf("%q was followed by %q", first, again)
+		}
+	}
+}
+
 func TestADerivedTimeLimitIsKept(t *testing.T) {
 	native(t, "")
 	// At this resolution no two derivations agree.
