@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -320,5 +322,36 @@ func TestEveryChangeIsInTheChain(t *testing.T) {
 	r.gives(s, "", "x", "1", false)
 	if got := r.chain(s); got != "mkdir write move write start input reset run run reset run run close closed" {
 		t.Error(got)
+	}
+}
+
+func TestCloseReportsASessionThatWasLostWhileARunStillEnded(t *testing.T) {
+	t.Parallel()
+	r, blocker, running := &rig{t: t}, filepath.Join(t.TempDir(), "file"), make(chan struct{})
+	r.ok(os.WriteFile(blocker, nil, 0o600))
+	slow := &scripted{program: func(alive context.Context, _ provider.Command) provider.Exit {
+		close(running)
+		for <-alive.Done(); r.LiveSessions() > 0; {
+			time.Sleep(time.Millisecond)
+		}
+		return provider.Exit{}
+	}}
+	file, err := config.Parse("test.toml", []byte("providers = ['native']\nsnapshots.dir = '"+blocker+"'"))
+	r.ok(err)
+	r.Engine, err = setup.Engine(setup.Settings{File: file, Home: home.Home(t.TempDir()), Adjust: []func(*engine.Config) error{
+		func(c *engine.Config) error {
+			c.Providers = append([]provider.Provider{slow}, c.Providers...)
+			c.Sessions.SaveAll = true
+			return nil
+		},
+	}})
+	r.ok(err)
+	s := r.open(brig.SessionRequest{})
+	go func() {
+		_, _ = r.Run(t.Context(), brig.Request{Argv: []string{"program"}, Limits: brig.Limits{Wall: time.Minute}})
+	}()
+	<-running
+	if err := r.Close(); err == nil || !strings.Contains(err.Error(), s.ID()+" could not be saved") {
+		t.Errorf("closing gave %v", err)
 	}
 }

@@ -81,6 +81,8 @@ type sessions struct {
 	ended      []*session
 	endedBytes int
 	sweeper    *time.Timer
+	// closeErrs come from the sessions that retired after the engine's life had ended.
+	closeErrs []error
 	// saving bounds how many are saved at once when the engine closes.
 	saving chan struct{}
 	// savingAll ends at StopSaving.
@@ -253,6 +255,9 @@ func (all *sessions) retire(s *session, keep bool) {
 	if all.live[s.id] == s {
 		delete(all.live, s.id)
 	}
+	if s.e.life.Err() != nil {
+		all.closeErrs = append(all.closeErrs, s.destroyErr, s.saveErr)
+	}
 	if keep {
 		s.forgotten = time.Now().Add(s.config.KeepReceipts)
 		all.ended, all.endedBytes = append(all.ended, s), all.endedBytes+s.chain.size()
@@ -377,14 +382,12 @@ func (e *Engine) StopSaving() { e.sessions.stopSaving() }
 
 // closeSessions waits for the sessions, which end with the engine's life.
 func (e *Engine) closeSessions() error {
-	var errs []error
 	for _, s := range e.sessions.list() {
 		<-s.done
-		errs = append(errs, s.destroyErr, s.saveErr)
 	}
 	e.sessions.mu.Lock()
 	defer e.sessions.mu.Unlock()
 	e.sessions.ended, e.sessions.endedBytes = nil, 0
 	e.sessions.sweep()
-	return errors.Join(errs...)
+	return errors.Join(e.sessions.closeErrs...)
 }
