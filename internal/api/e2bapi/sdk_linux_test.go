@@ -35,10 +35,11 @@ func serveWithImages(t *testing.T) *daemontest.Daemon {
 
 func launchFleet(t *testing.T, nats, config string) *fleettest.Fleet {
 	testenv.Tool(t, "nats-server", "apt install nats-server, which goes in /usr/sbin")
+	home := homeWithImages(t) // first, so that it is removed after the worker has stopped
 	f, err := fleettest.Launch(testenv.Binary(t, "brig"), nats)
 	testenv.Check(t, err)
 	t.Cleanup(f.Stop)
-	_, err = f.Worker(daemontest.Options{Args: []string{"--provider", "native"}, Config: config, Home: homeWithImages(t)})
+	_, err = f.Worker(daemontest.Options{Args: []string{"--provider", "native"}, Config: config, Home: home})
 	testenv.Check(t, err)
 	return f
 }
