@@ -156,9 +156,9 @@ func (s *sandbox) wantGVisor(report boot.Report) error {
 
 // agentOnHost reports whether a sandbox's agent, whose arguments hold its id, is among the host's processes.
 func agentOnHost(id string) bool {
-	names, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, name := range names {
-		if line, _ := os.ReadFile(name); bytes.HasPrefix(line, []byte(boot.Program+"\x00")) && bytes.Contains(line, []byte(id)) {
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, dir := range processes {
+		if line, _ := os.ReadFile(dir + "/cmdline"); bytes.HasPrefix(line, []byte(boot.Program+"\x00")) && bytes.Contains(line, []byte(id)) {
 			return true
 		}
 	}

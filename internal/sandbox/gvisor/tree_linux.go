@@ -131,9 +131,10 @@ func (t *tree) scan(pid int) {
 			t.pages = findPages(pid)
 		}
 	}
-	lists, _ := filepath.Glob(procDir(pid) + "/task/*/children")
-	for _, list := range lists {
-		text, _ := os.ReadFile(list)
+	// A pattern that ended in "/children" would list each thread's whole directory.
+	threads, _ := filepath.Glob(procDir(pid) + "/task/*")
+	for _, thread := range threads {
+		text, _ := os.ReadFile(thread + "/children")
 		for word := range strings.FieldsSeq(string(text)) {
 			if child, err := strconv.Atoi(word); err == nil {
 				t.scan(child)

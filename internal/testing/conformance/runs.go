@@ -160,9 +160,9 @@ func uniqueSleep() string { return fmt.Sprintf("999.%d", rand.Uint64()) }
 
 // onHost counts those sleeps that this machine's kernel runs. Behind another kernel it finds none.
 func onHost(marker string) (n int) {
-	names, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, name := range names {
-		if line, _ := os.ReadFile(name); string(line) == "sleep\x00"+marker+"\x00" {
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, dir := range processes {
+		if line, _ := os.ReadFile(dir + "/cmdline"); string(line) == "sleep\x00"+marker+"\x00" {
 			n++
 		}
 	}
