@@ -2,13 +2,13 @@ PREFIX ?= /usr/local
 export CGO_ENABLED = 0
 # With RACE=1, `make test` runs brig's concurrent core under the race detector. These packages' tests spend
 # their time in other programs, or in engines that the detector slows tenfold, and are run without it.
-NO_RACE := /(bench|examples|exam|internal/(isolate|release|engine/warm|sandbox/(jsengine|language|docker|dockercloud|e2b|gvisor|qemu|quickjs|wasm)))(/|$$)
+NO_RACE := /(bench|examples|exam|internal/(isolate|release|engine/warm|testing/layers|sandbox/(jsengine|language|docker|dockercloud|e2b|gvisor|qemu|quickjs|wasm)))(/|$$)
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/brig-tools
 
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 
-.PHONY: build test race-deps lint cross vulncheck bench install clean
+.PHONY: build test test-deps lint cross vulncheck bench install clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -25,8 +25,9 @@ endif
 	@for script in $(wildcard .ci/test/*.sh); do echo "$$script"; bash "$$script" || exit; done
 
 # Fills the build cache for `make test RACE=1`, so that CI can compile while it still downloads.
-race-deps:
+test-deps:
 	@CGO_ENABLED=1 go list -race -export -deps -test $$(go list ./... | grep -vE '$(NO_RACE)') >/dev/null
+	@GOARCH=arm64 go list -export -deps -test ./internal/sandbox/native >/dev/null
 
 # Each checkout has its own cache. golangci-lint finds entries by content but stores absolute paths in them,
 # so with a shared one it looks for nolint comments in another checkout, which may have changed or gone.
@@ -37,11 +38,11 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/python/bin/ruff
 	$(TOOLS)/python/bin/mypy --cache-dir $(TOOLS)/mypy $$(git ls-files 'internal/*.py' | grep -vE '/(testdata|programs)/')
 	@for script in $(wildcard .ci/lint/*.sh); do echo "$$script"; PATH="$(TOOLS)/python/bin:$$PATH" bash "$$script" || exit; done
 
-# The tests reuse what is built for arm64. The others are only checked, which is a third faster unoptimised.
+# The tests only check the code's types for these systems.
 cross:
 	GOOS=linux GOARCH=arm64 go build ./...
-	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' ./...
-	GOOS=windows GOARCH=amd64 go build -gcflags='all=-N -l -dwarf=false' ./...
+	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=windows GOARCH=amd64 go build ./...
 
 vulncheck:
 	go run $(GOVULNCHECK) ./...

@@ -1,2 +1,2 @@
-// Package layers holds the tests of the direction of imports.
+// Package layers holds the tests of the direction of imports, and of the code for other systems.
 package layers
